@@ -1,0 +1,28 @@
+"""A lab for machine-learning potentials. Units are eV and Å throughout."""
+
+from importlib import import_module
+from typing import Any
+
+from mlpexplorer.errors import CalculatorError, InputError
+
+# Resolved on first use, so that importing the package loads neither torch nor Panel.
+_HOMES = {
+    "NEBStepper": "widgets.stepper",
+    "Search": "search.result",
+    "example": "data.examples",
+    "load": "loading",
+    "ml_neb": "search.neb",
+}
+
+__all__ = ["CalculatorError", "InputError"]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

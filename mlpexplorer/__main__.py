@@ -1,0 +1,3 @@
+from mlpexplorer.cli import main
+
+raise SystemExit(main())

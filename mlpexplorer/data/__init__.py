@@ -1,0 +1,1 @@
+"""Structures, labels and the files that hold them."""

@@ -1,0 +1,1 @@
+"""Geometry to features and their Jacobians."""

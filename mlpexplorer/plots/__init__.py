@@ -1,0 +1,1 @@
+"""Results to HoloViews elements, as pure functions."""

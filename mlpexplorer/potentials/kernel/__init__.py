@@ -1,0 +1,1 @@
+"""One kernel engine, on torch in float64, and the models built on it."""

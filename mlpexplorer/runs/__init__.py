@@ -1,0 +1,1 @@
+"""The run folder: a versioned, append-only record on disk."""

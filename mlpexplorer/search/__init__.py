@@ -1,0 +1,1 @@
+"""Saddle searches on a learned surface."""

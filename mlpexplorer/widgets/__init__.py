@@ -1,0 +1,1 @@
+"""Panel components, each working in JupyterLab and under `panel serve`."""
