@@ -1,0 +1,90 @@
+"""Immutable labelled structures, stored flat so that half a million frames cost a few arrays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, overload
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+
+
+def split_frames(flat: np.ndarray, sizes: np.ndarray) -> Any:
+    """Per-atom rows by frame: one (frames, atoms, ...) array if the sizes agree, else a list."""
+    if len(sizes) and (sizes == sizes[0]).all():
+        return flat.reshape(len(sizes), sizes[0], *flat.shape[1:])
+    return np.split(flat, np.cumsum(sizes)[:-1])[: len(sizes)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Frames in eV and Å. Forces are unconstrained. Labels are None where the data has none."""
+
+    sizes: np.ndarray  # (frames,), atoms in each frame
+    numbers: np.ndarray  # (all atoms,)
+    positions: np.ndarray  # (all atoms, 3)
+    cells: np.ndarray  # (frames, 3, 3)
+    pbc: np.ndarray  # (frames, 3)
+    energies: np.ndarray | None = None  # (frames,)
+    flat_forces: np.ndarray | None = None  # (all atoms, 3)
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+
+    @classmethod
+    def from_structures(cls, structures: Iterable[Atoms]) -> Self:
+        """The geometries alone."""
+        frames = list(structures)
+        return cls(
+            np.array([len(frame) for frame in frames]),
+            np.concatenate([frame.numbers for frame in frames]),
+            np.concatenate([frame.positions for frame in frames]),
+            np.array([frame.cell.array for frame in frames]),
+            np.array([frame.pbc for frame in frames]),
+        )
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The index of each frame's first atom."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def forces(self) -> Any:
+        """`forces[i]` is frame i's (atoms, 3) array; None without forces."""
+        return None if self.flat_forces is None else split_frames(self.flat_forces, self.sizes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Atoms]:
+        return map(self._frame, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Atoms: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> Self: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            return self._frame(int(index))
+        sizes = self.sizes[index]
+        rows = np.repeat(self.starts[index] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        return type(self)(
+            sizes,
+            self.numbers[rows],
+            self.positions[rows],
+            self.cells[index],
+            self.pbc[index],
+            None if self.energies is None else self.energies[index],
+            None if self.flat_forces is None else self.flat_forces[rows],
+        )
+
+    def _frame(self, index: int) -> Atoms:
+        rows = slice(self.starts[index], self.starts[index] + self.sizes[index])
+        atoms = Atoms(self.numbers[rows], self.positions[rows], cell=self.cells[index], pbc=self.pbc[index])
+        if self.energies is not None:
+            forces = None if self.flat_forces is None else self.flat_forces[rows]
+            atoms.calc = SinglePointCalculator(atoms, energy=float(self.energies[index]), forces=forces)
+        return atoms
