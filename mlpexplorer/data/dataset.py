@@ -1,7 +1,7 @@
 """Immutable labelled structures, stored flat so that half a million frames cost a few arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, overload
 
@@ -9,12 +9,26 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from mlpexplorer.errors import InputError
+
 
 def split_frames(flat: np.ndarray, sizes: np.ndarray) -> Any:
     """Per-atom rows by frame: one (frames, atoms, ...) array if the sizes agree, else a list."""
     if len(sizes) and (sizes == sizes[0]).all():
         return flat.reshape(len(sizes), sizes[0], *flat.shape[1:])
     return np.split(flat, np.cumsum(sizes)[:-1])[: len(sizes)]
+
+
+def stored_results(atoms: Atoms) -> dict[str, Any]:
+    """The energy and unconstrained forces that the calculator holds for this very geometry."""
+    calculator = atoms.calc
+    results = getattr(calculator, "results", None)
+    if not results or (hasattr(calculator, "check_state") and calculator.check_state(atoms)):
+        return {}
+    # With smeared occupations, the forces are derivatives of the free energy.
+    energy = results["free_energy"] if results.get("free_energy") is not None else results.get("energy")
+    labels = {"energy": energy, "forces": results.get("forces")}
+    return {name: value for name, value in labels.items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +52,8 @@ class Dataset:
     def from_structures(cls, structures: Iterable[Atoms]) -> Self:
         """The geometries alone."""
         frames = list(structures)
+        if not frames:
+            raise InputError("There are no structures.")
         return cls(
             np.array([len(frame) for frame in frames]),
             np.concatenate([frame.numbers for frame in frames]),
@@ -45,6 +61,23 @@ class Dataset:
             np.array([frame.cell.array for frame in frames]),
             np.array([frame.pbc for frame in frames]),
         )
+
+    @classmethod
+    def from_labelled(cls, structures: Iterable[Atoms]) -> Self:
+        """Structures with the results that their calculators already hold. Nothing is calculated."""
+        frames = list(structures)
+        geometries = cls.from_structures(frames)
+        results = [stored_results(frame) for frame in frames]
+        labels = {}
+        for name in ("energy", "forces"):
+            values = [result.get(name) for result in results]
+            bad = [i for i, value in enumerate(values) if value is None or not np.isfinite(value).all()]
+            if name == "forces" and all(value is None for value in values):
+                continue
+            if bad:
+                raise InputError(f"Frame {bad[0]} has no finite {name} from a calculation on its geometry.")
+            labels[name] = np.concatenate([np.atleast_1d(value) for value in values], dtype=float)
+        return replace(geometries, energies=labels["energy"], flat_forces=labels.get("forces"))
 
     @cached_property
     def starts(self) -> np.ndarray:
