@@ -1,8 +1,9 @@
 """The two types that every potential is made of."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -10,13 +11,14 @@ import numpy as np
 from ase import Atoms
 
 from mlpexplorer.data.dataset import Dataset, split_frames
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials import resources
+from mlpexplorer.potentials.calculator import PotentialCalculator
+from mlpexplorer.potentials.domain import Domain, check_geometry, frame_of
+from mlpexplorer.potentials.settings import setting as setting
+from mlpexplorer.potentials.settings import settings_of
 
 Arrays = dict[str, np.ndarray]
-
-
-def setting(default: Any, help: str) -> Any:
-    """A field of a Method. Command-line options and forms are made from these."""
-    return field(default=default, metadata={"help": help})
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,59 @@ class Method(ABC):
     family: ClassVar[Literal["kernel", "network"]]
     local: ClassVar[bool]  # a sum over atoms: takes periodic cells, mixed compositions and any atom order
     needs_forces: ClassVar[bool] = False
+    fixed_cell: ClassVar[bool] = False  # not local, yet takes periodic frames that share one cell
 
     forces: bool = setting(True, "train on forces, where the data has them")
     seed: int = setting(0, "seed of every random choice")
     device: str = setting("cpu", "torch device, such as cpu or cuda")
 
+    def __post_init__(self) -> None:
+        for name, declared in settings_of(type(self)).items():
+            object.__setattr__(self, name, declared.check(getattr(self, name)))
+
     def fit(self, dataset: Dataset, progress: Progress | None = None) -> "Potential":
-        return self._fit(dataset, progress or (lambda step: None))
+        _check_training_data(dataset)
+        resources.check_device(self.device)
+        if obstacle := self.obstacle(dataset):
+            from mlpexplorer.potentials.registry import alternatives  # the registry imports this module
+
+            others = ", ".join(alternatives(self, dataset))
+            advice = f"These methods would do: {others}." if others else "No other method would do either."
+            raise InputError(f"{obstacle} {advice}")
+        dataset = self.usable(dataset)
+        method = replace(self, forces=self.uses_forces(dataset))
+        potential = method._fit(dataset, progress or (lambda step: None))
+        potential.domain = Domain.of(dataset, self.local)
+        return potential
+
+    def usable(self, dataset: Dataset) -> Dataset:
+        """Without the isolated atoms where they say nothing: a global model has no atomic energies."""
+        isolated = (dataset.sizes == 1) & ~dataset.pbc.any(1)
+        return dataset if self.local or not isolated.any() else dataset[np.flatnonzero(~isolated)]
+
+    def obstacle(self, dataset: Dataset) -> str | None:
+        """Why this method cannot be fitted to this data, or None if it can."""
+        if self.needs_forces and not self.uses_forces(dataset):
+            cause = "the data has none" if self.forces else "forces=False leaves them out"
+            return f"{self.name} needs forces, and {cause}."
+        usable = self.usable(dataset)
+        if not self.local:
+            if not len(usable):
+                return f"{self.name} learns a molecule, and the data has only isolated atoms."
+            if usable.pbc.any() and not self.fixed_cell:
+                return (
+                    f"{self.name} takes molecules only, and frame {dataset.pbc.any(1).argmax()} is periodic."
+                )
+            if problem := Domain.of(usable, local=False).problem(usable):
+                aside = "" if usable is dataset else " (isolated atoms are not counted)"
+                return f"{self.name} needs the same atoms in the same order throughout, but {problem}{aside}."
+        needed, free = self.memory(usable), resources.available_memory(self.device)
+        if needed > free:
+            return (
+                f"{self.name} needs about {needed / 1e9:.3g} GB of memory for these {len(usable)} frames, "
+                f"and {free / 1e9:.3g} GB is free. Train on fewer frames, or change the method."
+            )
+        return None
 
     def uses_forces(self, dataset: Dataset) -> bool:
         return self.forces and dataset.flat_forces is not None
@@ -82,11 +130,32 @@ class Potential(ABC):
     """A fitted model. `method` holds its settings, with the tuned ones filled in."""
 
     method: Method
+    domain: Domain  # set by `Method.fit` and by loading
 
     def predict(self, structures: Dataset | Atoms | Iterable[Atoms]) -> Prediction:
-        if not isinstance(structures, Dataset):
-            structures = Dataset.from_structures([structures] if isinstance(structures, Atoms) else structures)
-        return self._predict(structures)
+        dataset = structures if isinstance(structures, Dataset) else _as_dataset(structures)
+        if not len(dataset):
+            raise InputError("There are no structures to predict.")
+        check_geometry(dataset)
+        if problem := self.domain.problem(dataset):
+            raise InputError(
+                f"This {self.method.name} model was not trained for these structures: {problem}."
+            )
+        prediction = self._predict(dataset)
+        if (frame := _first_not_finite(dataset, prediction.energies, prediction.flat_forces)) is not None:
+            raise InputError(f"Frame {frame} has no finite prediction. Do two of its atoms coincide?")
+        return prediction
+
+    def calculator(self) -> PotentialCalculator:
+        return PotentialCalculator(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from mlpexplorer.potentials.saving import save_model  # loading needs the registry, and so this module
+
+        save_model(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Potential {self.method!r}>"
 
     @abstractmethod
     def _predict(self, dataset: Dataset) -> Prediction:
@@ -95,3 +164,32 @@ class Potential(ABC):
     @abstractmethod
     def arrays(self) -> Arrays:
         """All that `Method.restore` needs, as plain numeric arrays."""
+
+
+def _as_dataset(structures: Atoms | Iterable[Atoms]) -> Dataset:
+    frames = [structures] if isinstance(structures, Atoms | os.PathLike) else list(structures)
+    if not frames:
+        raise InputError("There are no structures to predict.")
+    if not all(isinstance(frame, Atoms) for frame in frames):
+        raise InputError("A prediction takes a Dataset or ase.Atoms. Read a file with read_dataset first.")
+    return Dataset.from_structures(frames)
+
+
+def _first_not_finite(dataset: Dataset, energies: np.ndarray, forces: np.ndarray | None) -> int | None:
+    if not np.isfinite(energies).all():
+        return int(np.isfinite(energies).argmin())
+    if forces is not None and not np.isfinite(forces).all():
+        return frame_of(dataset, np.isfinite(forces).all(1).argmin())
+    return None
+
+
+def _check_training_data(dataset: Dataset) -> None:
+    if not isinstance(dataset, Dataset):
+        raise InputError(f"Training takes a Dataset, as read_dataset gives, not a {type(dataset).__name__}.")
+    if not len(dataset):
+        raise InputError("There are no frames to train on.")
+    if dataset.energies is None:
+        raise InputError("The data has no energies to train on.")
+    check_geometry(dataset)
+    if (frame := _first_not_finite(dataset, dataset.energies, dataset.flat_forces)) is not None:
+        raise InputError(f"Frame {frame} has an energy or a force that is not a finite number.")

@@ -1,0 +1,201 @@
+"""What every registered method must do."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk, molecule
+from ase.calculators.emt import EMT
+from scipy.spatial.transform import Rotation
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials import resources
+from mlpexplorer.potentials.registry import METHODS, make_method, method_class, train
+from mlpexplorer.potentials.saving import load_model
+from mlpexplorer.potentials.settings import settings_of
+
+every_method = pytest.mark.parametrize("name", METHODS)
+local_methods = pytest.mark.parametrize("name", [name for name in METHODS if method_class(name).local])
+global_methods = pytest.mark.parametrize("name", [name for name in METHODS if not method_class(name).local])
+
+
+def rattled(templates, count, seed):
+    """Frames around each template in turn, labelled by EMT."""
+    random = np.random.default_rng(seed)
+    frames = [templates[index % len(templates)].copy() for index in range(count)]
+    for frame in frames:
+        frame.positions += random.normal(0, 0.04, frame.positions.shape)
+        frame.calc = EMT()
+    return replace(
+        Dataset.from_structures(frames),
+        energies=np.array([frame.get_potential_energy() for frame in frames]),
+        flat_forces=np.concatenate([frame.get_forces() for frame in frames]),
+    )
+
+
+@cache
+def molecules(count=40, seed=0):
+    return rattled([molecule("H2CO")], count, seed)
+
+
+@cache
+def mixed(count=16, seed=0):
+    """Cells smaller than any cutoff, a slab without a third cell vector, and a molecule."""
+    alloy = bulk("Cu", cubic=True, a=3.8)
+    alloy.symbols[0] = "Au"
+    slab = Atoms("CuAu", [(0, 0, 0), (1.35, 1.35, 1.9)], cell=[2.7, 2.7, 0], pbc=[True, True, False])
+    trimer = Atoms("Cu2Au", [(0, 0, 0), (2.4, 0, 0), (1.2, 2.2, 0)])
+    return rattled([alloy, bulk("Cu") * (2, 1, 1), slab, trimer], count, seed)
+
+
+def fit(name, data, **settings):
+    quick = {"epochs": 3} if "epochs" in settings_of(method_class(name)) else {}
+    return train(name, data, **quick | settings)
+
+
+@cache
+def model(name, data=molecules, forces=True):
+    return fit(name, data(), forces=forces)
+
+
+def assert_same(left, right, tolerance=1e-6):
+    np.testing.assert_allclose(left.energies, right.energies, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(left.flat_forces, right.flat_forces, rtol=0, atol=tolerance)
+
+
+def assert_conservative(potential, atoms, step=1e-3):
+    """Compares with a fourth-order central difference along random directions."""
+    forces = potential.predict(atoms).forces[0]
+    assert np.abs(forces).max() > 1e-4
+    for direction in np.random.default_rng(0).normal(size=(3, *forces.shape)):
+        direction /= np.linalg.norm(direction)
+        moved = [atoms.copy() for _ in range(4)]
+        for frame, multiple in zip(moved, (-2, -1, 1, 2), strict=True):
+            frame.positions += multiple * step * direction
+        slope = potential.predict(moved).energies @ [1, -8, 8, -1] / (12 * step)
+        assert -slope == pytest.approx((forces * direction).sum(), abs=1e-4)
+
+
+@every_method
+def test_the_registry_knows_a_method_by_its_own_name(name):
+    assert method_class(name).name == name
+
+
+@every_method
+@pytest.mark.parametrize("forces", [True, False])
+def test_forces_are_the_slope_of_the_energy(name, forces):
+    if method_class(name).needs_forces and not forces:
+        with pytest.raises(InputError, match="needs forces"):
+            model(name, forces=False)
+    else:
+        assert_conservative(model(name, forces=forces), molecules(3, seed=1)[0])
+
+
+@every_method
+def test_rigid_motion_leaves_the_energy_and_turns_the_forces(name):
+    atoms, rotation = molecules(3, seed=1)[0], Rotation.from_rotvec([0.4, -1.9, 0.8])
+    moved = atoms.copy()
+    moved.positions = rotation.apply(atoms.positions) + np.array([3.0, -7.0, 11.0])
+    before = model(name).predict(atoms)
+    assert_same(model(name).predict(moved), replace(before, flat_forces=rotation.apply(before.flat_forces)))
+
+
+@every_method
+def test_a_batch_a_single_frame_and_the_calculator_agree(name):
+    test = molecules(3, seed=1)
+    batch, calculator = model(name).predict(test), model(name).calculator()
+    for index, atoms in enumerate(test):
+        atoms.calc = calculator
+        assert atoms.get_potential_energy() == pytest.approx(batch.energies[index], abs=1e-6)
+        np.testing.assert_allclose(atoms.get_forces(), batch.forces[index], atol=1e-6)
+
+
+@every_method
+def test_a_saved_model_predicts_and_refuses_the_same(name, tmp_path):
+    model(name).save(tmp_path / "model.mlp")
+    loaded = load_model(tmp_path / "model.mlp")
+    assert loaded.method == model(name).method
+    assert_same(loaded.predict(molecules(3, seed=1)), model(name).predict(molecules(3, seed=1)), 1e-8)
+    for potential in (loaded, model(name)):
+        with pytest.raises(InputError, match="S"):
+            potential.predict(Atoms("SCH2", molecule("H2CO").positions))
+
+
+@every_method
+def test_a_seed_repeats_a_fit(name):
+    test = molecules(3, seed=1)
+    assert_same(fit(name, molecules()).predict(test), model(name).predict(test), 1e-8)
+
+
+@every_method
+def test_a_stopped_fit_gives_a_usable_model(name):
+    steps = []
+    stopped = fit(name, molecules(), progress=lambda step: steps.append(step) or True)
+    assert len(steps) <= 1
+    assert_conservative(stopped, molecules(3, seed=1)[0])
+
+
+@every_method
+def test_total_energies_keep_their_precision(name):
+    shifted = fit(name, replace(molecules(), energies=molecules().energies - 1e5))
+    test = molecules(3, seed=1)
+    np.testing.assert_allclose(
+        shifted.predict(test).energies + 1e5, model(name).predict(test).energies, rtol=0, atol=1e-3
+    )
+
+
+@every_method
+def test_bad_settings_are_refused(name):
+    for declared in settings_of(method_class(name)).values():
+        with pytest.raises(InputError, match=declared.name):
+            make_method(name, **{declared.name: -1})
+
+
+@every_method
+def test_a_job_too_large_for_the_memory_is_refused(name, monkeypatch):
+    monkeypatch.setattr(resources, "available_memory", lambda device: 100)
+    with pytest.raises(InputError, match="GB of memory"):
+        fit(name, molecules())
+
+
+@local_methods
+def test_local_models_take_any_atom_order(name):
+    atoms, order = molecules(3, seed=1)[0], [2, 0, 3, 1]
+    before = model(name).predict(atoms)
+    assert_same(model(name).predict(atoms[order]), replace(before, flat_forces=before.flat_forces[order]))
+
+
+@local_methods
+def test_a_mixed_periodic_batch_matches_its_single_frames(name):
+    potential, test = model(name, mixed), mixed(4, seed=1)
+    batch = potential.predict(test)
+    for index, atoms in enumerate(test):
+        single = potential.predict(atoms)
+        assert single.energies[0] == pytest.approx(batch.energies[index], abs=1e-6)
+        np.testing.assert_allclose(single.forces[0], batch.forces[index], atol=1e-6)
+    assert_conservative(potential, test[0])
+    assert_conservative(potential, test[2])
+
+
+@local_methods
+def test_periodic_images_are_the_same_crystal(name):
+    potential, atoms = model(name, mixed), mixed(4, seed=1)[0]
+    cell, shifted = potential.predict(atoms), atoms.copy()
+    shifted.positions[1] += 3 * atoms.cell[0] - 2 * atoms.cell[2]
+    assert_same(potential.predict(shifted), cell)
+    doubled = replace(cell, energies=2 * cell.energies, flat_forces=np.tile(cell.flat_forces, (2, 1)))
+    assert_same(potential.predict(atoms * (2, 1, 1)), doubled, 1e-5)
+
+
+@global_methods
+def test_global_models_refuse_other_structures(name):
+    atoms = molecules(3, seed=1)[0]
+    crystal = Atoms(atoms.numbers, atoms.positions, cell=[3.5, 3.5, 3.5], pbc=True)
+    for structure, cause in [(atoms[::-1], "atom order"), (atoms[:3], "composition"), (crystal, "periodic")]:
+        with pytest.raises(InputError, match=cause):
+            model(name).predict(structure)
+    with pytest.raises(InputError, match=name):
+        fit(name, mixed())
