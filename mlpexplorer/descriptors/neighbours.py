@@ -1,0 +1,89 @@
+"""One neighbour list for all the frames of a Dataset, in time and memory linear in the atoms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Pairs in both directions, sorted by centre. Indices count through all the atoms of the Dataset.
+
+    In a small cell an atom meets several images of another, and images of itself.
+    """
+
+    centres: np.ndarray  # (pairs,)
+    others: np.ndarray  # (pairs,)
+    vectors: np.ndarray  # (pairs, 3), from the centre to the image of the other
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        return np.sqrt(np.einsum("px,px->p", self.vectors, self.vectors))
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __getitem__(self, index: slice | np.ndarray) -> Self:
+        return type(self)(self.centres[index], self.others[index], self.vectors[index])
+
+
+def neighbour_list(dataset: Dataset, cutoff: float) -> Neighbours:
+    """Every pair within `cutoff`, for any mix of molecules, wires, slabs and crystals."""
+    frames = np.repeat(np.arange(len(dataset)), dataset.sizes)
+    positions = images = dataset.positions
+    sources = np.arange(len(frames))
+    if dataset.pbc.any():
+        positions, images, sources = _periodic_images(dataset, frames, cutoff)
+
+    # A fourth coordinate keeps the frames out of each other's reach, so that one tree serves them all.
+    apart = 2.0 * cutoff * frames
+    inside = KDTree(np.column_stack([positions, apart]))
+    around = inside if images is positions else KDTree(np.column_stack([images, apart[sources]]))
+    found = inside.sparse_distance_matrix(around, cutoff, output_type="ndarray")
+    touching = found["v"] < 1e-6
+    if touching.sum() > len(frames):  # each atom finds itself once
+        raise InputError("two atoms of one frame are at the same position, or a whole cell apart")
+    found = found[~touching]
+    centres, met = np.divmod(np.sort(found["i"] * len(images) + found["j"]), len(images))
+    return Neighbours(centres, sources[met], images[met] - positions[centres])
+
+
+def _periodic_images(
+    dataset: Dataset, frames: np.ndarray, cutoff: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The wrapped atoms, all their images within `cutoff` of the cell, and the atom behind each image."""
+    lattices = dataset.cells * dataset.pbc[:, :, None]
+    if (np.linalg.matrix_rank(lattices, tol=1e-3) < dataset.pbc.sum(axis=1)).any():
+        raise InputError("a frame is periodic along a cell vector that is zero or lies in the others' plane")
+    # The pseudo-inverse ignores the open directions, whose cell vectors may be missing.
+    duals = np.linalg.pinv(lattices) * dataset.pbc[:, None, :]
+    turns, fractions = np.divmod(np.einsum("ax,axk->ak", dataset.positions, duals[frames]), 1.0)
+    wrapped = dataset.positions - np.einsum("ak,akx->ax", turns, lattices[frames])
+
+    reach = cutoff * np.linalg.norm(duals, axis=1)[frames]  # in cells
+    lowest = np.ceil(-reach - fractions).astype(int)
+    counts = (np.floor(1 + reach - fractions).astype(int) - lowest) * dataset.pbc[frames] + 1
+    images, sources = wrapped, np.arange(len(frames))
+    for axis in range(3):
+        rows, rank = expand(counts[sources, axis])
+        sources = sources[rows]
+        images = images[rows] + (lowest[sources, axis] + rank)[:, None] * lattices[frames[sources], axis]
+    return wrapped, images, sources
+
+
+def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every (i, k) with k < counts[i], in order."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+
+
+def chunks(sizes: np.ndarray, limit: float) -> list[slice]:
+    """Consecutive runs whose sizes add up to about `limit`: no more than that plus one item."""
+    starts = np.unique((np.cumsum(sizes) - sizes) // limit, return_index=True)[1].tolist()
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(sizes)], strict=False)]

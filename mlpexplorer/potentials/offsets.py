@@ -1,0 +1,42 @@
+"""Per-element energies, taken out in float64 so that a local model learns only what bonding adds."""
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import neighbour_list
+
+ISOLATION = 5.9  # Å from its own images: a 6 Å box isolates an atom, and no crystal is this open
+
+
+def isolated_frames(dataset: Dataset) -> np.ndarray:
+    """Which frames are one free atom. A one-atom cell of a crystal is not."""
+    isolated = dataset.sizes == 1
+    single = np.flatnonzero(isolated)
+    if len(single):
+        isolated[single[neighbour_list(dataset[single], ISOLATION).centres]] = False
+    return isolated
+
+
+def element_offsets(dataset: Dataset) -> np.ndarray:
+    """The energy of each element in eV, indexed by atomic number; zero for those that are absent.
+
+    An element's isolated-atom frames set its offset (the lowest, where they differ). Least squares on the
+    other frames sets the rest, with the smallest norm where the compositions leave them open.
+    """
+    assert dataset.energies is not None
+    isolated = isolated_frames(dataset)
+    offsets = np.full(len(chemical_symbols), np.inf)
+    np.minimum.at(offsets, dataset.numbers[dataset.starts[isolated]], dataset.energies[isolated])
+    free = np.intersect1d(dataset.numbers, np.flatnonzero(np.isinf(offsets)))
+    offsets[np.isinf(offsets)] = 0.0
+    if len(free):
+        counts = np.column_stack([np.add.reduceat(dataset.numbers == z, dataset.starts) for z in free])
+        remainder = dataset.energies - frame_offsets(offsets, dataset)
+        offsets[free] = np.linalg.lstsq(counts, remainder, rcond=1e-10)[0]
+    return offsets
+
+
+def frame_offsets(offsets: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """The sum of `offsets` over the atoms of each frame."""
+    return np.add.reduceat(offsets[dataset.numbers], dataset.starts)
