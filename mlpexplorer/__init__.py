@@ -7,11 +7,16 @@ from mlpexplorer.errors import CalculatorError, InputError
 
 # Resolved on first use, so that importing the package loads neither torch nor Panel.
 _HOMES = {
+    "Dataset": "data.dataset",
+    "Method": "potentials.base",
     "NEBStepper": "widgets.stepper",
+    "Potential": "potentials.base",
     "Search": "search.result",
     "example": "data.examples",
     "load": "loading",
     "ml_neb": "search.neb",
+    "read_dataset": "data.reading",
+    "train": "potentials.registry",
 }
 
 __all__ = ["CalculatorError", "InputError"]

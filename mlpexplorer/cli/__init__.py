@@ -10,6 +10,10 @@ from mlpexplorer.errors import CalculatorError, InputError
 COMMANDS = {
     "neb": "find a reaction barrier with ML-NEB",
     "dashboard": "step through a search in the browser",
+    "inspect": "show what a data set holds",
+    "train": "train a potential on a data set",
+    "predict": "predict energies and forces with a trained potential",
+    "sample": "make a data set by molecular dynamics",
 }
 
 

@@ -1,0 +1,80 @@
+"""Bundled reactions. Each is built here and relaxed on its own cheap calculator."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ase import Atoms
+from ase.build import add_adsorbate, fcc100, molecule
+from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms, FixedPlane
+from ase.optimize import BFGS
+
+from mlpexplorer.errors import InputError
+
+
+class Example(NamedTuple):
+    """The first three arguments of `ml_neb`."""
+
+    initial: Atoms
+    final: Atoms
+    calculator: Callable[[], Any]
+
+
+def xtb(**parameters: Any) -> Any:
+    """GFN2-xTB, unless `method` says otherwise."""
+    try:
+        from tblite.ase import TBLite
+    except ImportError as error:
+        raise InputError(
+            "xTB needs tblite, which has no wheel for this platform. Install tblite-python from conda-forge."
+        ) from error
+    return TBLite(**{"verbosity": 0} | parameters)
+
+
+def _au_on_al() -> Example:
+    """After Peterson, J. Chem. Phys. 145, 074106 (2016). Only gold's x and z are free."""
+    initial = fcc100("Al", size=(3, 2, 3), vacuum=6.0)
+    top = initial.get_tags() == 1
+    initial.symbols[top & (initial.get_scaled_positions()[:, 0] > 0.5)] = "Pt"
+    add_adsorbate(initial, "Au", 1.7, "hollow")
+    gold = len(initial) - 1
+    initial.constraints = [FixAtoms(range(gold)), FixedPlane(gold, (0, 1, 0))]
+    initial.info.clear()
+    final = initial.copy()
+    final.positions[gold, 0] += initial.cell[0, 0] / 3
+    return Example(initial, final, EMT)
+
+
+def _ethane() -> Example:
+    initial = molecule("C2H6")
+    final = initial.copy()
+    final.rotate_dihedral(2, 0, 1, 5, 120, indices=[5, 6, 7])
+    return Example(initial, final, xtb)
+
+
+def _keto_enol() -> Example:
+    """Vinyl alcohol to acetaldehyde: the last hydrogen leaves O for the far carbon."""
+    enol = [
+        (-1.20, -0.20, 0), (0, 0.40, 0), (1.20, -0.25, 0),
+        (-2.10, 0.40, 0), (-1.30, -1.30, 0), (0.15, 1.50, 0), (1.05, -1.20, 0),
+    ]  # fmt: skip
+    keto = [
+        (-1.25, -0.25, 0), (0.10, 0.40, 0), (1.15, -0.20, 0),
+        (-1.80, 0.10, 0.90), (-1.80, 0.10, -0.90), (0.10, 1.50, 0), (-1.15, -1.35, 0),
+    ]  # fmt: skip
+    return Example(Atoms("CCOHHHH", enol), Atoms("CCOHHHH", keto), xtb)
+
+
+EXAMPLES = {"au-on-al": _au_on_al, "ethane": _ethane, "keto-enol": _keto_enol}
+
+
+def example(name: str) -> Example:
+    """A bundled reaction, for `ml_neb(*example(name))`."""
+    if name not in EXAMPLES:
+        raise InputError(f"There is no example {name!r}. Choose from: {', '.join(EXAMPLES)}.")
+    built = EXAMPLES[name]()
+    for atoms in built.initial, built.final:
+        atoms.calc = built.calculator()
+        BFGS(atoms, logfile=None).run(fmax=1e-3, steps=300)
+        atoms.calc = None
+    return built

@@ -1,0 +1,29 @@
+"""Which atoms touch."""
+
+import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
+
+BONDED = 1.25  # in summed covalent radii; H2 needs more than 1.2
+
+# Their bonds are directed and stiff, where a metal's are many and soft.
+NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 32, 33, 34, 35, 52, 53)
+
+
+def neighbours_of(atoms: Atoms, cutoff: float) -> Neighbours:
+    return neighbour_list(Dataset.from_structures([atoms]), cutoff)
+
+
+def contacts(atoms: Atoms, reach: float = BONDED) -> Neighbours:
+    """Pairs within `reach` times their summed covalent radii, in both directions."""
+    radii = covalent_radii[atoms.numbers]
+    near = neighbours_of(atoms, 2 * reach * radii.max())
+    return near[near.distances < reach * (radii[near.centres] + radii[near.others])]
+
+
+def bond_set(atoms: Atoms) -> set[tuple[int, int]]:
+    near = contacts(atoms)
+    return set(map(tuple, np.sort([near.centres, near.others], axis=0).T.tolist()))

@@ -1,0 +1,181 @@
+"""Checks on the two end points, made before any true call is spent."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
+from ase.geometry import find_mic
+from scipy.spatial import KDTree
+
+from mlpexplorer.data.structures import name_atoms
+from mlpexplorer.descriptors.bonds import contacts
+from mlpexplorer.errors import InputError
+from mlpexplorer.search.alignment import as_molecule, common_shift, superpose, unwrap
+from mlpexplorer.search.atom_order import traded_places
+from mlpexplorer.search.freedom import Freedom
+
+MAX_ATOMS = 5000
+MAX_MOVING_ATOMS = 500
+OVERLAP = 0.5  # in summed covalent radii; the Cr–Cr quintuple bond is 0.62
+ROUNDING = 0.01  # Å that a fixed coordinate or a cell vector may differ between two files
+IDENTICAL = 0.05  # Å
+
+
+@dataclass(frozen=True)
+class EndPoints:
+    """Both ends in one frame, with the same cell, constraints, charges, moments and tags."""
+
+    initial: Atoms
+    final: Atoms
+    molecule: bool  # no atom meets a periodic image
+    notes: tuple[str, ...]
+
+
+def prepare_ends(initial: Atoms, final: Atoms, check_order: bool = True) -> EndPoints:
+    _check_same_system(initial, final)
+    start, notes = _shared_state(initial, final)
+    end = start.copy()
+    end.positions = final.positions
+    _check_overlap(start, "initial")
+    _check_overlap(end, "final")
+    whole = as_molecule(start), as_molecule(end)
+    molecule = whole[0] is not None and whole[1] is not None
+    if molecule:
+        start.positions, end.positions = whole
+    freedom = Freedom(start)
+    if not 0 < freedom.moving.sum() <= MAX_MOVING_ATOMS:
+        raise InputError(
+            f"{freedom.moving.sum()} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
+            "Fix those far from the reaction, and only those."
+        )
+    end.positions = align(start, end, molecule)
+    moved = np.flatnonzero(np.linalg.norm(end.positions - final.positions, axis=1) > IDENTICAL)
+    if len(moved):
+        how = "Aligned" if molecule else "Unwrapped or shifted"
+        notes.append(f"{how} the final state to the initial one, which moved {name_atoms(start, moved)}.")
+    check_distinct(start, end)
+    if check_order and (swapped := traded_places(start, end)):
+        raise InputError(
+            f"The end points seem to list their atoms in a different order: {name_atoms(start, swapped)} only "
+            "trade places. Renumber one end. If this exchange is the reaction, pass a first path "
+            "(path=, --path); the two ends alone will do."
+        )
+    return EndPoints(start, end, molecule, tuple(notes))
+
+
+def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:
+    """`end`'s positions as near to `start` as symmetry allows, with its fixed coordinates equal."""
+    freedom = Freedom(start)
+    end = end.copy()
+
+    def violation(positions: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(positions - freedom.positions(freedom.coordinates(positions)), axis=1)
+
+    unconstrained = freedom.size == 3 * len(start)
+    anchors = np.flatnonzero(freedom.moving if unconstrained else ~freedom.moving)
+    positions = end.positions if molecule else unwrap(start, end)
+    if len(anchors) and (unconstrained or violation(positions).max() > ROUNDING):
+        if molecule:
+            fitted = superpose(end.positions, start.positions, anchors)
+        else:
+            shift = common_shift(start, end, anchors)
+            if find_mic(shift, start.cell, start.pbc)[1] > ROUNDING * 30:
+                end.positions -= shift
+            fitted = unwrap(start, end)
+            fitted -= (fitted - start.positions)[anchors].mean(0)
+        if violation(fitted).max() <= ROUNDING:
+            positions = fitted
+    gaps = violation(positions)
+    if gaps.max() > ROUNDING:
+        raise InputError(
+            f"A constraint holds {name_atoms(start, np.flatnonzero(gaps > ROUNDING))}, but the held coordinates "
+            f"differ between the end points by up to {gaps.max():.3f} Å. Check the atoms' order, or free them."
+        )
+    return freedom.positions(freedom.coordinates(positions))
+
+
+def check_distinct(start: Atoms, end: Atoms) -> None:
+    moves = np.linalg.norm(end.positions - start.positions, axis=1)
+    if moves.max() < IDENTICAL:
+        raise InputError(
+            f"The end points are identical, apart from rigid motion and periodic wrapping: "
+            f"{name_atoms(start, [moves.argmax()])} moves furthest, by {moves.max():.3f} Å."
+        )
+
+
+def _check_same_system(initial: Atoms, final: Atoms) -> None:
+    for atoms, which in (initial, "initial"), (final, "final"):
+        if not 2 <= len(atoms) <= MAX_ATOMS:
+            raise InputError(f"The search takes 2 to {MAX_ATOMS} atoms, and the {which} state has {len(atoms)}.")
+        if len(bad := np.flatnonzero(~np.isfinite(atoms.positions).all(1))):
+            raise InputError(f"In the {which} state, {name_atoms(atoms, bad)}: a coordinate is not a number.")
+        if not np.isfinite(atoms.cell).all() or not atoms.cell.lengths()[atoms.pbc].all():
+            raise InputError(f"The {which} state is periodic along a cell vector that is zero or not a number.")
+    shared = min(len(initial), len(final))
+    differ = np.flatnonzero(initial.numbers[:shared] != final.numbers[:shared])
+    where = f"{name_atoms(initial, differ)} in the initial state against {name_atoms(final, differ)} in the final"
+    if sorted(initial.numbers) != sorted(final.numbers):
+        longer = max(initial, final, key=len)
+        where = where if len(differ) else f"only one has {name_atoms(longer, range(shared, len(longer)))}"
+        formulas = f"{initial.get_chemical_formula()} and {final.get_chemical_formula()}"
+        raise InputError(f"The end points have different atoms, {formulas}: {where}.")
+    if len(differ):
+        raise InputError(f"The end points list their atoms in a different order: {where}.")
+    if (initial.pbc != final.pbc).any():
+        raise InputError(
+            f"The end points' cells are periodic in different directions: pbc is {initial.pbc.tolist()} "
+            f"and {final.pbc.tolist()}. Plain xyz files keep no cell."
+        )
+    gaps = np.linalg.norm(initial.cell.array - final.cell.array, axis=1) * initial.pbc
+    if gaps.max() > ROUNDING:
+        axis = gaps.argmax()
+        raise InputError(
+            f"The end points have different cells: vector {'abc'[axis]} is {initial.cell[axis].round(3).tolist()} "
+            f"and {final.cell[axis].round(3).tolist()} Å. The search keeps the cell fixed."
+        )
+
+
+def _check_overlap(atoms: Atoms, which: str) -> None:
+    # The neighbour list refuses atoms that coincide without naming them, so look for those first.
+    pairs = KDTree(atoms.get_positions(wrap=True)).query_pairs(1e-3, output_type="ndarray")
+    if not len(pairs):
+        close = contacts(atoms, OVERLAP)
+        pairs = np.column_stack([close.centres, close.others])[np.argsort(close.distances, kind="stable")]
+    if len(pairs):
+        pair = sorted(pairs[0])
+        raise InputError(
+            f"In the {which} state, {name_atoms(atoms, pair)} overlap: they are "
+            f"{atoms.get_distance(*pair, mic=True):.2f} Å apart, where a bond is about "
+            f"{covalent_radii[atoms.numbers[pair]].sum():.2f} Å. Are the positions in Å?"
+        )
+
+
+def _shared_state(initial: Atoms, final: Atoms) -> tuple[Atoms, list[str]]:
+    """The initial state, completed by what only the final one says. Old labels are dropped."""
+    ends = [initial.copy(), final.copy()]
+    for given, atoms in zip((initial, final), ends, strict=True):
+        moments = getattr(given.calc, "results", {}).get("magmoms")
+        if not atoms.has("initial_magmoms") and moments is not None:
+            atoms.set_initial_magnetic_moments(moments)  # an output file has only the converged ones
+    start, end = ends
+    notes = []
+    for key in ("charge", "multiplicity"):
+        if key in start.info and key in end.info and start.info[key] != end.info[key]:
+            raise InputError(f"The end points differ in {key}: {start.info[key]} and {end.info[key]}.")
+    for name, what in ("initial_charges", "charge"), ("initial_magmoms", "magnetic moment"):
+        if start.has(name) and end.has(name) and not np.array_equal(start.arrays[name], end.arrays[name]):
+            totals = start.arrays[name].sum(), end.arrays[name].sum()
+            if abs(totals[0] - totals[1]) > 0.5 and (what == "charge" or not start.pbc.any()):
+                raise InputError(f"The end points differ in total {what}: {totals[0]:g} and {totals[1]:g}.")
+            notes.append(f"The end points differ in {what}s. Every image starts from the initial state's.")
+    if start.constraints and end.constraints:
+        held = [Freedom(atoms).projectors() for atoms in ends]
+        if len(differ := np.flatnonzero(np.abs(held[0] - held[1]).max((1, 2)) > 1e-6)):
+            raise InputError(f"The end points have different constraints on {name_atoms(start, differ)}.")
+    start.constraints = start.constraints or end.constraints
+    label = re.compile("energ|forc|stress|virial|momenta", re.IGNORECASE)
+    start.info = {key: value for key, value in (end.info | start.info).items() if not label.search(str(key))}
+    start.arrays = {key: value for key, value in (end.arrays | start.arrays).items() if not label.search(key)}
+    return start, notes

@@ -1,0 +1,76 @@
+"""The coordinates that a search may move."""
+
+import numpy as np
+from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian, FixedLine, FixedPlane, FixScaled
+from scipy import sparse
+
+from mlpexplorer.errors import InputError
+
+
+def _held_directions(atoms: Atoms, constraint: object) -> np.ndarray:
+    """Rows span the directions in which the constraint's atoms may not move."""
+    if isinstance(constraint, FixAtoms):
+        return np.eye(3)
+    if isinstance(constraint, FixCartesian):
+        return np.eye(3)[constraint.mask]
+    if isinstance(constraint, FixScaled):  # VASP's selective dynamics
+        normals = atoms.cell.complete().reciprocal()[constraint.mask]
+        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    if isinstance(constraint, FixedPlane):
+        return constraint.dir[None]
+    if isinstance(constraint, FixedLine):
+        return np.eye(3) - np.outer(constraint.dir, constraint.dir)
+    raise InputError(
+        f"The search cannot honour the constraint {type(constraint).__name__}. "
+        "It supports FixAtoms, FixCartesian, FixScaled, FixedPlane and FixedLine."
+    )
+
+
+class Freedom:
+    """Orthonormal free coordinates q, with positions = origin + basis·q."""
+
+    def __init__(self, atoms: Atoms) -> None:
+        held = np.zeros((len(atoms), 3, 3))
+        for constraint in atoms.constraints:
+            rows = _held_directions(atoms, constraint)
+            if len(constraint.index) and np.abs(constraint.index + 0.5).max() > len(atoms):
+                raise InputError(f"{type(constraint).__name__} names an atom beyond the {len(atoms)} there are.")
+            held[constraint.index] += rows.T @ rows
+        stiffness, directions = np.linalg.eigh(held)
+        self.owners, which = np.nonzero(stiffness < 1e-10)  # the atom that each coordinate moves
+        self.directions = directions[self.owners, :, which]
+        self.origin = atoms.positions.copy()
+        self.size = len(self.owners)
+        self.moving = np.isin(np.arange(len(atoms)), self.owners)
+        self.basis = sparse.csr_array(
+            (
+                self.directions.ravel(),
+                ((3 * self.owners[:, None] + np.arange(3)).ravel(), np.repeat(np.arange(self.size), 3)),
+            ),
+            shape=(3 * len(atoms), self.size),
+        )
+        self.basis.eliminate_zeros()
+
+    def components(self, vectors: np.ndarray) -> np.ndarray:
+        """(..., atoms, 3) to (..., size)."""
+        return (vectors[..., self.owners, :] * self.directions).sum(-1)
+
+    def vectors(self, components: np.ndarray) -> np.ndarray:
+        """(size,) or (batch, size) to (..., atoms, 3)."""
+        return (self.basis @ components.T).T.reshape(*components.shape[:-1], -1, 3)
+
+    def coordinates(self, positions: np.ndarray) -> np.ndarray:
+        return self.components(positions - self.origin)
+
+    def positions(self, coordinates: np.ndarray) -> np.ndarray:
+        return self.origin + self.vectors(coordinates)
+
+    def constrain(self, vectors: np.ndarray) -> np.ndarray:
+        return self.vectors(self.components(vectors))
+
+    def projectors(self) -> np.ndarray:
+        """For each atom, the 3×3 projector on its free directions."""
+        projectors = np.zeros((len(self.origin), 3, 3))
+        np.add.at(projectors, self.owners, self.directions[:, :, None] * self.directions[:, None])
+        return projectors
