@@ -12,6 +12,7 @@ _TEXT_OPTIONS = {
     "length_unit": ("UNIT", "Angstrom, Bohr or nm"),
     "energy_key": ("KEY", "the name of the energies, or none"),
     "forces_key": ("KEY", "the name of the forces, or none"),
+    "elements": ("A,B", "the elements of a DeePMD folder's atom types, in order"),
 }
 
 
@@ -24,7 +25,11 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether the file holds gradients, which are minus the forces",
     )
+    group.add_argument(
+        "--skip-incomplete", action="store_true", help="leave out frames that are cut short or lack a value"
+    )
 
 
 def read_data(path: str | PathLike[str], arguments: argparse.Namespace) -> Dataset:
-    return read_dataset(path, **{name: getattr(arguments, name) for name in [*_TEXT_OPTIONS, "gradients"]})
+    names = [*_TEXT_OPTIONS, "gradients", "skip_incomplete"]
+    return read_dataset(path, **{name: getattr(arguments, name) for name in names})

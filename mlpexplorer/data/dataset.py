@@ -9,6 +9,7 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
+from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
 
@@ -31,9 +32,28 @@ def stored_results(atoms: Atoms) -> dict[str, Any]:
     return {name: value for name, value in labels.items() if value is not None}
 
 
+@dataclass(frozen=True)
+class Source:
+    """How a file was read."""
+
+    format: str
+    description: str  # the file's own words on how its labels were made
+    energy_key: str
+    forces_key: str
+    units: Units  # the file's
+    gradients: bool
+    forces_match_energies: bool  # False also where no frames are alike enough to tell
+    unused_keys: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Frames in eV and Å. Forces are unconstrained. Labels are None where the data has none."""
+    """Frames in eV and Å. Forces are unconstrained. Labels are None where the data has none.
+
+    A file may hold a few bare geometries among its labelled frames. Their labels are NaN, and whatever
+    fits to labels or measures errors takes `labelled()`.
+    """
 
     sizes: np.ndarray  # (frames,), atoms in each frame
     numbers: np.ndarray  # (all atoms,)
@@ -42,6 +62,7 @@ class Dataset:
     pbc: np.ndarray  # (frames, 3)
     energies: np.ndarray | None = None  # (frames,)
     flat_forces: np.ndarray | None = None  # (all atoms, 3)
+    source: Source | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -79,18 +100,50 @@ class Dataset:
             labels[name] = np.concatenate([np.atleast_1d(value) for value in values], dtype=float)
         return replace(geometries, energies=labels["energy"], flat_forces=labels.get("forces"))
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Dataset"]) -> Self:
+        """All the frames in order, with the labels that every part has."""
+
+        def joined(name: str) -> Any:
+            arrays = [getattr(part, name) for part in parts]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+        return cls(*map(joined, ["sizes", "numbers", "positions", "cells", "pbc", "energies", "flat_forces"]))
+
     @cached_property
     def starts(self) -> np.ndarray:
         """The index of each frame's first atom."""
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
+    def owners(self) -> np.ndarray:
+        """The index of each atom's frame."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
+    def systems(self) -> np.ndarray:
+        """A label for each frame, from 0 up, shared by frames with the same elements in the same order."""
+        labels: dict[bytes, int] = {}
+        frames = split_frames(self.numbers.astype(np.uint8), self.sizes)
+        return np.array([labels.setdefault(numbers.tobytes(), len(labels)) for numbers in frames], int)
+
+    @cached_property
     def forces(self) -> Any:
         """`forces[i]` is frame i's (atoms, 3) array; None without forces."""
         return None if self.flat_forces is None else split_frames(self.flat_forces, self.sizes)
 
+    def labelled(self) -> Self:
+        """Without any bare geometries among the labelled frames."""
+        if self.energies is None or not (bare := np.isnan(self.energies)).any():
+            return self
+        return self[np.flatnonzero(~bare)]
+
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def __repr__(self) -> str:
+        labels = "energies" if self.flat_forces is None else "energies and forces"
+        return f"<Dataset of {len(self):,} frames, with {'no labels' if self.energies is None else labels}>"
 
     def __iter__(self) -> Iterator[Atoms]:
         return map(self._frame, range(len(self)))
@@ -112,12 +165,13 @@ class Dataset:
             self.pbc[index],
             None if self.energies is None else self.energies[index],
             None if self.flat_forces is None else self.flat_forces[rows],
+            self.source,
         )
 
     def _frame(self, index: int) -> Atoms:
         rows = slice(self.starts[index], self.starts[index] + self.sizes[index])
         atoms = Atoms(self.numbers[rows], self.positions[rows], cell=self.cells[index], pbc=self.pbc[index])
-        if self.energies is not None:
+        if self.energies is not None and not np.isnan(self.energies[index]):
             forces = None if self.flat_forces is None else self.flat_forces[rows]
             atoms.calc = SinglePointCalculator(atoms, energy=float(self.energies[index]), forces=forces)
         return atoms

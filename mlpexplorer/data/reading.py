@@ -1,25 +1,81 @@
 """`read_dataset`: any supported file to a Dataset in eV and Å."""
 
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import Any
 
-import numpy as np
-from ase.io import read
+from mlpexplorer.data.boxes import unbox
+from mlpexplorer.data.catalogue import locate
+from mlpexplorer.data.checks.settling import settle
+from mlpexplorer.data.completeness import complete_frames, require_whole_file
+from mlpexplorer.data.dataset import Dataset, Source
+from mlpexplorer.data.formats.contents import Contents
+from mlpexplorer.data.formats.detection import read_contents
+from mlpexplorer.data.keys import names_gradients, units_in
+from mlpexplorer.data.labels import choose_labels
+from mlpexplorer.data.options import Options
+from mlpexplorer.data.units import Units
+from mlpexplorer.errors import InputError
 
-from mlpexplorer.data.dataset import Dataset
+_log = logging.getLogger(__name__)
 
 
-def read_dataset(path: str | PathLike[str], **options: Any) -> Dataset:
-    if not str(path).endswith(".npz"):
-        return Dataset.from_labelled(read(path, ":"))
-    with np.load(path, allow_pickle=False) as file:
-        frames, atoms, _ = file["R"].shape
-        return Dataset(
-            np.full(frames, atoms),
-            np.tile(file["z"], frames),
-            file["R"].reshape(-1, 3),
-            np.zeros((frames, 3, 3)),
-            np.zeros((frames, 3), bool),
-            file["E"].ravel(),
-            file["F"].reshape(-1, 3),
-        )
+def read_dataset(
+    path: str | PathLike[str],
+    *,
+    energy_unit: str | None = None,
+    force_unit: str | None = None,
+    length_unit: str | None = None,
+    energy_key: str | None = None,
+    forces_key: str | None = None,
+    gradients: bool | None = None,
+    elements: Sequence[str] | str | None = None,
+    skip_incomplete: bool = False,
+) -> Dataset:
+    """Reads a file, a DeePMD or MLatom folder, or a name such as "ethanol-xtb" or "md17-aspirin".
+
+    The options describe the file, and override what it says. Where one is needed, the InputError names it.
+    A key of "none" leaves those labels out. `gradients` says whether the file holds minus the forces.
+    `elements` names the atom types of a DeePMD folder. `skip_incomplete` drops frames with missing values.
+    """
+    if isinstance(elements, str):
+        elements = elements.replace(",", " ").split()
+    given = Units.parse(energy_unit, length_unit, force_unit)
+    options = Options(
+        given, energy_key, forces_key, gradients, tuple(elements or ()) or None, skip_incomplete
+    )
+    file, published = locate(path)
+    try:
+        contents = read_contents(file, options)
+        contents.convention = published.otherwise(contents.convention)
+        dataset = _interpret(contents, options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    for warning in contents.warnings:
+        _log.warning("%s: %s", path, warning)
+    return dataset
+
+
+def _interpret(contents: Contents, options: Options) -> Dataset:
+    require_whole_file(contents, options.skip_incomplete)
+    frames, energy_key, forces_key = choose_labels(contents, options)
+    frames = complete_frames(frames, (energy_key, forces_key), options.skip_incomplete, contents.warnings)
+    stated = contents.stated_units(energy_key, forces_key, options.given).otherwise(
+        units_in(energy_key, forces_key)
+    )
+    gradients = names_gradients(forces_key) or (contents.gradients and "force" not in forces_key.lower())
+    verdict = settle(frames.labelled(), options, stated, contents.convention, gradients)
+    contents.warnings += verdict.warnings
+    source = Source(
+        format=contents.format,
+        description=contents.description,
+        energy_key=energy_key,
+        forces_key=forces_key,
+        units=verdict.units,
+        gradients=verdict.gradients,
+        forces_match_energies=verdict.confirmed,
+        unused_keys=tuple(key for key in contents.keys if key not in (energy_key, forces_key)),
+        warnings=tuple(contents.warnings),
+    )
+    return replace(unbox(verdict.convert(frames)), source=source)

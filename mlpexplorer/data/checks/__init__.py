@@ -1,0 +1,1 @@
+"""What the numbers themselves say about their units and sign."""

@@ -1,0 +1,98 @@
+"""Evidence for the energy unit, from total energies and from the size of the forces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlpexplorer.data.checks.bonds import Contacts
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.units import ENERGY
+
+# The Thomas-Fermi energy of a neutral atom with the Scott and Schwinger terms, in eV. From H to Kr it is
+# within about 1% of an all-electron calculation, or 0.1 Hartree.
+_Z = np.arange(119.0)
+_ATOMS = -(0.768745 * _Z ** (7 / 3) - _Z**2 / 2 + 0.2699 * _Z ** (5 / 3)) * ENERGY["Hartree"]
+
+# How far from typical each measure may lie, as a factor. Hartree and kcal/mol are 27 and 23 from eV.
+_STIFFNESS = (1 / 6, 7.0)
+_SPREAD = (1 / 6, 15.0)
+_STRONGEST_FORCE = 15.0  # eV/Å
+
+
+@dataclass(frozen=True)
+class Magnitudes:
+    """Measures of the file's numbers. Forces are taken in its energy unit per Å."""
+
+    totals: np.ndarray  # (frames,), each energy over the all-electron estimate in eV
+    tolerance: float  # of that estimate
+    stiffness: float | None
+    spread: float | None
+    force: float
+
+    @classmethod
+    def of(cls, frames: Dataset, contacts: Contacts, length: float, force_scale: float) -> "Magnitudes":
+        estimates = np.add.reduceat(_ATOMS[frames.numbers], frames.starts).clip(max=-1)
+        bonding = 0.06 * ENERGY["Hartree"] * frames.sizes / -estimates
+        stiffness = contacts.stiffness(length)
+        return cls(
+            frames.energies / estimates,
+            0.015 + float(np.median(bonding)),
+            stiffness and abs(stiffness * force_scale),
+            None if stiffness else contacts.energy_spread(length),
+            contacts.typical_force(length) * abs(force_scale),
+        )
+
+    def all_electron_unit(self) -> str | None:
+        """The unit in which these are all-electron energies, unless the rest says that it is by chance."""
+        for unit, factor in ENERGY.items():
+            if np.mean(np.abs(self.totals * factor - 1) < self.tolerance) > 0.8 and not self.mismatch(unit):
+                # Thermal forces in eV/Å would be enormous in Hartree/Å.
+                return unit if self.force * factor < _STRONGEST_FORCE / 2 or self.stiffness else None
+        return None
+
+    def impossible(self, unit: str) -> str:
+        """Why the energies cannot be in this unit, or ""."""
+        # Relativity adds up to a quarter, and nothing else lowers an energy that far.
+        below = self.totals * ENERGY[unit] > 2
+        if below.any():
+            which = "its energies lie" if below.all() else f"the energy of frame {below.argmax()} lies"
+            return f"{which} far below the all-electron energy of the atoms"
+        matching = self.all_electron_unit()
+        # Valence energies in eV can equal all-electron ones in Hartree, so that needs a second witness.
+        if matching not in (None, unit) and self.mismatch(unit):
+            return f"its energies are those of an all-electron calculation in {matching}"
+        return ""
+
+    def unlikely(self, unit: str) -> str:
+        """Why the labels are probably not in this unit, or ""."""
+        matching = self.all_electron_unit()
+        if matching == unit:
+            return ""
+        if matching and not self.mismatch(unit) and not (self.stiffness or self.spread):
+            return f"its energies are those of an all-electron calculation in {matching}"
+        return self.mismatch(unit)
+
+    def mismatch(self, unit: str) -> str:
+        factor = ENERGY[unit]
+        if self.stiffness:
+            if not _STIFFNESS[0] < self.stiffness * factor < _STIFFNESS[1]:
+                return f"its bonds would be {_times(self.stiffness * factor, 'stiffer', 'softer')} than usual"
+        elif self.force * factor > _STRONGEST_FORCE:
+            return f"its typical force would be {self.force * factor:.0f} eV/Å, which no bond exerts"
+        if self.spread and not _SPREAD[0] < self.spread * factor < _SPREAD[1]:
+            return f"its energies would vary {_times(self.spread * factor, 'more', 'less')} than its bonds explain"
+        return ""
+
+    def likely_unit(self) -> str | None:
+        if unit := self.all_electron_unit():
+            return unit
+        # Each measure over its value for a molecule at room temperature in eV.
+        size = self.stiffness or (self.spread and self.spread / 1.5) or self.force / 1.5
+        possible = [unit for unit in ENERGY if unit != "Rydberg" and not self.impossible(unit)]
+        if not size or not possible:
+            return None
+        return min(possible, key=lambda unit: abs(np.log(size * ENERGY[unit])))
+
+
+def _times(ratio: float, more: str, less: str) -> str:
+    return f"{max(ratio, 1 / ratio):.0f} times {more if ratio > 1 else less}"

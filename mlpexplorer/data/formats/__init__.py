@@ -1,0 +1,1 @@
+"""One reader per family of files. Each returns the Contents as they stand in the file."""

@@ -1,0 +1,156 @@
+"""XYZ files: extended, sGDML-style and plain.
+
+ASE's reader stops at a blank line, drops sGDML-style labels and makes an object for each frame. This one
+parses the atoms of many frames in one call.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.formats import xyz_comments as comments
+from mlpexplorer.data.formats.contents import (
+    UNIT_KEYS,
+    Contents,
+    as_written,
+    concatenate,
+    note_units,
+    open_text,
+    state_unit,
+)
+from mlpexplorer.data.formats.tables import plain_numbers, shown
+from mlpexplorer.data.formats.xyz_columns import parse_atoms
+from mlpexplorer.data.formats.xyz_frames import CutShortError, TextFrame, text_frames
+from mlpexplorer.data.options import NONE, Options
+from mlpexplorer.data.units import ASE_UNITS, Units
+from mlpexplorer.errors import InputError
+
+_BATCH = 100_000  # atoms
+_PLAIN = "species:S:1:pos:R:3"
+_NO_CELL = (0.0,) * 9
+_STRUCTURE = {"properties", "lattice", "pbc"}
+
+
+def read_xyz(path: Path, options: Options) -> Contents:
+    parts, cut_short = [], ""
+    with open_text(path) as file:
+        try:
+            for batch in _batches(text_frames(file), options):
+                parts.append(batch.contents())
+        except CutShortError as error:
+            cut_short = str(error)
+    if not parts:
+        raise InputError(f"Frame 0 is cut short: {cut_short}." if cut_short else "It holds no frames.")
+    contents = concatenate(parts)
+    contents.cut_short = cut_short
+    ase_style = all(part.convention == ASE_UNITS for part in parts)
+    contents.convention = ASE_UNITS if ase_style else Units()
+    contents.format = "extended xyz" if ase_style and contents.keys else "xyz"
+    return contents
+
+
+def _batches(frames: Iterable[TextFrame], options: Options) -> Iterator["_Batch"]:
+    """The frames before a fault are still yielded, since a wrong atom count shows first in them."""
+    batch = _Batch(options)
+    try:
+        for frame in frames:
+            if batch.atoms >= _BATCH:
+                yield batch
+                batch = _Batch(options)
+            batch.add(frame)
+    except InputError:
+        if batch.frames:
+            yield batch
+        raise
+    if batch.frames:
+        yield batch
+
+
+class _Batch:
+    """Consecutive frames. Their comments are parsed one by one, and their atoms together."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.atoms = 0
+        self.frames: list[TextFrame] = []
+        self.cells: list[tuple[float, ...]] = []
+        self.pbc: list[tuple[bool, ...]] = []
+        self.layouts: dict[tuple[str, int], list[int]] = defaultdict(list)  # Properties and columns: frames
+        self.energies: dict[str, dict[int, float]] = defaultdict(dict)
+        self.roles: dict[str, str] = {}
+        self.stated: dict[str, str] = {}
+        self.description = ""
+        self.ase_style = True
+
+    def add(self, frame: TextFrame) -> None:
+        pairs, extended = comments.parse_comment(frame.comment)
+        columns = len(frame.rows[0].partition("#")[0].split())
+        if pairs.get(comments.BARE, "").isdecimal() and columns < 7:
+            pairs = {}  # a frame number
+        index, properties, cell, pbc, labelled = len(self.frames), "", _NO_CELL, None, False
+        for key, value in pairs.items():
+            role = self.roles.get(key) or self.roles.setdefault(key, self._role(key))
+            try:
+                if role == "energy" and (quantity := comments.parse_quantity(value)):
+                    self.energies[key][index], labelled = quantity[0], True
+                    self.ase_style &= extended or (key == "energy" and "energy=" in frame.comment)
+                    if quantity[1]:
+                        state_unit(self.stated, key, quantity[1])
+                elif role == "properties":
+                    properties = value
+                elif role == "lattice":
+                    cell = comments.parse_lattice(value)
+                elif role == "pbc":
+                    pbc = comments.parse_pbc(value)
+                elif role == "unit":
+                    note_units(self.stated, key, value)
+                elif role == "theory":
+                    self.description = value
+            except ValueError as error:
+                cause = "it should be one number, with a decimal point" if role == "energy" else error
+                cause = error if isinstance(error, InputError) else cause
+                raise InputError(f"{frame.place(-1)} has {key}={shown(value)}: {cause}.") from None
+        if frame.vectors:
+            values = [float(word) for line in frame.vectors for word in plain_numbers(line).split()[1:4]]
+            cell, pbc = (*values, *_NO_CELL)[:9], tuple(axis < len(frame.vectors) for axis in range(3))
+        # Beside an energy, three more columns are sGDML's forces. Without one, they may be anything.
+        properties = properties or _PLAIN + ":forces:R:3" * (labelled and columns == 7)
+        self.layouts[properties, columns].append(index)
+        self.frames.append(frame)
+        self.cells.append(cell)
+        self.pbc.append(pbc or (cell is not _NO_CELL,) * 3)
+        self.atoms += len(frame.rows)
+
+    def _role(self, key: str) -> str:
+        if key.lower() in (*_STRUCTURE, "theory"):
+            return key.lower()
+        if key.lower() in UNIT_KEYS:
+            return "unit"
+        bare = key == comments.BARE and self.options.energy_key != NONE
+        return "energy" if bare or self.options.kind(key) == "energy" else "other"
+
+    def contents(self) -> Contents:
+        sizes = np.array([len(frame.rows) for frame in self.frames])
+        numbers, positions = np.empty(self.atoms, int), np.empty((self.atoms, 3))
+        forces: dict[str, np.ndarray] = defaultdict(lambda: np.full((self.atoms, 3), np.nan))
+        keys = [key for key, role in self.roles.items() if role not in _STRUCTURE]
+        for (properties, columns), members in self.layouts.items():
+            rows = np.repeat(np.isin(np.arange(len(sizes)), members), sizes)
+            frames = [self.frames[member] for member in members]
+            numbers[rows], positions[rows], vectors, names = parse_atoms(
+                frames, properties, columns, self.options
+            )
+            keys += [name for name in names if name not in keys]
+            for key, values in vectors.items():
+                forces[key][rows] = values
+        energies = {key: np.full(len(sizes), np.nan) for key in self.energies}
+        for key, found in self.energies.items():
+            energies[key][list(found)] = as_written(list(found.values()))
+        geometry = Dataset(sizes, numbers, positions, np.reshape(self.cells, (-1, 3, 3)), np.array(self.pbc))
+        contents = Contents(geometry, energies, dict(forces), keys, self.stated, description=self.description)
+        if self.ase_style:
+            contents.convention = ASE_UNITS
+        return contents

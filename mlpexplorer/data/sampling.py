@@ -1,0 +1,76 @@
+"""Labelled frames from Langevin molecular dynamics with any ASE calculator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from ase import Atoms, units
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.md.langevin import Langevin
+
+from mlpexplorer.data.dataset import stored_results
+from mlpexplorer.errors import CalculatorError, InputError
+
+# Kinetic energy per degree of freedom, in kT/2 and beyond what a poor start releases, of a failed integration.
+_RUNAWAY = 50
+_RELEASED = 10.0  # eV per atom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler:
+    """The settings of a run at constant temperature. Command-line options are made from these."""
+
+    frames: int = field(default=1000, metadata={"help": "frames to keep"})
+    temperature: float = field(default=300.0, metadata={"help": "temperature in K"})
+    timestep: float = field(default=0.5, metadata={"help": "time step in fs"})
+    interval: float = field(default=50.0, metadata={"help": "time between kept frames in fs"})
+    equilibration: float = field(default=1000.0, metadata={"help": "time to discard at the start in fs"})
+    friction: float = field(default=0.02, metadata={"help": "Langevin friction in 1/fs"})
+    seed: int = field(default=0, metadata={"help": "seed of the velocities and the thermostat"})
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            zero_allowed = name in ("equilibration", "seed")
+            if not (0 < value < np.inf or (value == 0 and zero_allowed)):
+                wanted = "zero or more" if zero_allowed else "above zero"
+                raise InputError(f"{name} (--{name}) must be {wanted}, not {value}.")
+        if self.interval < self.timestep:
+            raise InputError("interval (--interval) is in fs, and cannot be shorter than the time step.")
+
+    def run(self, start: Atoms, calculator: Any) -> Iterator[Atoms]:
+        """Yields each frame with its labels. Constraints hold in the dynamics, but not in the labels."""
+        atoms = start.copy()
+        atoms.calc = calculator
+        rng = np.random.default_rng(self.seed)
+        thermal = units.kB * self.temperature
+        atoms.set_momenta(rng.normal(size=(len(atoms), 3)) * np.sqrt(atoms.get_masses() * thermal)[:, None])
+        dynamics = Langevin(
+            atoms,
+            self.timestep * units.fs,
+            temperature_K=self.temperature,
+            friction=self.friction / units.fs,
+            fixcm=False,  # ASE's fixcm samples the wrong distribution for small molecules
+            rng=rng,
+        )
+        hottest = len(atoms) * (1.5 * _RUNAWAY * thermal + _RELEASED)
+        for frame in range(self.frames):
+            duration = self.interval + (self.equilibration if frame == 0 else 0)
+            for _ in range(round(duration / self.timestep)):
+                _step(dynamics, frame)
+                if not atoms.get_kinetic_energy() < hottest:
+                    raise InputError(
+                        f"The dynamics blew up before frame {frame}. "
+                        "Relax the structure first, or pass a shorter timestep (--timestep)."
+                    )
+            snapshot = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
+            snapshot.calc = SinglePointCalculator(snapshot, **stored_results(atoms))
+            yield snapshot
+
+
+def _step(dynamics: Langevin, frame: int) -> None:
+    try:
+        dynamics.step()
+        dynamics.atoms.get_potential_energy()
+    except Exception as error:  # a calculator may raise anything
+        raise CalculatorError(f"The calculator failed before frame {frame}: {error!r}") from error

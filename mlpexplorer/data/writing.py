@@ -1,0 +1,103 @@
+"""`write_dataset`: extended XYZ in eV, or sGDML's .npz in its customary kcal/mol."""
+
+import hashlib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase.data import chemical_symbols
+from ase.io.extxyz import escape
+
+from mlpexplorer.data.dataset import Dataset, split_frames
+from mlpexplorer.data.files import replacing
+from mlpexplorer.data.units import ENERGY
+from mlpexplorer.errors import InputError
+
+
+def write_dataset(
+    dataset: Dataset, path: str | PathLike[str], *, description: str | None = None, compact: bool = False
+) -> None:
+    """The suffix picks the format. `description` says how the labels were made.
+
+    `compact` keeps positions and forces in single precision. Energies always keep double precision.
+    """
+    target = Path(path).expanduser()
+    check_writable(dataset, target)
+    if description is None:
+        description = dataset.source.description if dataset.source else ""
+    write = _write_npz if target.suffix.lower() == ".npz" else _write_extxyz
+    with replacing(target) as draft:
+        write(dataset, draft, description, np.float32 if compact else np.float64)
+
+
+def check_writable(dataset: Dataset, target: Path) -> None:
+    """Whether this format can hold such frames; worth asking before making them."""
+    if target.suffix.lower() not in (".npz", ".xyz", ".extxyz"):
+        raise InputError(f"Cannot write {target}: the name must end in .xyz, .extxyz or .npz.")
+    if not len(dataset):
+        raise InputError(f"Cannot write {target}: there are no frames.")
+    if target.suffix.lower() != ".npz":
+        return
+    numbers = split_frames(dataset.numbers, dataset.sizes)
+    one_system = isinstance(numbers, np.ndarray) and (numbers == numbers[0]).all()
+    one_cell = dataset.pbc.all() and (dataset.cells == dataset.cells[0]).all()
+    if len(dataset.labelled()) < len(dataset):
+        raise InputError(f"Cannot write {target}: some frames have no labels. Write .xyz instead.")
+    if not one_system or (dataset.pbc.any() and not one_cell):
+        raise InputError(
+            f"Cannot write {target}: sGDML's .npz holds the same atoms in the same order, as a molecule or "
+            "in one fully periodic cell. Write .xyz instead."
+        )
+
+
+def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: type) -> None:
+    number = " %15.8g" if precision is np.float32 else " %r"
+    theory = [f"theory={escape(' '.join(description.split()))}"] if description else []
+    energies = np.full(len(dataset), np.nan) if dataset.energies is None else dataset.energies
+    with target.open("w", encoding="utf-8", newline="\n") as file:
+        frames = zip(dataset.starts, dataset.sizes, dataset.cells, dataset.pbc, energies, strict=True)
+        for start, size, cell, pbc, energy in frames:
+            rows = slice(start, start + size)
+            table, properties, labels = dataset.positions[rows], "species:S:1:pos:R:3", []
+            if not np.isnan(energy):
+                labels = [f"energy={energy}", "energy_unit=eV"]
+                if dataset.flat_forces is not None:
+                    table, properties = (
+                        np.hstack([table, dataset.flat_forces[rows]]),
+                        f"{properties}:forces:R:3",
+                    )
+            lattice = [f'Lattice="{" ".join(map(str, cell.ravel()))}"'] if cell.any() else []
+            flags = " ".join("T" if periodic else "F" for periodic in pbc)
+            print(size, file=file)
+            print(*lattice, f"Properties={properties}", *labels, *theory, f'pbc="{flags}"', file=file)
+            row = "%-2s" + number * table.shape[1] + "\n"
+            for element, values in zip(dataset.numbers[rows], table.tolist(), strict=True):
+                file.write(row % (chemical_symbols[element], *values))
+
+
+def _write_npz(dataset: Dataset, target: Path, description: str, precision: type) -> None:
+    arrays = {
+        "z": dataset.numbers[: dataset.sizes[0]],
+        "R": split_frames(dataset.positions, dataset.sizes).astype(precision),
+    }
+    # sGDML's own ASE calculator takes a model to be in kcal/mol, whatever its data said.
+    if dataset.energies is not None:
+        arrays["E"] = dataset.energies / ENERGY["kcal/mol"]
+    if dataset.forces is not None:
+        arrays["F"] = (dataset.forces / ENERGY["kcal/mol"]).astype(precision)
+    digests = b"".join(hashlib.md5(array.tobytes()).digest() for array in arrays.values())
+    about: dict[str, Any] = {
+        "type": "d",
+        "name": target.stem,
+        "theory": description or "unknown",
+        "r_unit": "Ang",
+        "e_unit": "kcal/mol",
+        "md5": hashlib.md5(digests).hexdigest().encode(),
+    }
+    for key in sorted(arrays.keys() & {"E", "F"}):
+        about |= {f"{key}_{name}": getattr(arrays[key], name)() for name in ("min", "max", "mean", "var")}
+    if dataset.pbc.any():
+        about["lattice"] = dataset.cells[0].T  # sGDML keeps the vectors in columns
+    with target.open("wb") as file:
+        np.savez_compressed(file, **arrays, **about)
