@@ -31,7 +31,7 @@ def xtb(**parameters: Any) -> Any:
     return TBLite(**{"verbosity": 0} | parameters)
 
 
-def _au_on_al() -> Example:
+def _au_on_al() -> tuple[Atoms, Atoms]:
     """After Peterson, J. Chem. Phys. 145, 074106 (2016). Only gold's x and z are free."""
     initial = fcc100("Al", size=(3, 2, 3), vacuum=6.0)
     top = initial.get_tags() == 1
@@ -42,17 +42,17 @@ def _au_on_al() -> Example:
     initial.info.clear()
     final = initial.copy()
     final.positions[gold, 0] += initial.cell[0, 0] / 3
-    return Example(initial, final, EMT)
+    return initial, final
 
 
-def _ethane() -> Example:
+def _ethane() -> tuple[Atoms, Atoms]:
     initial = molecule("C2H6")
     final = initial.copy()
     final.rotate_dihedral(2, 0, 1, 5, 120, indices=[5, 6, 7])
-    return Example(initial, final, xtb)
+    return initial, final
 
 
-def _keto_enol() -> Example:
+def _keto_enol() -> tuple[Atoms, Atoms]:
     """Vinyl alcohol to acetaldehyde: the last hydrogen leaves O for the far carbon."""
     enol = [
         (-1.20, -0.20, 0), (0, 0.40, 0), (1.20, -0.25, 0),
@@ -62,17 +62,27 @@ def _keto_enol() -> Example:
         (-1.25, -0.25, 0), (0.10, 0.40, 0), (1.15, -0.20, 0),
         (-1.80, 0.10, 0.90), (-1.80, 0.10, -0.90), (0.10, 1.50, 0), (-1.15, -1.35, 0),
     ]  # fmt: skip
-    return Example(Atoms("CCOHHHH", enol), Atoms("CCOHHHH", keto), xtb)
+    return Atoms("CCOHHHH", enol), Atoms("CCOHHHH", keto)
 
 
-EXAMPLES = {"au-on-al": _au_on_al, "ethane": _ethane, "keto-enol": _keto_enol}
+class Recipe(NamedTuple):
+    title: str
+    build: Callable[[], tuple[Atoms, Atoms]]
+    calculator: str
+
+
+EXAMPLES = {
+    "au-on-al": Recipe("Au hops across Pt-substituted Al(100)", _au_on_al, "emt"),
+    "ethane": Recipe("Ethane turns by 120°", _ethane, "xtb"),
+    "keto-enol": Recipe("Vinyl alcohol becomes acetaldehyde", _keto_enol, "xtb"),
+}
 
 
 def example(name: str) -> Example:
     """A bundled reaction, for `ml_neb(*example(name))`."""
     if name not in EXAMPLES:
         raise InputError(f"There is no example {name!r}. Choose from: {', '.join(EXAMPLES)}.")
-    built = EXAMPLES[name]()
+    built = Example(*EXAMPLES[name].build(), {"emt": EMT, "xtb": xtb}[EXAMPLES[name].calculator])
     for atoms in built.initial, built.final:
         atoms.calc = built.calculator()
         BFGS(atoms, logfile=None).run(fmax=1e-3, steps=300)

@@ -7,8 +7,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 from scipy import sparse
 
-from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.descriptors.neighbours import neighbour_list
+from mlpexplorer.descriptors.bonds import NONMETALS, neighbours_of
 
 
 class PairList(NamedTuple):
@@ -17,13 +16,15 @@ class PairList(NamedTuple):
     offsets: np.ndarray  # (pairs, 3), the cell shift of the second atom, in Å
 
     @classmethod
-    def near(cls, atoms: Atoms, path: np.ndarray, cutoff: float) -> Self:
-        """Each pair once, if it comes within `cutoff` in any of the geometries in `path`."""
+    def near(cls, atoms: Atoms, path: np.ndarray) -> Self:
+        """Each pair once, if it comes close in any of the geometries in `path`."""
+        cutoff = 10.0 if not atoms.pbc.any() and len(atoms) <= 80 else 5.0
+        cutoff = max(cutoff, 3 * covalent_radii[atoms.numbers].max())
         to_cells = np.linalg.pinv(atoms.cell.array * atoms.pbc[:, None])
         found = []
         for positions in path:
             frame = Atoms(atoms.numbers, positions, cell=atoms.cell, pbc=atoms.pbc)
-            near = neighbour_list(Dataset.from_structures([frame]), cutoff)
+            near = neighbours_of(frame, cutoff)
             i, j = near.centres, near.others
             shifts = np.rint((near.vectors - positions[j] + positions[i]) @ to_cells).astype(int)
             found.append(np.column_stack([i, j, shifts])[i < j])
@@ -33,26 +34,36 @@ class PairList(NamedTuple):
     def select(self, chosen: np.ndarray) -> Self:
         return type(self)(*(column[chosen] for column in self))
 
-    def lengths(self, positions: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(positions[self.second] - positions[self.first] + self.offsets, axis=1)
+    def vectors(self, positions: np.ndarray) -> np.ndarray:
+        return positions[self.second] - positions[self.first] + self.offsets
+
+    def radii(self, numbers: np.ndarray) -> np.ndarray:
+        return covalent_radii[numbers[self.first]] + covalent_radii[numbers[self.second]]
 
 
 class Pairs:
     """Distances in units of the summed covalent radii, for positions = origin + basis·q.
 
-    The batch is the last axis of every per-pair array, which suits the sparse products.
+    Only pairs with a moving atom count; the rest are `frozen`. The batch is the last axis of every
+    per-pair array, which suits the sparse products.
     """
 
-    def __init__(self, numbers: np.ndarray, pairs: PairList, origin: np.ndarray, basis: sparse.csr_array) -> None:
-        self.numbers, self.first, self.second = numbers, pairs.first, pairs.second
-        self.radii = covalent_radii[numbers[self.first]] + covalent_radii[numbers[self.second]]
+    def __init__(
+        self, numbers: np.ndarray, pairs: PairList, origin: np.ndarray, basis: sparse.csr_array
+    ) -> None:
+        moving = np.diff(basis.indptr).reshape(-1, 3).any(1)
+        changing = moving[pairs.first] | moving[pairs.second]
+        self.numbers, self.origin, self.size = numbers, origin, basis.shape[1]
+        self.frozen = pairs.select(~changing)
+        self.first, self.second, self.offsets = pairs = pairs.select(changing)
+        self.radii = pairs.radii(numbers)
+        self.covalent = np.isin(numbers[[self.first, self.second]], NONMETALS).all(0)
         scale = sparse.diags_array(1 / self.radii)
         axes = [scale @ (basis[3 * self.second + axis] - basis[3 * self.first + axis]) for axis in range(3)]
         self._gather = sparse.vstack(axes, format="csr")
         self._scatter = self._gather.T.tocsr()
         self._entries = self._gather.tocoo()
-        vectors = origin[self.second] - origin[self.first] + pairs.offsets
-        self._origin = (vectors.T / self.radii)[:, :, None]
+        self._vectors = (pairs.vectors(origin).T / self.radii)[:, :, None]
 
     def __len__(self) -> int:
         return len(self.first)
@@ -60,7 +71,7 @@ class Pairs:
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distances (pairs, batch) and unit vectors (3, pairs, batch) for coordinates (batch, size)."""
         vectors = (self._gather @ coordinates.T).reshape(3, len(self), len(coordinates))
-        vectors += self._origin
+        vectors += self._vectors
         distances = np.sqrt(np.einsum("xpb,xpb->pb", vectors, vectors) + 1e-12)
         vectors /= distances
         return distances, vectors
@@ -69,9 +80,12 @@ class Pairs:
         """Derivatives by distance (pairs, batch) to gradients (batch, size)."""
         return (self._scatter @ (units * slopes).reshape(-1, slopes.shape[1])).T
 
-    def jacobian(self, units: np.ndarray) -> np.ndarray:
-        """∂distance/∂q, shaped (size, pairs), for one geometry's unit vectors (3, pairs)."""
+    def jacobian(self, slopes: np.ndarray, units: np.ndarray) -> sparse.csr_array:
+        """∂f(distance)/∂q for a function with these slopes: one (pairs, size) block for each geometry."""
         rows, columns = self._entries.coords
-        size = self._gather.shape[1]
-        cells = columns.astype(int) * len(self) + rows % len(self)
-        return np.bincount(cells, self._entries.data * units.ravel()[rows], size * len(self)).reshape(size, -1)
+        batch = np.arange(slopes.shape[1])
+        values = self._entries.data[:, None] * (units * slopes).reshape(-1, len(batch))[rows]
+        rows = (rows % len(self))[:, None] + len(self) * batch
+        columns = columns[:, None] + self.size * batch
+        shape = len(self) * len(batch), self.size * len(batch)
+        return sparse.csr_array((values.ravel(), (rows.ravel(), columns.ravel())), shape=shape)

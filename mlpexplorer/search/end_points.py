@@ -24,45 +24,67 @@ IDENTICAL = 0.05  # Å
 
 
 @dataclass(frozen=True)
-class EndPoints:
-    """Both ends in one frame, with the same cell, constraints, charges, moments and tags."""
+class Route:
+    """Structures in one frame, with the same cell, constraints, charges, moments and tags."""
 
-    initial: Atoms
-    final: Atoms
+    waypoints: list[Atoms]  # the initial state, those of a given path, and the final state
     molecule: bool  # no atom meets a periodic image
-    notes: tuple[str, ...]
+    notes: list[str]
 
 
-def prepare_ends(initial: Atoms, final: Atoms, check_order: bool = True) -> EndPoints:
-    _check_same_system(initial, final)
-    start, notes = _shared_state(initial, final)
-    end = start.copy()
-    end.positions = final.positions
-    _check_overlap(start, "initial")
-    _check_overlap(end, "final")
-    whole = as_molecule(start), as_molecule(end)
-    molecule = whole[0] is not None and whole[1] is not None
-    if molecule:
-        start.positions, end.positions = whole
-    freedom = Freedom(start)
-    if not 0 < freedom.moving.sum() <= MAX_MOVING_ATOMS:
+def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None) -> Route:
+    """`path` may or may not repeat the end points."""
+    given = {"the initial state": initial}
+    given |= {f"image {index} of the path": atoms for index, atoms in enumerate(path or [])}
+    given["the final state"] = final
+    for which, atoms in given.items():
+        _check_structure(atoms, which)
+        _check_same_system(initial, atoms, which)
+    template, notes = _shared_state(initial, final)
+    moving = Freedom(template).moving.sum()
+    if not 0 < moving <= MAX_MOVING_ATOMS:
         raise InputError(
-            f"{freedom.moving.sum()} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
+            f"{moving} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
             "Fix those far from the reaction, and only those."
         )
-    end.positions = align(start, end, molecule)
-    moved = np.flatnonzero(np.linalg.norm(end.positions - final.positions, axis=1) > IDENTICAL)
-    if len(moved):
-        how = "Aligned" if molecule else "Unwrapped or shifted"
-        notes.append(f"{how} the final state to the initial one, which moved {name_atoms(start, moved)}.")
+    frames = [_placed(template, atoms.positions) for atoms in given.values()]
+    for which, atoms in zip(given, frames, strict=True):
+        _check_overlap(atoms, which)
+    whole = as_molecule(frames[0]), as_molecule(frames[-1])
+    molecule = whole[0] is not None and whole[1] is not None
+    if molecule:
+        frames[0].positions, frames[-1].positions = whole
+
+    waypoints = frames[:1]
+    for atoms in frames[1:]:
+        if molecule and atoms is not frames[-1]:
+            atoms.positions = unwrap(waypoints[-1], atoms)
+        atoms.positions = align(waypoints[-1], atoms, molecule)
+        if np.abs(atoms.positions - waypoints[-1].positions).max() > IDENTICAL:
+            waypoints.append(atoms)
+        elif atoms is frames[-1]:
+            waypoints[max(len(waypoints) - 1, 1) :] = [atoms]
+    start, end = waypoints[0], waypoints[-1]
     check_distinct(start, end)
-    if check_order and (swapped := traded_places(start, end)):
+    if len(moved := np.flatnonzero(np.linalg.norm(end.positions - final.positions, axis=1) > 0.5)):
+        notes.append(
+            "The final state was turned and shifted to fit the initial one."
+            if molecule
+            else f"In the final state, unwrapping moved {name_atoms(start, moved)}."
+        )
+    if path is None and (swapped := traded_places(start, end)):
         raise InputError(
             f"The end points seem to list their atoms in a different order: {name_atoms(start, swapped)} only "
             "trade places. Renumber one end. If this exchange is the reaction, pass a first path "
-            "(path=, --path); the two ends alone will do."
+            "(path=, --path); an end point alone will do."
         )
-    return EndPoints(start, end, molecule, tuple(notes))
+    return Route(waypoints, molecule, notes)
+
+
+def _placed(template: Atoms, positions: np.ndarray) -> Atoms:
+    atoms = template.copy()
+    atoms.positions = positions
+    return atoms
 
 
 def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:
@@ -73,7 +95,7 @@ def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:
     def violation(positions: np.ndarray) -> np.ndarray:
         return np.linalg.norm(positions - freedom.positions(freedom.coordinates(positions)), axis=1)
 
-    unconstrained = freedom.size == 3 * len(start)
+    unconstrained = freedom.unconstrained
     anchors = np.flatnonzero(freedom.moving if unconstrained else ~freedom.moving)
     positions = end.positions if molecule else unwrap(start, end)
     if len(anchors) and (unconstrained or violation(positions).max() > ROUNDING):
@@ -96,44 +118,46 @@ def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:
     return freedom.positions(freedom.coordinates(positions))
 
 
-def check_distinct(start: Atoms, end: Atoms) -> None:
+def check_distinct(start: Atoms, end: Atoms, which: str = "end points") -> None:
     moves = np.linalg.norm(end.positions - start.positions, axis=1)
     if moves.max() < IDENTICAL:
         raise InputError(
-            f"The end points are identical, apart from rigid motion and periodic wrapping: "
+            f"The {which} are identical, apart from rigid motion and periodic wrapping: "
             f"{name_atoms(start, [moves.argmax()])} moves furthest, by {moves.max():.3f} Å."
         )
 
 
-def _check_same_system(initial: Atoms, final: Atoms) -> None:
-    for atoms, which in (initial, "initial"), (final, "final"):
-        if not 2 <= len(atoms) <= MAX_ATOMS:
-            raise InputError(f"The search takes 2 to {MAX_ATOMS} atoms, and the {which} state has {len(atoms)}.")
-        if len(bad := np.flatnonzero(~np.isfinite(atoms.positions).all(1))):
-            raise InputError(f"In the {which} state, {name_atoms(atoms, bad)}: a coordinate is not a number.")
-        if not np.isfinite(atoms.cell).all() or not atoms.cell.lengths()[atoms.pbc].all():
-            raise InputError(f"The {which} state is periodic along a cell vector that is zero or not a number.")
-    shared = min(len(initial), len(final))
-    differ = np.flatnonzero(initial.numbers[:shared] != final.numbers[:shared])
-    where = f"{name_atoms(initial, differ)} in the initial state against {name_atoms(final, differ)} in the final"
-    if sorted(initial.numbers) != sorted(final.numbers):
-        longer = max(initial, final, key=len)
+def _check_structure(atoms: Atoms, which: str) -> None:
+    if not 2 <= len(atoms) <= MAX_ATOMS:
+        raise InputError(f"The search takes 2 to {MAX_ATOMS} atoms, and {which} has {len(atoms)}.")
+    if len(bad := np.flatnonzero(~np.isfinite(atoms.positions).all(1))):
+        raise InputError(f"In {which}, {name_atoms(atoms, bad)}: a coordinate is not a number.")
+    if not np.isfinite(atoms.cell).all() or not atoms.cell.lengths()[atoms.pbc].all():
+        raise InputError(f"In {which}, a periodic cell vector is zero or not a number.")
+
+
+def _check_same_system(initial: Atoms, other: Atoms, which: str) -> None:
+    both, shared = f"The initial state and {which}", min(len(initial), len(other))
+    differ = np.flatnonzero(initial.numbers[:shared] != other.numbers[:shared])
+    where = f"{name_atoms(initial, differ)} against {name_atoms(other, differ)}"
+    if sorted(initial.numbers) != sorted(other.numbers):
+        longer = max(initial, other, key=len)
         where = where if len(differ) else f"only one has {name_atoms(longer, range(shared, len(longer)))}"
-        formulas = f"{initial.get_chemical_formula()} and {final.get_chemical_formula()}"
-        raise InputError(f"The end points have different atoms, {formulas}: {where}.")
+        formulas = f"{initial.get_chemical_formula()} and {other.get_chemical_formula()}"
+        raise InputError(f"{both} have different atoms, {formulas}: {where}.")
     if len(differ):
-        raise InputError(f"The end points list their atoms in a different order: {where}.")
-    if (initial.pbc != final.pbc).any():
+        raise InputError(f"{both} list their atoms in a different order: {where}.")
+    if (initial.pbc != other.pbc).any():
         raise InputError(
-            f"The end points' cells are periodic in different directions: pbc is {initial.pbc.tolist()} "
-            f"and {final.pbc.tolist()}. Plain xyz files keep no cell."
+            f"{both} have cells that are periodic in different directions: pbc is {initial.pbc.tolist()} "
+            f"and {other.pbc.tolist()}. Plain xyz files keep no cell."
         )
-    gaps = np.linalg.norm(initial.cell.array - final.cell.array, axis=1) * initial.pbc
+    gaps = np.linalg.norm(initial.cell.array - other.cell.array, axis=1) * initial.pbc
     if gaps.max() > ROUNDING:
-        axis = gaps.argmax()
+        vectors = " and ".join(str(each.cell[gaps.argmax()].round(3).tolist()) for each in (initial, other))
         raise InputError(
-            f"The end points have different cells: vector {'abc'[axis]} is {initial.cell[axis].round(3).tolist()} "
-            f"and {final.cell[axis].round(3).tolist()} Å. The search keeps the cell fixed."
+            f"{both} have different cells: vector {'abc'[gaps.argmax()]} is {vectors} Å. "
+            "The search keeps the cell fixed."
         )
 
 
@@ -146,7 +170,7 @@ def _check_overlap(atoms: Atoms, which: str) -> None:
     if len(pairs):
         pair = sorted(pairs[0])
         raise InputError(
-            f"In the {which} state, {name_atoms(atoms, pair)} overlap: they are "
+            f"In {which}, {name_atoms(atoms, pair)} overlap: they are "
             f"{atoms.get_distance(*pair, mic=True):.2f} Å apart, where a bond is about "
             f"{covalent_radii[atoms.numbers[pair]].sum():.2f} Å. Are the positions in Å?"
         )

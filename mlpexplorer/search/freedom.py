@@ -30,7 +30,7 @@ def _held_directions(atoms: Atoms, constraint: object) -> np.ndarray:
 class Freedom:
     """Orthonormal free coordinates q, with positions = origin + basis·q."""
 
-    def __init__(self, atoms: Atoms) -> None:
+    def __init__(self, atoms: Atoms, molecule: bool = False) -> None:
         held = np.zeros((len(atoms), 3, 3))
         for constraint in atoms.constraints:
             rows = _held_directions(atoms, constraint)
@@ -42,6 +42,8 @@ class Freedom:
         self.directions = directions[self.owners, :, which]
         self.origin = atoms.positions.copy()
         self.size = len(self.owners)
+        self.unconstrained = self.size == self.origin.size
+        self._turns = molecule and self.unconstrained
         self.moving = np.isin(np.arange(len(atoms)), self.owners)
         self.basis = sparse.csr_array(
             (
@@ -74,3 +76,14 @@ class Freedom:
         projectors = np.zeros((len(self.origin), 3, 3))
         np.add.at(projectors, self.owners, self.directions[:, :, None] * self.directions[:, None])
         return projectors
+
+    def rigid_motions(self, coordinates: np.ndarray) -> np.ndarray:
+        """(batch, motions, size): the rigid motions that cost nothing, as orthonormal or zero rows."""
+        if not self.unconstrained:
+            return np.zeros((len(coordinates), 0, self.size))
+        arms = self.positions(coordinates)[:, None]
+        arms = arms - arms.mean(2, keepdims=True)
+        axes = np.eye(3)[:, None]
+        motions = np.concatenate([axes + 0 * arms, np.cross(axes, arms) * self._turns], axis=1)
+        _, sizes, directions = np.linalg.svd(self.components(motions), full_matrices=False)
+        return directions * (sizes > 1e-3)[..., None]

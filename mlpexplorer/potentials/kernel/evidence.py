@@ -1,0 +1,118 @@
+"""Fitting and tuning a Gaussian process with a linear part, by marginal likelihood under a weak prior.
+
+labels = amplitude·(Matérn process + constant + noise) + basis·coefficients. One Cholesky factor serves
+every amplitude and every variance of the coefficients, so only length and noise need trials.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpexplorer.potentials.kernel.covariance import Overlap, Sites
+from mlpexplorer.potentials.kernel.radial import Matern52
+
+ENERGY_NOISE = 0.5  # Å: the noise of an energy, for each unit of noise in a force
+PRIOR_WEIGHT = 2.0  # each variance starts at 1, as if that had been seen this many times
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    length: float = 1.0  # in feature space
+    noise: float = 1e-3  # eV/Å
+    amplitude: float = 1.0  # eV
+
+
+def without_directions(features: Tensor) -> Sites:
+    return Sites(features, features.new_zeros(len(features), 0, features.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Rows are the energies at `features`, then the `informative` derivatives at `sloped`."""
+
+    features: Tensor  # (energies, features)
+    sloped: Sites
+    informative: Tensor  # indices into the derivatives; rigid motions tell nothing
+    table: Tensor  # (rows, 1 + coefficients): the labels, then the basis
+    groups: np.ndarray  # (coefficients,): those in a group share a variance
+
+    def covariance_with(self, features: Tensor, kernel: Matern52) -> Tensor:
+        """Between the rows and the energies at `features`, for unit amplitude."""
+        others = without_directions(features)
+        energies = Overlap(without_directions(self.features), others).energy_energy(kernel) + 1
+        return torch.cat([energies, Overlap(self.sloped, others).gradient_energy(kernel)[self.informative]])
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    hyperparameters: Hyperparameters
+    loss: float  # −2 log posterior of the hyperparameters, up to a constant
+    factor: Tensor  # lower Cholesky factor of the process's covariance, for unit amplitude
+    basis: np.ndarray  # whitened by the factor, as is the residual
+    residual: np.ndarray
+    coefficients: np.ndarray
+    coefficient_covariance: np.ndarray
+
+
+class Regression:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self._overlap = Overlap(evidence.sloped, evidence.sloped)
+
+    def tune(self, start: Hyperparameters, least_noise: float) -> Posterior:
+        """Walks from `start` while that helps, so a series of growing fits costs a few trials each."""
+
+        def loss(fit: Posterior) -> float:
+            return fit.loss + (np.log(fit.hyperparameters.noise / least_noise) / 0.7) ** 2
+
+        best = self.solve(start)
+        for name, ratio in ("length", 1.4), ("noise", 3.0):
+            before = best
+            for step in ratio, 1 / ratio:
+                for _ in range(6):
+                    trial = replace(best.hyperparameters, amplitude=start.amplitude)
+                    trial = replace(trial, **{name: getattr(trial, name) * step})
+                    if trial.noise < 0.99 * least_noise or loss(fit := self.solve(trial)) >= loss(best):
+                        break
+                    best = fit
+                if best is not before:
+                    break
+        return best
+
+    def solve(self, start: Hyperparameters) -> Posterior:
+        """For the length and noise of `start`. The amplitude and the variances follow by fixed point."""
+        groups, factor = self.evidence.groups, self._factor(start)
+        table = torch.linalg.solve_triangular(factor, self.evidence.table, upper=False).cpu().numpy()
+        labels, basis = table[:, 0], table[:, 1:]
+        gram, moments = basis.T @ basis, basis.T @ labels
+        scale, variances = start.amplitude**2, np.ones(groups.max() + 1)
+        for left in reversed(range(5)):
+            prior = variances[groups]
+            covariance = np.linalg.inv(gram / scale + np.diag(1 / prior))
+            coefficients = covariance @ moments / scale
+            residual = labels - basis @ coefficients
+            if left:  # MacKay's update, by the number of coefficients that the data determines
+                known = np.bincount(groups, 1 - covariance.diagonal() / prior)
+                variances = (np.bincount(groups, coefficients**2) + PRIOR_WEIGHT) / (known + PRIOR_WEIGHT)
+                scale = (residual @ residual + PRIOR_WEIGHT) / (len(labels) - known.sum() + PRIOR_WEIGHT)
+        misfit = residual @ residual / scale + coefficients**2 @ (1 / prior)
+        volume = len(labels) * np.log(scale) + 2 * float(factor.diagonal().log().sum())
+        volume += np.log(prior).sum() - np.linalg.slogdet(covariance)[1]
+        every = np.r_[scale, variances]
+        surprise = (np.log(start.length) / 0.5) ** 2 + PRIOR_WEIGHT * (1 / every + np.log(every)).sum()
+        found = replace(start, amplitude=float(np.sqrt(scale)))
+        return Posterior(found, misfit + volume + surprise, factor, basis, residual, coefficients, covariance)
+
+    def _factor(self, chosen: Hyperparameters) -> Tensor:
+        evidence, kernel = self.evidence, Matern52(chosen.length)
+        count, rows = len(evidence.features), evidence.informative
+        matrix = evidence.table.new_zeros(len(evidence.table), len(evidence.table))
+        matrix[:, :count] = evidence.covariance_with(evidence.features, kernel)  # the lower triangle is enough
+        matrix[count:, count:] = self._overlap.gradient_gradient(kernel)[rows[:, None], rows]
+        diagonal, noise = matrix.diagonal(), (chosen.noise / chosen.amplitude) ** 2
+        diagonal.mul_(1 + 1e-11)  # keeps rounding from breaking the factorisation
+        diagonal[:count] += ENERGY_NOISE**2 * noise
+        diagonal[count:] += noise
+        return torch.linalg.cholesky(matrix)

@@ -1,0 +1,118 @@
+"""Relaxing a climbing-image band on the surrogate, as far as the surrogate can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from mlpexplorer.descriptors.pairs import Pairs
+from mlpexplorer.potentials.kernel.surface import Surface
+from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.path import respace
+
+TRUST = 0.4  # in feature space, from the nearest data
+BAND_FORCE = 0.1  # eV/Å, for the images that do not climb
+MAX_STEPS = 400
+
+
+class Relaxed(NamedTuple):
+    band: np.ndarray  # (images, size)
+    image: int  # the top, or the image that strayed
+    trusted: bool
+
+
+def tangents(band: np.ndarray, energies: np.ndarray, rigid: np.ndarray, top: int | None = None) -> np.ndarray:
+    """Henkelman and Jónsson's improved tangent at the inner images, free of `rigid` motion."""
+    segments = np.diff(band, axis=0)
+    segments /= np.linalg.norm(segments, axis=1, keepdims=True) + 1e-12
+    rises = np.diff(energies)[:, None]
+    before, after = rises[:-1], rises[1:]
+    larger = np.maximum(abs(before), abs(after)) + 1e-12
+    smaller = np.minimum(abs(before), abs(after)) * (before * after <= 0)
+    uphill = before + after > 0
+    result = segments[1:] * np.where(uphill, larger, smaller) + segments[:-1] * np.where(uphill, smaller, larger)
+    if top is not None:
+        result[top - 1] = segments[top] + segments[top - 1]
+    result -= ((rigid @ result[..., None]).transpose(0, 2, 1) @ rigid)[:, 0]
+    return result / (np.linalg.norm(result, axis=1, keepdims=True) + 1e-30)
+
+
+class Inertia:
+    """Masses that make bonds heavy, so that stiff and soft motions relax at one pace."""
+
+    def __init__(self, pairs: Pairs, images: np.ndarray) -> None:
+        distances, units = pairs(images)
+        jacobian = pairs.jacobian(np.exp(-3 * (distances.clip(0.8) - 1)) * (distances < 1.4), units)
+        jacobian.eliminate_zeros()
+        self._matrix = (5 * jacobian.T @ jacobian + sparse.eye_array(images.size)).tocsc()
+        self._factor = splu(self._matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+    def across(self, forces: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+        """The acceleration of images that are held in the plane across their tangent."""
+        free, along = self._factor.solve(np.array([forces.ravel(), tangent.ravel()]).T).T.reshape(2, *forces.shape)
+        return free - along * ((free * tangent).sum(1) / ((along * tangent).sum(1) + 1e-30))[:, None]
+
+    def along(self, tangent: np.ndarray) -> np.ndarray:
+        return (tangent * (self._matrix @ tangent.ravel()).reshape(tangent.shape)).sum(1) + 1e-30
+
+
+class Fire:
+    """Bitzek's FIRE, for accelerations that are not parallel to the forces."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.velocity, self.time_step, self.steering, self.downhill = np.zeros(shape), 0.2, 0.1, 0
+
+    def step(self, forces: np.ndarray, acceleration: np.ndarray) -> np.ndarray:
+        if np.vdot(forces, self.velocity) >= 0:
+            speed = np.linalg.norm(self.velocity) / (np.linalg.norm(acceleration) + 1e-30)
+            self.velocity += self.steering * (speed * acceleration - self.velocity)
+            self.downhill += 1
+            if self.downhill > 3:
+                self.time_step, self.steering = min(1.15 * self.time_step, 1.0), 0.99 * self.steering
+        else:
+            self.velocity[:] = 0
+            self.time_step, self.steering, self.downhill = max(0.6 * self.time_step, 0.02), 0.1, 0
+        self.velocity += self.time_step * acceleration
+        move = self.time_step * self.velocity
+        return move * (0.1 / max(0.1, np.linalg.norm(move, axis=1).max()))
+
+
+def relax(surface: Surface, freedom: Freedom, start: np.ndarray, tolerance: float, floor: float) -> Relaxed:
+    """Stops early at an image that leaves the data behind, or sinks below the energy `floor`.
+
+    There are no springs: re-spacing keeps the band even, so no barrier can slip between two images.
+    """
+    band, fire = start.copy(), Fire(start[1:-1].shape)
+    reach = max(TRUST, surface.novelty(band).max() + 0.1)
+    floor = min(floor, surface(band)[0].min() - 0.2)
+    top: int | None = None  # no image climbs until the band has found its valley
+    for step in range(MAX_STEPS):
+        if step % 5 == 0:
+            band, top = respace(surface.pairs, band, top, len(band))
+            rigid = freedom.rigid_motions(band[1:-1])
+        if step % 40 == 0:
+            inertia = Inertia(surface.pairs, band[1:-1])
+        energies, gradients = surface(band)
+        if (novelty := surface.novelty(band)).max() > reach:
+            return Relaxed(band, int(novelty.argmax()), trusted=False)
+        if energies.min() < floor:
+            return Relaxed(band, int(energies.argmin()), trusted=False)
+
+        highest = int(energies[1:-1].argmax())  # among the inner images, as are the arrays below
+        top = None if top is None else highest + 1
+        tangent = tangents(band, energies, rigid, top)
+        slopes = (gradients[1:-1] * tangent).sum(1, keepdims=True)
+        forces = slopes * tangent - gradients[1:-1]
+        acceleration = inertia.across(forces, tangent)
+        climbs = top is not None and energies[top] > max(energies[top - 1], energies[top + 1])
+        if climbs:
+            forces[highest] += slopes[highest] * tangent[highest]
+            acceleration[highest] += slopes[highest] * tangent[highest] / inertia.along(tangent)[highest]
+        largest = np.abs(forces).max(1)
+        if top is None:
+            top = highest + 1 if largest.max() < 3 * BAND_FORCE or step >= 30 else None
+        elif (largest.max() < BAND_FORCE or step > 80) and (largest[highest] < tolerance or not climbs):
+            break
+        band[1:-1] += fire.step(forces, acceleration)
+    return Relaxed(band, highest + 1, trusted=True)
