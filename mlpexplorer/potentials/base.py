@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from ase import Atoms
 
+from mlpexplorer.data.boxes import unbox
 from mlpexplorer.data.dataset import Dataset, split_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.calculator import PotentialCalculator
-from mlpexplorer.potentials.domain import Domain, check_geometry, frame_of
+from mlpexplorer.potentials.domain import Domain, check_geometry
 from mlpexplorer.potentials.settings import setting as setting
 from mlpexplorer.potentials.settings import settings_of
 
@@ -82,9 +83,14 @@ class Method(ABC):
         return potential
 
     def usable(self, dataset: Dataset) -> Dataset:
-        """Without the isolated atoms where they say nothing: a global model has no atomic energies."""
-        isolated = (dataset.sizes == 1) & ~dataset.pbc.any(1)
-        return dataset if self.local or not isolated.any() else dataset[np.flatnonzero(~isolated)]
+        """The frames that a fit takes: labelled, and no isolated atoms if there are no atomic energies."""
+        dataset = dataset.labelled()
+        if self.local:
+            return dataset
+        molecules = unbox(dataset)
+        isolated = (dataset.sizes == 1) & ~molecules.pbc.any(1)
+        dataset = dataset if self.fixed_cell and molecules.pbc.any() else molecules
+        return dataset[np.flatnonzero(~isolated)] if isolated.any() else dataset
 
     def obstacle(self, dataset: Dataset) -> str | None:
         """Why this method cannot be fitted to this data, or None if it can."""
@@ -92,15 +98,18 @@ class Method(ABC):
             cause = "the data has none" if self.forces else "forces=False leaves them out"
             return f"{self.name} needs forces, and {cause}."
         usable = self.usable(dataset)
+        if len(usable) == 1 and not self.uses_forces(dataset):
+            return "One energy says nothing about the shape of a surface. Train on more frames."
         if not self.local:
             if not len(usable):
                 return f"{self.name} learns a molecule, and the data has only isolated atoms."
+            aside = (
+                "" if len(usable) == len(dataset) else " (not counting isolated atoms and bare geometries)"
+            )
             if usable.pbc.any() and not self.fixed_cell:
-                return (
-                    f"{self.name} takes molecules only, and frame {dataset.pbc.any(1).argmax()} is periodic."
-                )
+                frame = usable.pbc.any(1).argmax()
+                return f"{self.name} takes molecules only, and frame {frame} is periodic{aside}."
             if problem := Domain.of(usable, local=False).problem(usable):
-                aside = "" if usable is dataset else " (isolated atoms are not counted)"
                 return f"{self.name} needs the same atoms in the same order throughout, but {problem}{aside}."
         needed, free = self.memory(usable), resources.available_memory(self.device)
         if needed > free:
@@ -137,6 +146,8 @@ class Potential(ABC):
         if not len(dataset):
             raise InputError("There are no structures to predict.")
         check_geometry(dataset)
+        if self.domain.molecular:
+            dataset = unbox(dataset)
         if problem := self.domain.problem(dataset):
             raise InputError(
                 f"This {self.method.name} model was not trained for these structures: {problem}."
@@ -156,6 +167,10 @@ class Potential(ABC):
 
     def __repr__(self) -> str:
         return f"<Potential {self.method!r}>"
+
+    def foreign_arrays(self) -> Arrays:
+        """Arrays that make the model file readable by the method's original package too."""
+        return {}
 
     @abstractmethod
     def _predict(self, dataset: Dataset) -> Prediction:
@@ -179,7 +194,7 @@ def _first_not_finite(dataset: Dataset, energies: np.ndarray, forces: np.ndarray
     if not np.isfinite(energies).all():
         return int(np.isfinite(energies).argmin())
     if forces is not None and not np.isfinite(forces).all():
-        return frame_of(dataset, np.isfinite(forces).all(1).argmin())
+        return int(dataset.owners[np.isfinite(forces).all(1).argmin()])
     return None
 
 
@@ -188,8 +203,12 @@ def _check_training_data(dataset: Dataset) -> None:
         raise InputError(f"Training takes a Dataset, as read_dataset gives, not a {type(dataset).__name__}.")
     if not len(dataset):
         raise InputError("There are no frames to train on.")
-    if dataset.energies is None:
+    if dataset.energies is None or np.isnan(dataset.energies).all():
         raise InputError("The data has no energies to train on.")
     check_geometry(dataset)
-    if (frame := _first_not_finite(dataset, dataset.energies, dataset.flat_forces)) is not None:
+    bare, forces = np.isnan(dataset.energies), dataset.flat_forces  # a bare geometry has no label at all
+    if forces is not None:
+        bare &= np.logical_and.reduceat(np.isnan(forces).all(1), dataset.starts)
+        forces = np.where(bare[dataset.owners, None], 0, forces)
+    if (frame := _first_not_finite(dataset, np.where(bare, 0, dataset.energies), forces)) is not None:
         raise InputError(f"Frame {frame} has an energy or a force that is not a finite number.")

@@ -1,6 +1,7 @@
 """The structures that a model can handle, and the refusal of all others."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,15 +12,11 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 
 
-def frame_of(dataset: Dataset, atom: int | np.integer) -> int:
-    return int(np.searchsorted(dataset.starts, atom, side="right")) - 1
-
-
 def check_geometry(dataset: Dataset) -> None:
     if not dataset.sizes.all():
         raise InputError(f"Frame {dataset.sizes.argmin()} has no atoms.")
     if not np.isfinite(dataset.positions).all():
-        frame = frame_of(dataset, np.isfinite(dataset.positions).all(1).argmin())
+        frame = dataset.owners[np.isfinite(dataset.positions).all(1).argmin()]
         raise InputError(f"Frame {frame} has positions that are not finite numbers.")
     if dataset.pbc.any():
         vectors = np.where(dataset.pbc[:, :, None], dataset.cells, 0)
@@ -47,6 +44,11 @@ class Domain:
             return cls(elements)
         return cls(elements, dataset.numbers[: dataset.sizes[0]], dataset.cells[0] * dataset.pbc[0][:, None])
 
+    @cached_property
+    def molecular(self) -> bool:
+        """Whether this is a global model without a cell."""
+        return self.lattice is not None and not self.lattice.any()
+
     def problem(self, dataset: Dataset) -> str | None:
         """What sets the first unsuitable frame apart, or None if all are suitable."""
         if self.numbers is None:
@@ -63,7 +65,7 @@ class Domain:
         if known.all():
             return None
         unknown = _names(np.unique(dataset.numbers[~known]), ", ")
-        frame = frame_of(dataset, known.argmin())
+        frame = dataset.owners[known.argmin()]
         return f"frame {frame} has elements outside {_names(self.elements, ', ')} (the data adds {unknown})"
 
     @staticmethod
@@ -75,8 +77,7 @@ class Domain:
         return f"frame {frame} has the composition {formulas[0]}, not {formulas[1]}"
 
     def _cell_problem(self, dataset: Dataset) -> str | None:
-        assert self.lattice is not None
-        if not self.lattice.any():
+        if self.molecular:
             return f"frame {dataset.pbc.any(1).argmax()} is periodic" if dataset.pbc.any() else None
         differs = np.abs(dataset.cells * dataset.pbc[:, :, None] - self.lattice).max((1, 2)) > 1e-6
         return f"frame {differs.argmax()} has another cell or periodicity" if differs.any() else None

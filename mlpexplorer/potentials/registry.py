@@ -9,7 +9,17 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method, Potential, Progress
 from mlpexplorer.potentials.settings import settings_of
 
-METHODS: dict[str, str] = {}
+METHODS: dict[str, str] = {
+    "krr-axyz": "kernel.ridge:AlignedKRR",
+    "krr-cm": "kernel.ridge:CoulombKRR",
+    "kreg": "kernel.ridge:KREG",
+    "pkreg": "kernel.ridge:PermutedKREG",
+    "sgdml": "kernel.sgdml:SGDML",
+    "bpnn": "neural.bpnn:BPNN",
+    "ani": "neural.ani:ANI",
+    "dpmd": "neural.dpmd:DPMD",
+    "physnet": "neural.physnet:PhysNet",
+}
 
 
 def method_class(name: str) -> type[Method]:

@@ -34,7 +34,7 @@ class Overlap:
 
     @staticmethod
     def _along(sites: Sites, others: Sites) -> Tensor:
-        """J·(x − x′), shaped (sites, directions, others)."""
+        """J·(x − y), shaped (sites, directions, others)."""
         return sites.jacobians @ sites.features[:, :, None] - sites.jacobians @ others.features.T
 
     @cached_property
@@ -50,7 +50,7 @@ class Overlap:
         return torch.tensordot(self.left.jacobians, self.right.jacobians, dims=([2], [2]))
 
     def energy_energy(self, kernel: Kernel) -> Tensor:
-        return kernel(self.squared_distances).value
+        return kernel.value(self.squared_distances)
 
     def energy_gradient(self, kernel: Kernel) -> Tensor:
         return (-kernel(self.squared_distances).slope[:, :, None] * self._right_along).flatten(1)

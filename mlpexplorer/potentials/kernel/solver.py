@@ -1,0 +1,116 @@
+"""Conjugate gradients, preconditioned by an exact solve on some landmark sites.
+
+With every site a landmark, this is the direct solver.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from mlpexplorer.potentials.kernel.cost import Size
+from mlpexplorer.potentials.kernel.covariance import squared_distances
+from mlpexplorer.potentials.kernel.system import System
+
+
+class Unsolvable(ArithmeticError):
+    """The system is too close to singular for double precision."""
+
+
+class Cholesky:
+    """Factors the lower triangle of a matrix in place, so that a fit holds one copy of it."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        failed = torch.empty((), dtype=torch.int32, device=matrix.device)
+        torch.linalg.cholesky_ex(matrix.T, upper=True, out=(matrix.T, failed))  # LAPACK's column order
+        if failed:
+            raise Unsolvable("the kernel matrix is singular")
+        self.lower = matrix
+
+    def whiten(self, columns: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self.lower, columns, upper=False)
+
+    def solve(self, labels: Tensor) -> Tensor:
+        whitened = self.whiten(labels.reshape(-1, 1))
+        return torch.linalg.solve_triangular(self.lower.T, whitened, upper=True).view(labels.shape)
+
+
+def size_of(system: System) -> Size:
+    return Size(len(system), system.rows, system.sites.features.shape[1], len(system.orders))
+
+
+def _neighbourhoods(system: System, size: int) -> list[Tensor]:
+    """Groups of similar sites, up to symmetry. They are peeled from the outside, to leave no strays."""
+    features = system.sites.features
+    left, groups = (features * features).sum(1).argsort(descending=True, stable=True), []
+    while len(left):
+        distances = squared_distances(features[left[0]][system.orders], features[left]).amin(0)
+        nearest = distances.argsort(stable=True)
+        groups.append(left[nearest[:size]])
+        left = left[nearest[size:].sort().values]
+    return groups
+
+
+class Preconditioner:
+    """The exact block factorisation over landmarks and other sites, but for one approximation.
+
+    What the landmarks leave unexplained (the Schur complement) is short-ranged, so it is kept only
+    within neighbourhoods. The coupling to the landmarks is applied as a prediction and never stored.
+    """
+
+    def __init__(self, system: System, landmarks: int, factor: Cholesky) -> None:
+        self.landmarks, self.others, self.factor = system[:landmarks], system[landmarks:], factor
+        self.blocks = []
+        for group in _neighbourhoods(self.others, size_of(system).block):
+            block = self.others[group]
+            explained = factor.whiten(block.covariance(self.landmarks).T)
+            self.blocks.append((group, Cholesky(block.matrix().addmm_(explained.T, explained, alpha=-1))))
+
+    def __call__(self, residual: Tensor) -> Tensor:
+        head, tail = residual[: len(self.landmarks)], residual[len(self.landmarks) :]
+        tail = tail - self.others.observe(self.landmarks.expansion(self.factor.solve(head)))
+        for group, factor in self.blocks:
+            tail[group] = factor.solve(tail[group])
+        head = self.factor.solve(head - self.landmarks.observe(self.others.expansion(tail)))
+        return torch.cat([head, tail])
+
+
+def solve(
+    system: System, labels: Tensor, landmarks: int, tolerance: float, stop: Callable[[int], bool]
+) -> Tensor:
+    """The weights. The first sites are the landmarks, so shuffle them beforehand.
+
+    Iteration starts from the fit to the landmarks alone, and ends when the residual has shrunk to
+    `tolerance` times that fit's error on the other sites. This ties it to the accuracy that the data
+    allows. `stop` is asked before each iteration, and ends the solve with the best weights so far.
+    """
+    factor = Cholesky(system[:landmarks].matrix())
+    weights = torch.zeros_like(labels)
+    weights[:landmarks] = factor.solve(labels[:landmarks])
+    if landmarks == len(system) or stop(0):
+        return weights
+    precondition = Preconditioner(system, landmarks, factor)
+    residual = labels - system.multiply(weights)
+    best, smallest = weights, residual.norm()
+    target = max(tolerance * smallest, 1e-9 * labels.norm())  # the floor is rounding's
+    direction, previous = torch.zeros_like(weights), 1.0
+    for iteration in range(1, 20 * size_of(system).iterations(landmarks)):
+        if smallest <= target or stop(iteration):
+            return best
+        improvement = precondition(residual)
+        progress = float((residual * improvement).sum())
+        direction, previous = improvement + progress / previous * direction, progress
+        image = system.multiply(direction)
+        step = progress / (direction * image).sum()
+        weights, residual = weights + step * direction, residual - step * image
+        if residual.norm() < smallest:
+            best, smallest = weights, residual.norm()
+    raise Unsolvable("conjugate gradients do not converge")
+
+
+def leave_one_out(system: System, labels: Tensor) -> Tensor:
+    """Each site's errors under a fit to all the others, from the diagonal blocks of the inverse."""
+    factor = Cholesky(system.matrix())
+    inverse = torch.cholesky_inverse(factor.lower.T, upper=True)
+    blocks = inverse.reshape(*labels.shape, *labels.shape).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
+    return torch.linalg.solve(blocks, factor.solve(labels)[:, :, None])[:, :, 0]
