@@ -9,8 +9,11 @@ from mlpexplorer.data.dataset import Dataset
 VACUUM = 6.0  # Å of empty space, across every periodic direction
 
 
-def unbox(frames: Dataset) -> Dataset:
-    """Clears `pbc` where vacuum surrounds the atoms, and rejoins a molecule that the box has cut."""
+def unbox(frames: Dataset, length: float = 1.0) -> Dataset:
+    """Clears `pbc` where vacuum surrounds the atoms, and rejoins a molecule that the box has cut.
+
+    `length` is the frames' length unit in Å.
+    """
     if not frames.pbc.any():
         return frames
     spanned = frames.cells.any(2)
@@ -19,7 +22,7 @@ def unbox(frames: Dataset) -> Dataset:
     positions = frames.positions
     if len(chosen):
         boxed = frames if len(chosen) == len(frames) else frames[chosen]
-        isolated, moves = _enclosed_by_vacuum(boxed)
+        isolated, moves = _enclosed_by_vacuum(boxed, VACUUM / length)
         pbc[chosen[isolated]] = False
         if moves.any():
             positions = positions.copy()
@@ -27,7 +30,7 @@ def unbox(frames: Dataset) -> Dataset:
     return replace(frames, pbc=pbc, positions=positions)
 
 
-def _enclosed_by_vacuum(frames: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def _enclosed_by_vacuum(frames: Dataset, vacuum: float) -> tuple[np.ndarray, np.ndarray]:
     """A mask of frames, and the (atoms, 3) lattice translations that make those frames whole."""
     owners, starts = frames.owners, frames.starts
     reciprocal = np.linalg.inv(frames.cells)
@@ -35,7 +38,7 @@ def _enclosed_by_vacuum(frames: Dataset) -> tuple[np.ndarray, np.ndarray]:
     moves = np.zeros_like(frames.positions)
     for axis in range(3):
         normal = reciprocal[:, :, axis]
-        needed = VACUUM * np.linalg.norm(normal, axis=1)  # as a fraction of the box
+        needed = vacuum * np.linalg.norm(normal, axis=1)  # as a fraction of the box
         fraction = np.einsum("ij,ij->i", frames.positions, normal[owners])
         extent = np.maximum.reduceat(fraction, starts) - np.minimum.reduceat(fraction, starts)
         doubtful = isolated & frames.pbc[:, axis] & (1 - extent < needed)

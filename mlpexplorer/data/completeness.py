@@ -43,7 +43,8 @@ def complete_frames(frames: Dataset, keys: tuple[str, str], skip: bool, warnings
     if bare.any():
         warnings.append(
             f"Frame {bare.argmax()} (counting from 0) has no {keys[0]}, and stays as a bare geometry. "
-            f"Such frames: {bare.sum():,} of {len(frames):,}. Pass {spell(skip_incomplete=True)} to leave them out."
+            f"Such frames: {bare.sum():,} of {len(frames):,}. "
+            f"Pass {spell(skip_incomplete=True)} to leave them out."
         )
     return frames
 

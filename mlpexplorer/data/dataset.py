@@ -91,13 +91,13 @@ class Dataset:
         results = [stored_results(frame) for frame in frames]
         labels = {}
         for name in ("energy", "forces"):
-            values = [result.get(name) for result in results]
+            values: list[Any] = [result.get(name) for result in results]
             bad = [i for i, value in enumerate(values) if value is None or not np.isfinite(value).all()]
             if name == "forces" and all(value is None for value in values):
                 continue
             if bad:
                 raise InputError(f"Frame {bad[0]} has no finite {name} from a calculation on its geometry.")
-            labels[name] = np.concatenate([np.atleast_1d(value) for value in values], dtype=float)
+            labels[name] = np.concatenate([np.atleast_1d(value) for value in values]).astype(float)
         return replace(geometries, energies=labels["energy"], flat_forces=labels.get("forces"))
 
     @classmethod

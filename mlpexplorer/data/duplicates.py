@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from mlpexplorer.data.dataset import Dataset
 
-TOLERANCE = 1e-4  # Å, root mean square: files round their positions
+TOLERANCE = 1e-5  # Å, root mean square: files round their positions
 _LARGEST_MOLECULE = 200  # atoms; all pairs of more would cost too much
 _DIMENSIONS = 10
 

@@ -12,7 +12,7 @@ _FORCES = re.compile(r"\w*forces?\w*|f|frc|f(tot|dft|ref)|\w*grad(ient)?s?|dedx"
 _OTHER = re.compile(
     r"kin(etic)?|cut(off)?|tol(erance)?|conv(ergence)?|mode|fermi|homo|lumo|orbitals?|band|zpe|zpve|zero"
     r"|smearing|weights?|sigma|std|var|min|max|mean|rms|rmse|mae|norm|err(or)?s?|units?|per|corr|old|he"
-    r"|shift|offset|mask|ewald|locpot|nlpot|field|constants?|has|hull|charges?"
+    r"|shift|offset|mask|ewald|locpot|nlpot|field|constants?|has|hull|mag|charges?"
 )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 
-from mlpexplorer.data.boxes import unbox
 from mlpexplorer.data.catalogue import locate
 from mlpexplorer.data.checks.settling import settle
 from mlpexplorer.data.completeness import complete_frames, require_whole_file
@@ -65,7 +64,7 @@ def _interpret(contents: Contents, options: Options) -> Dataset:
         units_in(energy_key, forces_key)
     )
     gradients = names_gradients(forces_key) or (contents.gradients and "force" not in forces_key.lower())
-    verdict = settle(frames.labelled(), options, stated, contents.convention, gradients)
+    frames, verdict = settle(frames, options, stated, contents.convention, gradients)
     contents.warnings += verdict.warnings
     source = Source(
         format=contents.format,
@@ -78,4 +77,4 @@ def _interpret(contents: Contents, options: Options) -> Dataset:
         unused_keys=tuple(key for key in contents.keys if key not in (energy_key, forces_key)),
         warnings=tuple(contents.warnings),
     )
-    return replace(unbox(verdict.convert(frames)), source=source)
+    return replace(frames, source=source)

@@ -12,8 +12,9 @@ from ase.md.langevin import Langevin
 from mlpexplorer.data.dataset import stored_results
 from mlpexplorer.errors import CalculatorError, InputError
 
-# Kinetic energy per degree of freedom, in kT/2 and beyond what a poor start releases, of a failed integration.
-_RUNAWAY = 50
+_LONGEST_STEP = 3.0  # fs for hydrogen, beyond which its vibrations cannot be integrated
+# The integration has failed once the atoms are this much hotter than the bath and a poor start explain.
+_RUNAWAY = 50  # times the temperature
 _RELEASED = 10.0  # eV per atom
 
 
@@ -38,9 +39,17 @@ class Sampler:
         if self.interval < self.timestep:
             raise InputError("interval (--interval) is in fs, and cannot be shorter than the time step.")
 
+    def __str__(self) -> str:
+        return (
+            f"Langevin dynamics at {self.temperature:g} K, time step {self.timestep:g} fs, "
+            f"a frame every {self.interval:g} fs, seed {self.seed}"
+        )
+
     def run(self, start: Atoms, calculator: Any) -> Iterator[Atoms]:
         """Yields each frame with its labels. Constraints hold in the dynamics, but not in the labels."""
         atoms = start.copy()
+        if self.timestep > (longest := _LONGEST_STEP * np.sqrt(atoms.get_masses().min())):
+            raise InputError(f"timestep (--timestep) is in fs, and these atoms need less than {longest:.2g}.")
         atoms.calc = calculator
         rng = np.random.default_rng(self.seed)
         thermal = units.kB * self.temperature

@@ -10,7 +10,7 @@ from ase.data import chemical_symbols
 from ase.io.extxyz import escape
 
 from mlpexplorer.data.dataset import Dataset, split_frames
-from mlpexplorer.data.files import replacing
+from mlpexplorer.data.files import check_folder, replacing
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 
@@ -23,7 +23,7 @@ def write_dataset(
     `compact` keeps positions and forces in single precision. Energies always keep double precision.
     """
     target = Path(path).expanduser()
-    check_writable(dataset, target)
+    _check_format(dataset, target)
     if description is None:
         description = dataset.source.description if dataset.source else ""
     write = _write_npz if target.suffix.lower() == ".npz" else _write_extxyz
@@ -31,8 +31,15 @@ def write_dataset(
         write(dataset, draft, description, np.float32 if compact else np.float64)
 
 
-def check_writable(dataset: Dataset, target: Path) -> None:
-    """Whether this format can hold such frames; worth asking before making them."""
+def check_new_file(dataset: Dataset, target: Path) -> None:
+    """That such frames can be written there and replace nothing; worth asking before making them."""
+    _check_format(dataset, target)
+    check_folder(target)
+    if target.exists():
+        raise InputError(f"{target} exists already. Choose another name, or delete it.")
+
+
+def _check_format(dataset: Dataset, target: Path) -> None:
     if target.suffix.lower() not in (".npz", ".xyz", ".extxyz"):
         raise InputError(f"Cannot write {target}: the name must end in .xyz, .extxyz or .npz.")
     if not len(dataset):

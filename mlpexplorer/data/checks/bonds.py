@@ -68,18 +68,21 @@ class Contacts:
         """Length over the sum of covalent radii: about 1 for a bond in Å."""
         return self.lengths / covalent_radii[self.elements].sum(0)
 
+    @cached_property
+    def _telling(self) -> np.ndarray:
+        """H stands in for the particles of toy models, and a dimer may be at any distance."""
+        return (self.elements > 1).any(0) & (self.frames.sizes[self.frames.owners[self.first]] > 2)
+
     def length_unit(self) -> str | None:
         """The unit in which the contacts are bonds, if they clearly are in one."""
-        # H stands in for the particles of toy models, and a dimer may be at any distance.
-        telling = (self.elements > 1).any(0) & (self.frames.sizes[self.frames.owners[self.first]] > 2)
-        if not telling.any():
+        if not self._telling.any():
             return None
-        low, middle = np.quantile(self.reach[telling], [0.02, 0.5])
+        low, middle = np.quantile(self.reach[self._telling], [0.1, 0.5])
         if 0.06 < middle < 0.14:
             return "nm"
         if 0.7 < middle < 1.25:
             return "Angstrom"
-        return "Bohr" if low > 1.3 and 1.45 < middle < 2.2 else None
+        return "Bohr" if low > 1.3 and 1.45 < middle < 2.3 else None
 
     def stiffness(self, length: float) -> float | None:
         """The bonds' stiffness as a multiple of a typical one in eV/Å²; negative if they push when stretched.
@@ -93,7 +96,8 @@ class Contacts:
         pull = np.einsum("ij,ij->i", forces[self.first], self.vectors)[bonded] / self.lengths[bonded]
         pull = (pull - _group_means(pull, self._groups[bonded])) * mean**3 / _STIFFNESS
         freedom = len(strain) - len(np.unique(self._groups[bonded]))
-        if freedom < 10 or strain.std() < 1e-3 or not pull.any():
+        # In relaxed structures most bonds are at rest, whatever their length.
+        if freedom < 10 or np.median(np.abs(strain)) < 0.007 or not pull.any():
             return None
         correlation = np.corrcoef(strain, pull)[0, 1]
         # Atoms share bonds, so the samples are not independent, and the margin is wide.
@@ -102,28 +106,17 @@ class Contacts:
 
     def typical_force(self, length: float) -> float:
         """The median force on atoms that nothing presses against. No bond pulls with much over 10 eV/Å."""
-        relaxed = self.first[self.reach * length > 0.9]
+        relaxed = self.first[self._telling & (self.reach * length > 0.9)]
         if self.frames.flat_forces is None or len(relaxed) < 3:
             return 0.0
         return float(np.median(np.linalg.norm(self.frames.flat_forces[relaxed], axis=1)))
 
     def energy_spread(self, length: float) -> float | None:
-        """The spread of a molecule's energy over that of its bonds' strain energy in eV: 1 to 4 if thermal."""
-        frames, (bonded, strain, mean) = self.frames, self._strains(length)
-        small = (
-            frames.sizes.max(initial=0) <= _CENTRES and not np.ptp(frames.systems).any()
-            if len(frames)
-            else False
-        )
-        if (
-            frames.energies is None
-            or not small
-            or len(frames) < 20
-            or frames.numbers.max() > 9
-            or not bonded.all()
-        ):
+        """The spread of a molecule's energy over that of its bonds' strain in eV: 1 to 4 if thermal."""
+        frames, (_, strain, mean) = self.frames, self._strains(length)
+        if frames.energies is None or len(frames) < 20 or frames.systems.any() or frames.pbc.any():
             return None
-        if frames.sizes[0] < 3 or len(strain) < len(frames.numbers):
+        if frames.sizes[0] < 3 or frames.numbers.max() > 9 or len(strain) < len(frames.numbers):
             return None
         stored = np.bincount(frames.owners[self.first], _STIFFNESS / mean**3 * strain**2 / 2)
         # Between relaxed conformers the bonds hardly change, and say nothing.
@@ -141,7 +134,8 @@ class Contacts:
 
     def _strains(self, length: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mask of contacts that are bonds, and each bond's stretch and mean length in Å."""
-        bonded = (self.reach * length > 0.65) & (self.reach * length < 1.3)
+        shortest = np.where(self.elements.min(0) < 10, 0.65, 0.85)  # only light atoms form much shorter bonds
+        bonded = (self.reach * length > shortest) & (self.reach * length < 1.3)
         lengths = self.lengths[bonded] * length
         mean = _group_means(lengths, self._groups[bonded])
         return bonded, lengths - mean, mean

@@ -14,7 +14,7 @@ _Z = np.arange(119.0)
 _ATOMS = -(0.768745 * _Z ** (7 / 3) - _Z**2 / 2 + 0.2699 * _Z ** (5 / 3)) * ENERGY["Hartree"]
 
 # How far from typical each measure may lie, as a factor. Hartree and kcal/mol are 27 and 23 from eV.
-_STIFFNESS = (1 / 6, 7.0)
+_STIFFNESS = (1 / 8, 7.0)
 _SPREAD = (1 / 6, 15.0)
 _STRONGEST_FORCE = 15.0  # eV/Å
 
@@ -42,10 +42,15 @@ class Magnitudes:
             contacts.typical_force(length) * abs(force_scale),
         )
 
+    def is_all_electron(self, unit: str) -> bool:
+        return bool(np.mean(np.abs(self.totals * ENERGY[unit] - 1) < self.tolerance) > 0.8)
+
     def all_electron_unit(self) -> str | None:
         """The unit in which these are all-electron energies, unless the rest says that it is by chance."""
         for unit, factor in ENERGY.items():
-            if np.mean(np.abs(self.totals * factor - 1) < self.tolerance) > 0.8 and not self.mismatch(unit):
+            if unit == "Rydberg" and not (self.stiffness or self.spread):
+                continue  # xTB's energies of organic molecules in eV look just like these
+            if self.is_all_electron(unit) and not self.mismatch(unit):
                 # Thermal forces in eV/Å would be enormous in Hartree/Å.
                 return unit if self.force * factor < _STRONGEST_FORCE / 2 or self.stiffness else None
         return None
@@ -65,9 +70,9 @@ class Magnitudes:
 
     def unlikely(self, unit: str) -> str:
         """Why the labels are probably not in this unit, or ""."""
-        matching = self.all_electron_unit()
-        if matching == unit:
+        if self.is_all_electron(unit):
             return ""
+        matching = self.all_electron_unit()
         if matching and not self.mismatch(unit) and not (self.stiffness or self.spread):
             return f"its energies are those of an all-electron calculation in {matching}"
         return self.mismatch(unit)
@@ -75,16 +80,18 @@ class Magnitudes:
     def mismatch(self, unit: str) -> str:
         factor = ENERGY[unit]
         if self.stiffness:
-            if not _STIFFNESS[0] < self.stiffness * factor < _STIFFNESS[1]:
-                return f"its bonds would be {_times(self.stiffness * factor, 'stiffer', 'softer')} than usual"
-        elif self.force * factor > _STRONGEST_FORCE:
+            return odd_stiffness(self.stiffness * factor)
+        if self.force * factor > _STRONGEST_FORCE:
             return f"its typical force would be {self.force * factor:.0f} eV/Å, which no bond exerts"
         if self.spread and not _SPREAD[0] < self.spread * factor < _SPREAD[1]:
-            return f"its energies would vary {_times(self.spread * factor, 'more', 'less')} than its bonds explain"
+            how = _times(self.spread * factor, "more", "less")
+            return f"its energies would vary {how} than its bonds explain"
         return ""
 
     def likely_unit(self) -> str | None:
-        if unit := self.all_electron_unit():
+        # Forces in another unit may veto the match, but not one of energies this large.
+        certain = next(filter(self.is_all_electron, ["kcal/mol", "kJ/mol"]), None)
+        if unit := self.all_electron_unit() or certain:
             return unit
         # Each measure over its value for a molecule at room temperature in eV.
         size = self.stiffness or (self.spread and self.spread / 1.5) or self.force / 1.5
@@ -92,6 +99,13 @@ class Magnitudes:
         if not size or not possible:
             return None
         return min(possible, key=lambda unit: abs(np.log(size * ENERGY[unit])))
+
+
+def odd_stiffness(multiple: float) -> str:
+    """What is wrong with bonds of this multiple of the usual stiffness, or ""."""
+    if _STIFFNESS[0] < multiple < _STIFFNESS[1]:
+        return ""
+    return f"its bonds would be {_times(multiple, 'stiffer', 'softer')} than usual"
 
 
 def _times(ratio: float, more: str, less: str) -> str:

@@ -42,7 +42,8 @@ def from_arrays(keys: Collection[str], load: Callable[[str], np.ndarray], option
             )
     positions, numbers = load(named["positions"]), element_numbers(load(named["elements"]))
     limits.check_atoms(positions.size // 3)
-    counts = load(named["counts"]).ravel() if "counts" in named else None
+    counts = load(named["counts"]) if "counts" in named else None
+    counts = counts.ravel() if counts is not None and counts.ndim else None  # a lone n may count anything
     if not positions.size or not numbers.size or not numbers.ndim or positions.ndim < 2:
         raise InputError(f"Its {named['positions']} and {named['elements']} hold no frames of atoms.")
 

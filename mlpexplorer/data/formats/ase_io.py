@@ -56,10 +56,10 @@ def read_with_ase(path: Path, format: str, options: Options) -> Contents:
         geometry, keys=list(keys), stated=stated, convention=ASE_UNITS, format=f"ASE {format}"
     )
     contents.cut_short = cut_short or _unfinished_vasp_step(path, format, len(structures))
-    for (kind, key), labels in found.items():
-        shapes = [(size, 3) if kind == "forces" else (1,) for size in geometry.sizes]
+    for (role, key), labels in found.items():
+        shapes = [(size, 3) if role == "forces" else (1,) for size in geometry.sizes]
         column = [labels[at] if at in labels else np.full(shape, np.nan) for at, shape in enumerate(shapes)]
-        (contents.forces if kind == "forces" else contents.energies)[key] = np.concatenate(column)
+        (contents.forces if role == "forces" else contents.energies)[key] = np.concatenate(column)
     return contents
 
 
@@ -102,9 +102,13 @@ def _label(value: Any, kind: str, atoms: int) -> np.ndarray | None:
 
 def _unfinished_vasp_step(path: Path, format: str, frames: int) -> str:
     """ASE returns the finished steps of a VASP run that was cut off, and says nothing."""
-    pattern = {"vasp-out": r"-+ Iteration +\d+\( +1\)", "vasp-xml": r"\s*<calculation>"}.get(format)
-    if pattern is None:
-        return ""
+    if format == "vasp-out" and _count_lines(path, r"-+ Iteration +\d+\( +1\)") > frames:
+        return "VASP began this step and did not finish it"
+    if format == "vasp-xml" and not _count_lines(path, r"\s*</modeling>"):
+        return "the file ends before the run does"
+    return ""
+
+
+def _count_lines(path: Path, pattern: str) -> int:
     with open_text(path) as file:
-        begun = sum(map(bool, map(re.compile(pattern).match, file)))
-    return "VASP began this step and did not finish it" if begun > frames else ""
+        return sum(map(bool, map(re.compile(pattern).match, file)))

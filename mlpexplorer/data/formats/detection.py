@@ -59,10 +59,8 @@ def _read_file(path: Path, options: Options) -> Contents:
         raise InputError("It is not a regular file.")
     if not path.stat().st_size:
         raise InputError("It is empty.")
-    unpacked_name, compression = get_compression(path.name)
-    if compression:
-        with TemporaryDirectory() as folder:
-            return _read_file(_unpack(path, Path(folder) / unpacked_name), options)
+    if get_compression(path.name)[1]:
+        return _read_compressed(path, options)
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"\x89HDF" or path.suffix in (".h5", ".hdf5"):
@@ -103,11 +101,19 @@ def _read_other(path: Path, options: Options) -> Contents:
     return read_with_ase(path, format, options)
 
 
-def _unpack(path: Path, target: Path) -> Path:
-    if get_compression(target.name)[1]:
+def _read_compressed(path: Path, options: Options) -> Contents:
+    name = get_compression(path.name)[0]
+    if get_compression(name)[1]:
         raise InputError("It is compressed twice. Unpack it once.")
-    with open_with_compression(str(path), "rb") as packed, target.open("wb") as file:
-        while block := packed.read(2**22):
-            file.write(block)
-            limits.check_bytes(file.tell(), path.stat().st_size)
-    return target
+    with TemporaryDirectory() as folder:
+        unpacked, cut_short = Path(folder) / name, ""
+        with open_with_compression(str(path), "rb") as packed, unpacked.open("wb") as file:
+            try:
+                while block := packed.read1(2**22):  # type: ignore[attr-defined]
+                    file.write(block)
+                    limits.check_bytes(file.tell(), path.stat().st_size)
+            except EOFError:
+                cut_short = "the compressed file ends early"
+        contents = _read_file(unpacked, options)
+    contents.cut_short = contents.cut_short or cut_short
+    return contents

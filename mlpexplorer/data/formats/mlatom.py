@@ -3,7 +3,6 @@
 Users name these files freely, so each is told by its first lines, and its name is its key.
 """
 
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from mlpexplorer.data.formats.xyz_columns import parse_frames
 from mlpexplorer.data.formats.xyz_comments import is_number
 from mlpexplorer.data.formats.xyz_frames import CutShortError, text_frames
 from mlpexplorer.data.keys import kind_of
-from mlpexplorer.data.options import NONE, Options
+from mlpexplorer.data.options import NONE, Options, spell
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
@@ -36,9 +35,7 @@ def mlatom_files(folder: Path) -> dict[str, list[Path]]:
 
 
 def read_mlatom(geometries: Path, options: Options) -> Contents:
-    contents = read_xyz(
-        geometries, replace(options, energy_key=None) if options.energy_key != NONE else options
-    )
+    contents = read_xyz(geometries, options)
     if contents.energies or contents.cut_short or options.energy_key == NONE:
         return contents
     files = mlatom_files(geometries.parent)
@@ -61,8 +58,8 @@ def read_mlatom(geometries: Path, options: Options) -> Contents:
     # With several sets in one folder, equal lengths do not show which labels are whose.
     if len(files["geometry"]) > 1 and contents.energies and not options.energy_key:
         raise InputError(
-            f"Its folder has several geometry files. Name its energies, one of {', '.join(contents.energies)}, "
-            "with energy_key (--energy-key), or pass none for the geometries alone."
+            f"Its folder has several geometry files. Name its energies ({', '.join(contents.energies)}) "
+            f"with {spell(energy_key='FILE')}, or pass {spell(energy_key=NONE)} for the geometries alone."
         )
     if contents.energies:
         contents.format, contents.convention, contents.gradients = "MLatom", Units(), True
@@ -70,10 +67,12 @@ def read_mlatom(geometries: Path, options: Options) -> Contents:
 
 
 def _energies(file: Path, frames: Dataset) -> np.ndarray:
-    values = read_table(file).ravel()
+    values = read_table(file)
+    if values.shape[1] > 1:
+        raise InputError(f"{file.name} should have one energy on each line.")
     if len(values) != len(frames):
         raise InputError(count_mismatch(file.name, len(values), len(frames)))
-    return as_written(values)
+    return as_written(values[:, 0])
 
 
 def _vectors(file: Path, frames: Dataset) -> np.ndarray:
@@ -82,8 +81,10 @@ def _vectors(file: Path, frames: Dataset) -> np.ndarray:
             blocks = []
             for block in text_frames(text):
                 blocks.append(block)
+        if not blocks:
+            raise InputError("It is empty.")
         symbols = [("symbol", "U1", (1,))] * (len(blocks[0].rows[0].split()) == 4)
-        vectors = parse_frames(blocks, [*symbols, ("vector", float, (3,))])[0]["vector"]
+        vectors = parse_frames(blocks, [*symbols, ("vector", "f8", (3,))])[0]["vector"]
     except CutShortError as error:
         raise InputError(
             f"Frame {len(blocks)} (counting from 0) of {file.name} is cut short: {error}."
@@ -95,7 +96,8 @@ def _vectors(file: Path, frames: Dataset) -> np.ndarray:
     for block, size in zip(blocks, frames.sizes, strict=True):
         if len(block.rows) != size:
             raise InputError(
-                f"Frame {block.index} (counting from 0) has {size} atoms, but {len(block.rows)} in {file.name}."
+                f"Frame {block.index} (counting from 0) has {size} atoms, "
+                f"but {len(block.rows)} in {file.name}."
             )
     return vectors
 
@@ -109,4 +111,7 @@ def _kind(file: Path) -> str | None:
     rows = list(islice(filter(None, lines), 20))
     # A heading or a bad line still makes it an energy file, so that reading it names the fault.
     numbers = [row[0] for row in rows if len(row) == 1 and is_number(row[0]) and not row[0].isdecimal()]
-    return "energy" if 2 * len(numbers) > len(rows) else None
+    if 2 * len(numbers) > len(rows):
+        return "energy"
+    # An empty or garbled file of labels must not pass for no file.
+    return kind_of(file.stem) if file.suffix == ".dat" else None

@@ -8,14 +8,14 @@ import numpy as np
 from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.formats.contents import Contents, as_written, element_numbers, open_text
-from mlpexplorer.data.formats.tables import parse_rows, shown
+from mlpexplorer.data.formats.tables import Row, parse_rows, shown
 from mlpexplorer.data.options import Options
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
 
 def read_n2p2(path: Path, options: Options) -> Contents:
-    numbers, positions, forces, cells, energies = [], [], [], [], []
+    frames: list[tuple[np.ndarray, ...]] = []
     atoms = 0
     block: list[tuple[int, str, str]] = []  # line number, keyword and the rest
     with open_text(path) as file:
@@ -26,19 +26,17 @@ def read_n2p2(path: Path, options: Options) -> Contents:
             if (keyword == "begin") == bool(block):
                 expected = "end" if block else "begin"
                 raise InputError(
-                    f"Line {number}, in frame {len(cells)} (counting from 0), should be '{expected}', "
+                    f"Line {number}, in frame {len(frames)} (counting from 0), should be '{expected}', "
                     f"but is {shown(line)}."
                 )
             block.append((number, keyword, "".join(rest)))
             if keyword == "end":
-                for column, value in zip(
-                    (numbers, positions, forces, cells, energies), _frame(block, len(cells)), strict=True
-                ):
-                    column.append(value)
-                limits.check_atoms(atoms := atoms + len(numbers[-1]))
+                frames.append(_frame(block, len(frames)))
+                limits.check_atoms(atoms := atoms + len(frames[-1][0]))
                 block = []
-    if not cells:
+    if not frames:
         raise InputError("Frame 0 is cut short: it has no 'end' line.")
+    numbers, positions, forces, cells, energies = zip(*frames, strict=True)
     sizes = np.array([len(frame) for frame in numbers])
     geometry = Dataset(
         sizes, np.concatenate(numbers), np.concatenate(positions), np.array(cells), np.any(cells, 2)
@@ -54,7 +52,7 @@ def read_n2p2(path: Path, options: Options) -> Contents:
 
 
 def _frame(block: list[tuple[int, str, str]], index: int) -> tuple[np.ndarray, ...]:
-    def table(keyword: str, row: list) -> np.ndarray:
+    def table(keyword: str, row: Row) -> np.ndarray:
         lines = [(number, rest) for number, word, rest in block if word == keyword]
         if not lines:
             return np.empty(0, row)

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
+from math import prod
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from mlpexplorer.data.formats.contents import open_text
 from mlpexplorer.errors import InputError
+
+Row = list[tuple[str, str, tuple[int]]]  # the name, type and width of each group of columns
 
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
 
@@ -18,8 +20,8 @@ def plain_numbers(text: str) -> str:
     return _FORTRAN_EXPONENT.sub("e", text).replace("−", "-")
 
 
-def parse_rows(lines: Sequence[str], row: DTypeLike, place: Callable[[int], str]) -> np.ndarray:
-    """One record of the structured type `row` for each line. `place` names a line by its index."""
+def parse_rows(lines: Sequence[str], row: Row, place: Callable[[int], str]) -> np.ndarray:
+    """One record for each line. `place` names a line by its index."""
 
     def parse(part: Sequence[str]) -> np.ndarray | None:
         try:
@@ -47,7 +49,7 @@ def read_table(path: Path) -> np.ndarray:
         lines = [line for line in file if line.partition("#")[0].strip()]
     if not lines:
         return np.empty((0, 1))
-    row = [("values", float, (len(lines[0].partition("#")[0].split()),))]
+    row = [("values", "f8", (len(lines[0].partition("#")[0].split()),))]
     table = parse_rows(lines, row, lambda index: f"Frame {index} (counting from 0) of {path.name}")["values"]
     if ends_mid_number(lines):
         raise InputError(f"{path.name} is cut short in frame {len(lines) - 1} (counting from 0).")
@@ -67,7 +69,6 @@ def shown(line: str) -> str:
     return repr(words if len(words) < 100 else words[:100] + "...") if words else "blank"
 
 
-def _columns(row: DTypeLike) -> str:
-    dtype = np.dtype(row)
-    count = sum(int(np.prod(dtype[name].shape)) for name in dtype.names or ())
+def _columns(row: Row) -> str:
+    count = sum(prod(shape) for _, _, shape in row)
     return "one number" if count == 1 else f"{count} columns"

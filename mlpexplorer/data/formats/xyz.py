@@ -21,7 +21,7 @@ from mlpexplorer.data.formats.contents import (
     open_text,
     state_unit,
 )
-from mlpexplorer.data.formats.tables import plain_numbers, shown
+from mlpexplorer.data.formats.tables import parse_rows, shown
 from mlpexplorer.data.formats.xyz_columns import parse_atoms
 from mlpexplorer.data.formats.xyz_frames import CutShortError, TextFrame, text_frames
 from mlpexplorer.data.options import NONE, Options
@@ -30,7 +30,7 @@ from mlpexplorer.errors import InputError
 
 _BATCH = 100_000  # atoms
 _PLAIN = "species:S:1:pos:R:3"
-_NO_CELL = (0.0,) * 9
+_NO_CELL: tuple[float, ...] = (0.0,) * 9
 _STRUCTURE = {"properties", "lattice", "pbc"}
 
 
@@ -67,6 +67,12 @@ def _batches(frames: Iterable[TextFrame], options: Options) -> Iterator["_Batch"
         raise
     if batch.frames:
         yield batch
+
+
+def _cell_from_vectors(frame: TextFrame) -> tuple[tuple[float, ...], tuple[bool, ...]]:
+    row = [("name", "U4", (1,)), ("vector", "f8", (3,))]
+    vectors = parse_rows(frame.vectors[:3], row, lambda at: frame.place(len(frame.rows) + at))["vector"]
+    return (*vectors.ravel(), *_NO_CELL)[:9], tuple(axis < len(vectors) for axis in range(3))
 
 
 class _Batch:
@@ -108,14 +114,11 @@ class _Batch:
                 elif role == "unit":
                     note_units(self.stated, key, value)
                 elif role == "theory":
-                    self.description = value
+                    self.description = value.replace('\\"', '"')
             except ValueError as error:
-                cause = "it should be one number, with a decimal point" if role == "energy" else error
-                cause = error if isinstance(error, InputError) else cause
-                raise InputError(f"{frame.place(-1)} has {key}={shown(value)}: {cause}.") from None
+                raise InputError(f"{frame.place(-1)} has {key}={shown(value)}. {error}") from None
         if frame.vectors:
-            values = [float(word) for line in frame.vectors for word in plain_numbers(line).split()[1:4]]
-            cell, pbc = (*values, *_NO_CELL)[:9], tuple(axis < len(frame.vectors) for axis in range(3))
+            cell, pbc = _cell_from_vectors(frame)
         # Beside an energy, three more columns are sGDML's forces. Without one, they may be anything.
         properties = properties or _PLAIN + ":forces:R:3" * (labelled and columns == 7)
         self.layouts[properties, columns].append(index)

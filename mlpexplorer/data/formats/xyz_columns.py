@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from mlpexplorer.data.formats.contents import element_numbers
-from mlpexplorer.data.formats.tables import parse_rows, shown
+from mlpexplorer.data.formats.tables import Row, parse_rows, shown
 from mlpexplorer.data.formats.xyz_frames import TextFrame
 from mlpexplorer.data.options import Options
 from mlpexplorer.errors import InputError
@@ -39,7 +39,7 @@ def parse_atoms(
     return numbers, table[positions], {name: table[name] for name in forces}, others
 
 
-def parse_frames(frames: Sequence[TextFrame], row: list) -> tuple[np.ndarray, Callable[[int], str]]:
+def parse_frames(frames: Sequence[TextFrame], row: Row) -> tuple[np.ndarray, Callable[[int], str]]:
     """A record for each atom of the frames, and a function that names an atom's line."""
 
     def place(atom: int) -> str:

@@ -24,7 +24,10 @@ _FREE_TEXT = re.compile(
 def parse_comment(comment: str) -> tuple[dict[str, str], bool]:
     """The values by key, and whether the line is extended XYZ."""
     if "=" in comment:
-        pairs = {key.strip('"'): value.strip("\"'") for key, value in _PAIR.findall(comment)}
+        pairs = {
+            key.strip('"'): value[1:-1] if value[:1] in "\"'" else value
+            for key, value in _PAIR.findall(comment)
+        }
         if "Properties" in pairs or any(key.lower() in ("properties", "lattice", "pbc") for key in pairs):
             return pairs, True
     elif _WITH_UNIT.fullmatch(comment):
@@ -41,26 +44,26 @@ def parse_quantity(text: str) -> tuple[float, str] | None:
     try:
         return float(text), ""
     except ValueError:
-        if match := _WITH_UNIT.fullmatch(text):
+        if (match := _WITH_UNIT.fullmatch(text)) and "," not in text:
             return float(plain_numbers(match[1])), match[2] or ""
-        if re.fullmatch(r"[-+−]?[\d*][^\s]*", text):
-            raise
+        if match or re.fullmatch(r"[-+−]?[\d*][\d*,.'eE+-]*", text):
+            raise ValueError("It should be one number, with a decimal point and no commas.") from None
         return None
 
 
 @lru_cache(maxsize=64)
 def parse_lattice(text: str) -> tuple[float, ...]:
-    values = tuple(map(float, re.findall(r"[^\s,\[\]{}]+", plain_numbers(text))))
-    if len(values) != 9:
-        raise ValueError("a lattice is nine numbers")
-    return values
+    words = re.findall(r"[^\s,\[\]{}]+", plain_numbers(text))
+    if len(words) != 9 or not all(map(is_number, words)):
+        raise ValueError("It should be nine numbers.")
+    return tuple(map(float, words))
 
 
 @lru_cache(maxsize=64)
 def parse_pbc(text: str) -> tuple[bool, ...]:
     words = re.findall(r"\w+", text.lower())
     if len(words) not in (1, 3) or not set(words) <= {"t", "f", "true", "false", "1", "0"}:
-        raise ValueError("pbc is three of T and F")
+        raise ValueError("It should be three of T and F.")
     return tuple(word[0] in "t1" for word in words) * (3 // len(words))
 
 

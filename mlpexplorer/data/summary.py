@@ -1,0 +1,77 @@
+"""What a data set holds, as plain values."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from ase.symbols import Symbols
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.duplicates import duplicate_groups
+from mlpexplorer.data.units import ENERGY
+
+_CONFLICT = 1e-3  # eV between the energies of one geometry
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Ready for JSON. Energies are in eV and forces in eV/Å."""
+    labelled = dataset.labelled()
+    first = duplicate_groups(dataset)
+    repeats = np.flatnonzero(first != np.arange(len(dataset)))
+    conflicts = repeats[:0]
+    if dataset.energies is not None:
+        conflicts = np.flatnonzero(np.abs(dataset.energies - dataset.energies[first]) > _CONFLICT)
+    return {
+        "frames": len(dataset),
+        "labelled_frames": 0 if dataset.energies is None else len(labelled),
+        "periodic_frames": int(dataset.pbc.any(1).sum()),
+        "isolated_atom_frames": int(np.sum((dataset.sizes == 1) & ~dataset.pbc.any(1))),
+        "atoms": {"min": int(dataset.sizes.min()), "max": int(dataset.sizes.max())},
+        "elements": list(Symbols(np.unique(dataset.numbers))),
+        "compositions": _compositions(dataset),
+        "same_atom_order": not dataset.systems.any(),
+        "energy_eV": _range(labelled.energies),
+        "energy_per_atom_eV": None
+        if labelled.energies is None
+        else _range(labelled.energies / labelled.sizes),
+        "force_component_eV_per_Angstrom": _range(labelled.flat_forces),
+        "duplicates": len(repeats),
+        "duplicate_examples": [[int(first[frame]), int(frame)] for frame in repeats[:5]],
+        "duplicates_with_other_energies": len(conflicts),
+        "notes": _notes(labelled),
+        "source": dataset.source and asdict(dataset.source),
+    }
+
+
+def _compositions(dataset: Dataset) -> dict[str, int]:
+    """Frames by formula, the most frequent first."""
+    _, examples, counts = np.unique(dataset.systems, return_index=True, return_counts=True)
+    frames: Counter[str] = Counter()
+    for start, size, count in zip(dataset.starts[examples], dataset.sizes[examples], counts, strict=True):
+        frames[Symbols(dataset.numbers[start : start + size]).get_chemical_formula()] += int(count)
+    return dict(frames.most_common())
+
+
+def _range(values: np.ndarray | None) -> dict[str, float] | None:
+    if values is None:
+        return None
+    return {name: float(getattr(values, name)()) for name in ("min", "max", "mean", "std")}
+
+
+def _notes(dataset: Dataset) -> list[str]:
+    notes = []
+    if dataset.energies is not None and dataset.source:
+        unit = ENERGY[dataset.source.units.energy or "eV"]
+        written = dataset.energies / unit
+        step = np.spacing(np.abs(written).max().astype(np.float32)) * unit
+        if step > 1e-4 and len(dataset) > 2 and np.allclose(written, written.astype(np.float32), 1e-14, 0):
+            notes.append(f"The energies are in single precision, in steps of up to {1000 * step:.2g} meV.")
+    if dataset.flat_forces is not None:
+        resting = ~dataset.flat_forces.any(1) & (dataset.sizes > 1)[dataset.owners]
+        if resting.mean() > 0.05:
+            notes.append(
+                f"{resting.mean():.0%} of the atoms have a force of exactly zero. Unless symmetry explains "
+                "it, a constraint has erased their forces, and they are no labels to train on."
+            )
+    return notes
