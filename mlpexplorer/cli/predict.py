@@ -1,0 +1,63 @@
+"""`mlpexplorer predict`: a model's energies and forces, and its errors where the data has labels."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from mlpexplorer.cli.accuracy import add_output_arguments, as_json, as_text
+from mlpexplorer.cli.data_options import add_data_arguments, read_data
+from mlpexplorer.data.units import ENERGY
+from mlpexplorer.data.writing import check_new_file, write_dataset
+from mlpexplorer.potentials.accuracy import Accuracy
+from mlpexplorer.potentials.saving import load_model
+
+_LISTED = 10  # frames
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a model file from train, or one of the sgdml package")
+    parser.add_argument("data", help="a file or folder of structures, with or without labels")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="a new .xyz or .npz file for the predictions"
+    )
+    parser.add_argument("--device", default="cpu", help="torch device, such as cpu or cuda")
+    parser.add_argument(
+        "--model-energy-unit", metavar="UNIT", help="for an sgdml model that does not name it"
+    )
+    add_output_arguments(parser)
+    add_data_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    potential = load_model(arguments.model, arguments.device, arguments.model_energy_unit)
+    data, name, unit = read_data(arguments.data, arguments), potential.method.name, arguments.unit
+    if arguments.out:
+        check_new_file(replace(data, energies=None, flat_forces=None), arguments.out)
+    prediction = potential.predict(data)
+    accuracy = Accuracy.of(prediction, data)
+    if arguments.out:
+        predicted = replace(data, energies=prediction.energies, flat_forces=prediction.flat_forces)
+        write_dataset(predicted, arguments.out, description=f"predicted by {name}, {arguments.model.name}")
+    if arguments.json:
+        report = {"method": name, "frames": len(data), "energies": prediction.energies.tolist()}
+        report["forces"] = [forces.tolist() for forces in prediction.forces]
+        report["energy_sigmas"] = None if prediction.sigmas is None else prediction.sigmas.tolist()
+        print(json.dumps(report | as_json(accuracy)))
+        return 0
+    print(f"Predicted {len(data)} frames with {name}.")
+    if accuracy:
+        print(
+            f"Errors on the {accuracy.frames} labelled frames, including any that the model was trained on:"
+        )
+        print(as_text(accuracy, data, unit))
+    if arguments.out:
+        print(f"Wrote {arguments.out}")
+    elif not accuracy or len(data) <= _LISTED:
+        print(f"  frame  {f'energy, {unit}':>18}  {f'largest force, {unit}/Å':>26}")
+        for frame in range(min(len(data), _LISTED)):
+            energy, force = prediction.energies[frame], (prediction.forces[frame] ** 2).sum(1).max() ** 0.5
+            print(f"  {frame:5}  {energy / ENERGY[unit]:18.5f}  {force / ENERGY[unit]:26.4f}")
+        if len(data) > _LISTED:
+            print("  ... --out or --json gives every frame.")
+    return 0
