@@ -1,0 +1,171 @@
+"""Atom-centred symmetry functions: sums of pair and triple terms, resolved by the neighbours' elements."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.functional import jvp
+
+from mlpexplorer.descriptors.neighbours import Neighbours, expand
+
+
+class Sums(NamedTuple):
+    """Where each term goes. A slot is one atom with one element, or one pair of elements, around it."""
+
+    atoms: int
+    pair_slots: Tensor  # (pairs,)
+    sides: Tensor  # (2, triples), the pairs ij and ik
+    triple_slots: Tensor  # (triples,)
+
+
+class Slopes(NamedTuple):
+    """A sparse Jacobian: the derivative of one slot's functions by one pair vector, for each that has one."""
+
+    slots: Tensor  # (blocks,)
+    pairs: Tensor  # (blocks,)
+    values: Tensor  # (blocks, 3, functions)
+
+
+class Frozen(NamedTuple):
+    """The functions of one geometry with their Jacobian, which spare a training step all the triples."""
+
+    features: Tensor
+    slopes: tuple[Slopes, ...]  # radial and angular; none if no forces will be asked for
+
+
+class SymmetryFunctions(torch.nn.Module, ABC):
+    """Subclasses give the terms. An atom's row holds radial sums by element, then angular by pair."""
+
+    def __init__(self, elements: int, radial: int, angular: int, angular_cutoff: float) -> None:
+        super().__init__()
+        self.elements, self.angular_cutoff = elements, angular_cutoff
+        self.couples = elements * (elements + 1) // 2
+        self.widths = [elements * radial, self.couples * angular]
+
+    @abstractmethod
+    def radial(self, r: Tensor) -> Tensor:
+        """(pairs,) to (pairs, functions)."""
+
+    @abstractmethod
+    def angular(self, rij: Tensor, rik: Tensor, cosine: Tensor) -> Tensor:
+        """Three of (triples,) to (triples, functions), symmetric in j and k."""
+
+    def sums(self, pairs: Neighbours, other_species: np.ndarray, atoms: int, device: torch.device) -> Sums:
+        near = np.flatnonzero(pairs.distances < self.angular_cutoff)
+        earlier = expand(np.bincount(pairs.centres[near]))[1]  # each pair joins those before it on its atom
+        second, back = expand(earlier)
+        sides = near[np.stack([second - back - 1, second])]
+        low, high = np.sort(other_species[sides], axis=0)
+        couple = low * self.elements - low * (low + 1) // 2 + high
+        pair_slots = pairs.centres * self.elements + other_species
+        triple_slots = pairs.centres[sides[0]] * self.couples + couple
+        return Sums(atoms, *(torch.tensor(a, device=device) for a in (pair_slots, sides, triple_slots)))
+
+    def forward(self, vectors: Tensor, sums: Sums | Frozen) -> Tensor:
+        """(pairs, 3) to (atoms, features). A Frozen serves only the very vectors that it was made from."""
+        if isinstance(sums, Frozen):
+            return _Recall.apply(vectors, sums, self.widths)
+        r, _, lengths, cosines = _triangles(vectors, sums.sides)
+        radial = add_rows(self.radial(r), sums.pair_slots, sums.atoms * self.elements)
+        angular = add_rows(self.angular(*lengths, cosines), sums.triple_slots, sums.atoms * self.couples)
+        return torch.cat([radial.view(sums.atoms, -1), angular.view(sums.atoms, -1)], dim=1)
+
+    def slopes(self, vectors: Tensor, sums: Sums) -> tuple[Slopes, Slopes]:
+        r, directions, lengths, cosines = _triangles(vectors, sums.sides)
+        by_r = jvp(self.radial, r, torch.ones_like(r))[1]
+        every_pair = torch.arange(len(r), device=r.device)
+        radial = Slopes(sums.pair_slots, every_pair, (vectors / r[:, None])[:, :, None] * by_r[:, None])
+
+        # A term depends on three scalars, so three passes give all its derivatives.
+        *by_length, by_cosine = (
+            jvp(self.angular, (*lengths, cosines), tuple(tangent.expand(3, len(cosines))))[1]
+            for tangent in torch.eye(3).to(r)[:, :, None]
+        )
+        slots = sums.atoms * self.couples
+        keys, blocks = torch.unique(sums.sides * slots + sums.triple_slots, return_inverse=True)
+        values = r.new_zeros(len(keys), 3, by_cosine.shape[1])
+        for side, own in enumerate(directions):
+            turn = (directions[1 - side] - cosines[:, None] * own) / lengths[side][:, None]
+            slope = own[:, :, None] * by_length[side][:, None] + turn[:, :, None] * by_cosine[:, None]
+            values.index_add_(0, blocks[side], slope)
+        return radial, Slopes(keys % slots, keys // slots, values)
+
+
+class _Recall(torch.autograd.Function):
+    """Stored features that autograd differentiates through their stored Jacobian."""
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, frozen: Frozen, widths: list[int]) -> Tensor:
+        context.recalled = frozen, widths, len(vectors)
+        return frozen.features.clone()
+
+    @staticmethod
+    def backward(context: Any, by_features: Tensor) -> tuple[Tensor, None, None]:
+        frozen, widths, pairs = context.recalled
+        total = by_features.new_zeros(pairs, 3)
+        for slopes, part in zip(frozen.slopes, by_features.split(widths, dim=1), strict=True):
+            by_slot = part.reshape(-1, slopes.values.shape[2]).index_select(0, slopes.slots)
+            total = total.index_add(0, slopes.pairs, (slopes.values * by_slot[:, None]).sum(2))
+        return total, None, None
+
+
+def _triangles(vectors: Tensor, sides: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
+    """The pairs' lengths; then each triple's two directions, two lengths and cosine."""
+    r = vectors.norm(dim=1)
+    units = vectors / r[:, None]
+    directions = [units.index_select(0, side) for side in sides]
+    return r, directions, [r.index_select(0, side) for side in sides], (directions[0] * directions[1]).sum(1)
+
+
+def add_rows(values: Tensor, index: Tensor, count: int) -> Tensor:
+    """Row i of the result is the sum of the values whose index is i."""
+    return values.new_zeros(count, *values.shape[1:]).index_add(0, index, values)
+
+
+def cosine_cutoff(r: Tensor, cutoff: float) -> Tensor:
+    return 0.5 + 0.5 * torch.cos(r.clamp(max=cutoff) * (math.pi / cutoff))
+
+
+def gaussian(exponent: Tensor) -> Tensor:
+    """exp(−x), held above 1e-13: the products of smaller float32 numbers are subnormal, and slow."""
+    return torch.exp(-exponent.clamp(max=30.0))
+
+
+class BehlerParrinello(SymmetryFunctions):
+    """G2 on a grid of shifts, and G4 on every combination of η, λ = ±1 and ζ."""
+
+    shifts: Tensor
+    etas: Tensor
+    signs: Tensor
+    zetas: Tensor
+
+    ETAS, ZETAS = (0.0, 2.0, 6.0), (1.0, 2.0, 4.0, 16.0)
+
+    def __init__(self, elements: int, cutoff: float, angular_cutoff: float, shifts: int = 16) -> None:
+        zetas = self.ZETAS
+        super().__init__(elements, shifts, len(self.ETAS) * 2 * len(zetas), angular_cutoff)
+        self.cutoff = cutoff
+        spacing = 0.9 * cutoff / shifts
+        self.radial_eta = self.SHARP / spacing**2
+        self.register_buffer("shifts", 0.1 * cutoff + spacing * torch.arange(shifts))
+        self.register_buffer("etas", torch.tensor(self.ETAS) / angular_cutoff**2)
+        self.register_buffer("signs", torch.tensor([1.0, -1.0]).repeat_interleave(len(zetas)))
+        self.register_buffer("zetas", torch.tensor(zetas).repeat(2))
+
+    SHARP = 0.5
+
+    def radial(self, r: Tensor) -> Tensor:
+        r = r[:, None]
+        return gaussian(self.radial_eta * (r - self.shifts) ** 2) * cosine_cutoff(r, self.cutoff)
+
+    def angular(self, rij: Tensor, rik: Tensor, cosine: Tensor) -> Tensor:
+        squares = rij**2 + rik**2
+        rjk_squared = (squares - 2 * rij * rik * cosine).clamp(min=1e-12)
+        fade = cosine_cutoff(torch.stack([rij, rik, rjk_squared.sqrt()]), self.angular_cutoff)
+        size = gaussian(self.etas * (squares + rjk_squared)[:, None]) * (fade[0] * fade[1] * fade[2])[:, None]
+        # The floor keeps the logarithm finite for three atoms in a line.
+        shape = 2 * gaussian(-self.zetas * (0.5 + 0.5 * self.signs * cosine[:, None]).clamp(min=1e-13).log())
+        return (size[:, :, None] * shape[:, None]).flatten(1)

@@ -1,0 +1,1 @@
+"""Neural-network potentials: one training loop, and one file for each architecture."""

@@ -1,0 +1,28 @@
+"""The high-dimensional network of Behler and Parrinello, Phys. Rev. Lett. 98, 146401 (2007)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from mlpexplorer.descriptors.symmetry_functions import BehlerParrinello
+from mlpexplorer.potentials.base import setting
+from mlpexplorer.potentials.neural.layers import perceptron
+from mlpexplorer.potentials.neural.method import NetworkMethod
+from mlpexplorer.potentials.neural.symmetry_network import SymmetryNetwork
+
+
+@dataclass(frozen=True, kw_only=True)
+class BPNN(NetworkMethod):
+    """Behler–Parrinello G2 and G4 functions, with one tanh network for each element."""
+
+    name = "bpnn"
+
+    cutoff: float = setting(5.0, "range of the radial functions, Å")
+    angular_cutoff: float = setting(4.5, "range of the angular functions, Å; the cutoff is its limit")
+    hidden: tuple[int, ...] = setting((48, 48), "widths of the hidden layers")
+
+    def network(self, elements: np.ndarray) -> SymmetryNetwork:
+        functions = BehlerParrinello(len(elements), self.cutoff, min(self.angular_cutoff, self.cutoff))
+        atomic = [perceptron([sum(functions.widths), *self.hidden], nn.Tanh) for _ in elements]
+        return SymmetryNetwork(elements, self.cutoff, functions, atomic)

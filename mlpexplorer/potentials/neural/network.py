@@ -1,0 +1,114 @@
+"""What all architectures share: they give atomic energies, and totals and forces follow here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import Neighbours, chunks, neighbour_list
+from mlpexplorer.descriptors.symmetry_functions import add_rows
+from mlpexplorer.potentials.neural.layers import Groups, switch
+
+
+class Batch(NamedTuple):
+    """The atoms of some frames, or a run of those atoms, with the pairs that they are the centres of."""
+
+    frame_count: int
+    atom_count: int  # in those frames
+    first: int  # the index of the run's first atom
+    frames: Tensor  # (atoms,)
+    species: Tensor  # (atoms,), indices into the network's elements
+    groups: Groups  # the atoms by species
+    centres: Tensor  # (pairs,), counted from `first`
+    others: Tensor  # (pairs,), counted from 0
+    vectors: Tensor  # (pairs, 3)
+    layout: Any  # the architecture's own, from `Network.layout`
+
+
+class Network(torch.nn.Module, ABC):
+    """Gives energies relative to the element offsets, so that float32 is enough to train in."""
+
+    # Whether an atom's energy needs its own pairs alone, so that a large frame can be taken in parts.
+    divisible: ClassVar[bool] = True
+
+    scale: Tensor
+    anchored: Tensor
+    free_energies: Tensor
+
+    def __init__(self, elements: np.ndarray, cutoff: float) -> None:
+        super().__init__()
+        self.elements, self.cutoff = elements, cutoff
+        self.reach = cutoff  # of the neighbour list
+        self.register_buffer("scale", torch.ones(()))  # eV for each unit of output
+        # The elements whose energy as a free atom is known, and that energy.
+        self.register_buffer("anchored", torch.zeros(len(elements), dtype=torch.bool))
+        self.register_buffer("free_energies", torch.zeros(len(elements)))
+
+    @abstractmethod
+    def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Any:
+        """The index tensors that `forward` needs for these pairs."""
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor:
+        """(atoms,) energies in units of `scale`, differentiable by `batch.vectors`."""
+
+    @abstractmethod
+    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
+        """About how many numbers a training step on these pairs holds, and how many `freeze` adds."""
+
+    def calibrate(self, batches: Iterable[Batch]) -> None:
+        """Set the scales of the inputs from training geometries."""
+
+    def freeze(self, batch: Batch, forces: bool) -> Batch:
+        """The batch with whatever is worth computing once for many epochs."""
+        return batch
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        dtype = self.scale.dtype if array.dtype.kind == "f" else torch.long
+        return torch.tensor(array, dtype=dtype, device=self.scale.device)
+
+    def batches(self, dataset: Dataset, max_pairs: float = np.inf) -> Iterator[Batch]:
+        """All of `dataset` as one batch, or in parts whose results add up."""
+        pairs = neighbour_list(dataset, self.reach)
+        species = np.searchsorted(self.elements, dataset.numbers)
+        frames = np.repeat(np.arange(len(dataset)), dataset.sizes)
+        runs = [slice(0, len(species))]
+        if self.divisible and len(pairs) > max_pairs:
+            runs = chunks(np.bincount(pairs.centres, minlength=len(species)), max_pairs)
+        for run in runs:
+            own = pairs[slice(*np.searchsorted(pairs.centres, [run.start, run.stop]))]
+            own = Neighbours(own.centres - run.start, own.others, own.vectors)
+            yield Batch(
+                len(dataset),
+                len(species),
+                run.start,
+                self.tensor(frames[run]),
+                self.tensor(species[run]),
+                Groups.of(species[run], len(self.elements), self.scale.device),
+                *map(self.tensor, (own.centres, own.others, own.vectors)),
+                self.layout(own, species[own.others], run.stop - run.start),
+            )
+
+    def energies(self, batch: Batch) -> Tensor:
+        """(frames,) in eV."""
+        atomic = self.scale * self(batch)
+        if self.anchored.any():
+            # 1 for an atom with no neighbours, and exactly 0 once it has one within half the cutoff.
+            density = add_rows(switch(batch.vectors.norm(dim=1) / self.cutoff), batch.centres, len(atomic))
+            alone = switch(2 * density) * self.anchored[batch.species]
+            atomic = torch.lerp(atomic, self.free_energies[batch.species], alone)
+        return add_rows(atomic, batch.frames, batch.frame_count)
+
+    def energies_and_forces(self, batch: Batch, trainable: bool = False) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            vectors = batch.vectors.detach().requires_grad_()
+            energies = self.energies(batch._replace(vectors=vectors))
+            (slopes,) = torch.autograd.grad(energies.sum(), vectors, create_graph=trainable)
+        forces = add_rows(slopes, batch.centres + batch.first, batch.atom_count)
+        return energies if trainable else energies.detach(), forces.index_add(
+            0, batch.others, slopes, alpha=-1
+        )

@@ -1,0 +1,130 @@
+"""PhysNet: Unke and Meuwly, J. Chem. Theory Comput. 15, 3678 (2019)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from ase.units import Bohr, Hartree
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, softplus
+
+from mlpexplorer.descriptors.neighbours import Neighbours
+from mlpexplorer.descriptors.symmetry_functions import add_rows, gaussian
+from mlpexplorer.potentials.base import setting
+from mlpexplorer.potentials.neural.layers import Dense, switch
+from mlpexplorer.potentials.neural.method import NetworkMethod
+from mlpexplorer.potentials.neural.network import Batch, Network
+
+TOP = 0.55
+COULOMB = Hartree * Bohr  # eV Å / e²
+WIDTH, CHARGE, MASK, RES = 0.5, 0.3, 1.0, 0.5
+
+
+def activation(x: Tensor) -> Tensor:
+    """Shifted softplus."""
+    return softplus(x, threshold=40) - math.log(2)
+
+
+class Residual(nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.inner, self.outer = Dense(features, features), Dense(features, features, gain=RES)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.outer(activation(self.inner(activation(x))))
+
+
+class Module(nn.Module):
+    """An interaction block, the atomic residual blocks, and an output block for energy and charge."""
+
+    def __init__(self, features: int, basis: int, residuals: int) -> None:
+        super().__init__()
+        self.mask = Dense(basis, features, bias=False, gain=MASK)
+        self.own, self.other, self.update = (Dense(features, features) for _ in range(3))
+        self.gate = nn.Parameter(torch.ones(features))
+        self.message, self.atomic, self.output = (
+            nn.Sequential(*(Residual(features) for _ in range(count))) for count in (residuals, residuals, 1)
+        )
+        # Not zero, as published: without dipole labels, charges that start at zero get no gradient.
+        self.readout = Dense(features, 2, bias=False, gain=0.1)
+
+    def forward(self, x: Tensor, basis: Tensor, centres: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+        active = activation(x)
+        incoming = self.mask(basis) * activation(self.other(active)).index_select(0, others)
+        message = self.message(activation(self.own(active)).index_add(0, centres, incoming))
+        x = self.atomic(self.gate * x + self.update(activation(message)))
+        return x, self.readout(activation(self.output(x)))
+
+
+class MessagePassing(Network):
+    divisible = False
+
+    def __init__(self, elements: np.ndarray, settings: "PhysNet") -> None:
+        super().__init__(elements, settings.cutoff)
+        self.settings, self.reach = settings, max(settings.cutoff, settings.coulomb_cutoff)
+        self.embedding = Dense(len(elements), settings.features, bias=False, gain=len(elements) ** 0.5)
+        far = math.exp(-self.cutoff)
+        self.register_buffer("centres", torch.linspace(TOP, far, settings.basis))
+        self.sharpness = (WIDTH * settings.basis / (TOP - far)) ** 2
+        self.stack = nn.ModuleList(
+            Module(settings.features, settings.basis, settings.residuals) for _ in range(settings.modules)
+        )
+        self.element_scales = nn.Parameter(torch.ones(len(elements), 2))
+        self.element_shifts = nn.Parameter(torch.zeros(len(elements), 2))
+
+    def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Tensor:
+        """The pairs that exchange messages."""
+        return self.tensor(np.flatnonzero(pairs.distances < self.cutoff))
+
+    def energies_and_charges(self, batch: Batch, r: Tensor) -> tuple[Tensor, Tensor]:
+        r, centres, others = (
+            x.index_select(0, batch.layout) for x in (r[:, None], batch.centres, batch.others)
+        )
+        basis = switch(r / self.cutoff) * gaussian(self.sharpness * (torch.exp(-r) - self.centres) ** 2)
+        species = one_hot(batch.species, len(self.elements)).to(r)
+        x, total = self.embedding(species), 0.0
+        for module in self.stack:
+            x, output = module(x, basis, centres, others)
+            total = total + output
+        energies, charges = (total * (species @ self.element_scales) + species @ self.element_shifts).unbind(
+            1
+        )
+        excess = add_rows(charges, batch.frames, batch.frame_count) / torch.bincount(batch.frames)
+        return energies, CHARGE * (charges - excess.index_select(0, batch.frames))
+
+    def coulomb(self, r: Tensor) -> Tensor:
+        """1/r, shielded within half the cutoff, and shifted so that energy and force end at `reach`."""
+        lengths = torch.stack([(r**2 + 1).sqrt(), r])
+        shielded, bare = 1 / lengths + lengths / self.reach**2 - 2 / self.reach
+        return torch.lerp(bare, shielded, switch(2 * r / self.cutoff))
+
+    def forward(self, batch: Batch) -> Tensor:
+        r = batch.vectors.norm(dim=1)
+        energies, charges = self.energies_and_charges(batch, r)
+        fields = add_rows(
+            charges.index_select(0, batch.others) * self.coulomb(r), batch.centres, len(charges)
+        )
+        return energies + 0.5 * COULOMB / self.scale * charges * fields
+
+    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
+        settings, near = self.settings, (pairs.distances < self.cutoff).sum()
+        module = settings.features * (8 * near + 30 * atoms * (2 * settings.residuals + 3))
+        return settings.modules * module + 20 * near * settings.basis + 100 * len(pairs), 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhysNet(NetworkMethod):
+    """Message passing with residual blocks, predicted charges and shielded electrostatics."""
+
+    name = "physnet"
+
+    cutoff: float = setting(5.0, "range of one message, Å")
+    coulomb_cutoff: float = setting(10.0, "range of the electrostatics, Å; at least the cutoff is used")
+    features: int = setting(48, "length of an atom's feature vector")
+    basis: int = setting(32, "number of radial basis functions")
+    modules: int = setting(3, "number of message-passing modules")
+    residuals: int = setting(1, "residual blocks on each message, and again on each atom", allow_zero=True)
+
+    def network(self, elements: np.ndarray) -> MessagePassing:
+        return MessagePassing(elements, self)

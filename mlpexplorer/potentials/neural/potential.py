@@ -1,0 +1,41 @@
+"""A trained network. It predicts in float64, so that its forces are the slope of its energy to rounding."""
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import chunks
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials.base import Arrays, Method, Potential, Prediction
+from mlpexplorer.potentials.neural.network import Network
+from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
+
+ATOMS, PAIRS = 500, 8000  # in one pass, which bounds the memory
+
+
+class NetworkPotential(Potential):
+    def __init__(self, method: Method, network: Network, offsets: np.ndarray, bonded: np.ndarray) -> None:
+        self.method, self.network = method, network.double().requires_grad_(False)
+        self.offsets = offsets
+        self.bonded = bonded  # the elements that training saw with neighbours
+
+    def _predict(self, dataset: Dataset) -> Prediction:
+        if len(self.bonded) < len(self.network.elements):
+            used = dataset.numbers[np.repeat(~isolated_frames(dataset), dataset.sizes)]
+            if unseen := ", ".join(chemical_symbols[z] for z in np.setdiff1d(used, self.bonded)):
+                raise InputError(f"This {self.method.name} model knows {unseen} only as isolated atoms.")
+        energies, forces = frame_offsets(self.offsets, dataset), np.zeros((len(dataset.numbers), 3))
+        runs = chunks(dataset.sizes, ATOMS)
+        for run in runs:
+            first = dataset.starts[run.start]
+            for batch in self.network.batches(dataset[run] if len(runs) > 1 else dataset, PAIRS):
+                batch_energies, batch_forces = self.network.energies_and_forces(batch)
+                energies[run] += batch_energies.cpu().numpy()
+                forces[first : first + batch.atom_count] += batch_forces.cpu().numpy()
+        return Prediction(dataset.sizes, energies, forces)
+
+    def arrays(self) -> Arrays:
+        weights = {
+            f"network/{name}": value.cpu().numpy() for name, value in self.network.state_dict().items()
+        }
+        return {"elements": self.network.elements, "offsets": self.offsets, "bonded": self.bonded} | weights

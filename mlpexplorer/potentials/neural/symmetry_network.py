@@ -1,0 +1,58 @@
+"""Fixed symmetry functions into one network for each element: the form of both BPNN and ANI."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mlpexplorer.descriptors.neighbours import Neighbours
+from mlpexplorer.descriptors.symmetry_functions import Frozen, Sums, SymmetryFunctions
+from mlpexplorer.potentials.neural.network import Batch, Network
+
+FLOOR = 1.0
+
+
+class SymmetryNetwork(Network):
+    means: Tensor
+    spreads: Tensor
+
+    def __init__(
+        self, elements: np.ndarray, cutoff: float, functions: SymmetryFunctions, atomic: Iterable[nn.Module]
+    ) -> None:
+        super().__init__(elements, cutoff)
+        self.functions, self.atomic = functions, nn.ModuleList(atomic)
+        self.register_buffer("means", torch.zeros(len(elements), sum(functions.widths)))
+        self.register_buffer("spreads", torch.ones_like(self.means))
+
+    def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Sums:
+        return self.functions.sums(pairs, other_species, atoms, self.scale.device)
+
+    def calibrate(self, batches: Iterable[Batch]) -> None:
+        moments = self.means.new_zeros(3, *self.means.shape)
+        for batch in batches:
+            features = self.functions(batch.vectors, batch.layout)
+            for power, moment in enumerate(moments):
+                moment.index_add_(0, batch.species, features**power)
+        self.means, squares = moments[1:] / moments[0].clamp(min=1)
+        # Without a floor, a function that barely varies in training would be huge on new structures.
+        floor = FLOOR**2 * moments[2].sum() / moments[0].sum() + 1e-6
+        self.spreads = (squares - self.means**2 + floor).sqrt()
+
+    def freeze(self, batch: Batch, forces: bool) -> Batch:
+        slopes = self.functions.slopes(batch.vectors, batch.layout) if forces else ()
+        return batch._replace(layout=Frozen(self.functions(batch.vectors, batch.layout), slopes))
+
+    def forward(self, batch: Batch) -> Tensor:
+        features = self.functions(batch.vectors, batch.layout)
+        means, spreads = (table.index_select(0, batch.species) for table in (self.means, self.spreads))
+        return batch.groups.apply(self.atomic, (features - means) / spreads)[:, 0]
+
+    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
+        functions = self.functions
+        radial, angular = functions.widths[0] / functions.elements, functions.widths[1] / functions.couples
+        near = np.bincount(pairs.centres[pairs.distances < functions.angular_cutoff])
+        terms = len(pairs) * radial + (near * (near - 1) / 2).sum() * angular
+        blocks = (near * np.minimum(near - 1, functions.elements)).sum()
+        features = atoms * sum(functions.widths)
+        return 20 * (terms + features), 3 * (len(pairs) * radial + blocks * angular) + features
