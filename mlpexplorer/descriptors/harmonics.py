@@ -1,0 +1,48 @@
+"""Real spherical harmonics and their gradients, as polynomials that have no trouble at the poles."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.polynomial import Legendre, Polynomial
+from torch import Tensor
+
+
+class Harmonics:
+    """Y_lm = Q_lm(z) Re (x + iy)^m, with the imaginary part for m < 0. Column l² + l + m holds Y_lm."""
+
+    def __init__(self, l_max: int, device: str = "cpu") -> None:
+        indices = [(degree, m) for degree in range(l_max + 1) for m in range(-degree, degree + 1)]
+        polar = np.zeros((l_max + 1, len(indices)))
+        for column, (degree, m) in enumerate(indices):
+            norm = (2 * degree + 1) / (4 * math.pi) * (2 if m else 1) / math.perm(degree + abs(m), 2 * abs(m))
+            series = Legendre.basis(degree).deriv(abs(m)).convert(kind=Polynomial).coef
+            polar[: len(series), column] = np.sqrt(norm) * series
+        self.degrees, orders = torch.tensor(indices, device=device).T
+        self._polar = torch.tensor(polar, device=device)
+        self._columns = 2 * orders.abs() + (orders < 0)  # among the powers, as pairs of real and imaginary
+        self._exponents = torch.arange(l_max + 1, device=device)
+
+    def _powers(self, base: Tensor) -> tuple[Tensor, Tensor]:
+        """The powers 0 to l_max, and their derivatives."""
+        factors = torch.where(self._exponents > 0, base[:, None], 1)
+        powers = factors.cumprod(1)
+        return powers, self._exponents * powers.roll(1, 1)
+
+    def _azimuthal(self, powers: Tensor) -> Tensor:
+        return torch.view_as_real(powers).flatten(1)[:, self._columns]
+
+    def __call__(self, directions: Tensor) -> Tensor:
+        """(points, 3) unit vectors to (points, harmonics)."""
+        x, y, z = directions.T
+        return self._powers(z)[0] @ self._polar * self._azimuthal(self._powers(torch.complex(x, y))[0])
+
+    def gradients(self, directions: Tensor) -> Tensor:
+        """(points, 3, harmonics), tangent to the unit sphere."""
+        x, y, z = directions.T
+        polar, polar_slopes = (powers @ self._polar for powers in self._powers(z))
+        powers, slopes = self._powers(torch.complex(x, y))
+        by_x, by_y = polar * self._azimuthal(slopes), polar * self._azimuthal(1j * slopes)
+        gradients = torch.stack([by_x, by_y, polar_slopes * self._azimuthal(powers)], 1)
+        outwards = directions[:, :, None]
+        return gradients - outwards * (outwards * gradients).sum(1, keepdim=True)

@@ -1,0 +1,176 @@
+"""The smooth overlap of atomic positions: normalised power spectra and their derivatives."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.harmonics import Harmonics
+from mlpexplorer.descriptors.neighbours import Neighbours, chunks, expand, neighbour_list
+from mlpexplorer.descriptors.soap_radial import Radial
+
+PAIRS = 4000  # in one batch of environments, which bounds the memory
+_PAIRS_PER_ATOM = 4  # an atom's own arrays are as large as those of this many pairs
+
+
+def element_channels(elements: int, most: int) -> np.ndarray:
+    """(elements, channels). Each element has its own density, or else a unit vector in those there are.
+
+    The spectrum grows with the square of the channels. Shared ones are spread out by mutual repulsion.
+    """
+    if elements <= most:
+        return np.eye(elements)
+    vectors = np.random.default_rng(0).normal(size=(elements, most))
+    for _ in range(300):
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        vectors -= 0.2 * (vectors @ vectors.T - np.eye(elements)) ** 7 @ vectors
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class Soap:
+    """A density is (harmonics, channels × n). Its spectrum is the upper triangle of a matrix for each l."""
+
+    def __init__(
+        self,
+        elements: np.ndarray,
+        channels: np.ndarray,
+        series: np.ndarray,
+        cutoff: float,
+        device: str = "cpu",
+    ) -> None:
+        self.elements, self.series, self.cutoff = elements, series, cutoff
+        self.tensor = partial(torch.tensor, device=device)
+        self.channels = self.tensor(channels)
+        _, degrees, self.n_max = series.shape
+        self.radial, self.harmonics = Radial(series, cutoff, device), Harmonics(degrees - 1, device)
+        self.blocks = [slice(degree**2, (degree + 1) ** 2) for degree in range(degrees)]
+        self.width = channels.shape[1] * self.n_max
+
+        degree, row, column = np.indices((degrees, self.width, self.width))
+        kept = row <= column
+        places = np.cumsum(kept).reshape(kept.shape) - 1
+        scales = np.where(row == column, 1, math.sqrt(2)) / np.sqrt(2 * degree + 1)
+        self._kept, self._scales = self.tensor(np.flatnonzero(kept)), self.tensor(scales[kept])
+        self._places = self.tensor(np.where(kept, places, places.swapaxes(1, 2)))
+        self._slopes = self.tensor(scales * np.where(row == column, 2, 1))
+
+    def free_atom(self, species: int) -> Tensor:
+        """The density of an atom without neighbours, which is the centre's share of any density."""
+        density = self.channels.new_zeros(len(self.harmonics.degrees), self.width)
+        spherical = self.radial(density.new_zeros(1))[0, 0] / math.sqrt(4 * math.pi)
+        density[0] = torch.outer(self.channels[species], spherical).flatten()
+        return density
+
+    def spectra(self, densities: Tensor) -> tuple[Tensor, Tensor]:
+        """Unit vectors (atoms, features), and their lengths (atoms, 1) before they were normalised."""
+        products = torch.stack([densities[:, block].mT @ densities[:, block] for block in self.blocks], 1)
+        spectra = products.flatten(1).index_select(1, self._kept).mul_(self._scales)
+        norms = spectra.norm(dim=1, keepdim=True)
+        return spectra.div_(norms), norms
+
+    def hessians(self, weights: Tensor) -> Tensor:
+        """(rows, l, width, width): the Hessians of weights · spectrum, which is quadratic in the density."""
+        return (
+            weights.index_select(1, self._places.flatten()).view(-1, *self._slopes.shape).mul_(self._slopes)
+        )
+
+    def environments(self, dataset: Dataset, atoms: np.ndarray | None = None) -> Iterator["Environments"]:
+        """All the atoms, or those given, in batches of one element."""
+        pairs = neighbour_list(dataset, self.cutoff)
+        species = np.searchsorted(self.elements, dataset.numbers)
+        counts = np.bincount(pairs.centres, minlength=len(species))
+        starts = np.cumsum(counts) - counts
+        atoms = np.arange(len(species)) if atoms is None else atoms
+        for kind in np.unique(species[atoms]).tolist():
+            alike = atoms[species[atoms] == kind]
+            for run in chunks(counts[alike] + _PAIRS_PER_ATOM, PAIRS):
+                centres, ranks = expand(counts[alike[run]])
+                rows = starts[alike[run]][centres] + ranks
+                around = Neighbours(centres, pairs.others[rows], pairs.vectors[rows])
+                around = around[species[around.others].argsort(kind="stable")]
+                yield Environments(self, kind, alike[run], around, species[around.others])
+
+
+class Environments:
+    """Some atoms of one element. Their pairs are sorted by the neighbour's element.
+
+    `centres` count through these atoms, while `atoms` and `others` count through the Dataset's.
+    """
+
+    def __init__(
+        self, soap: Soap, species: int, atoms: np.ndarray, pairs: Neighbours, around: np.ndarray
+    ) -> None:
+        self.soap, self.species = soap, species
+        self.atoms, self.centres, self.others = map(soap.tensor, (atoms, pairs.centres, pairs.others))
+        self._distances = soap.tensor(pairs.distances)
+        self._directions = soap.tensor(pairs.vectors) / self._distances[:, None]
+        self._radial, self._harmonics = soap.radial(self._distances), soap.harmonics(self._directions)
+        present, groups, self._counts = np.unique(around, return_inverse=True, return_counts=True)
+        self._channels = soap.channels[soap.tensor(present)]
+        self._slots = self.centres * len(present) + soap.tensor(groups)
+
+        terms = self._radial.index_select(1, soap.harmonics.degrees).mul_(self._harmonics[:, :, None])
+        sums = terms.new_zeros(len(atoms) * len(present), *terms.shape[1:]).index_add_(0, self._slots, terms)
+        sums = sums.view(len(atoms), len(present), *terms.shape[1:])
+        self.densities = torch.einsum("azhn,zc->ahcn", sums, self._channels).flatten(2) + soap.free_atom(
+            species
+        )
+        self.spectra, self._norms = soap.spectra(self.densities)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Tensor, Tensor]:
+        """Of the radial functions by distance, and of the harmonics by the pair's vector."""
+        turning = self.soap.harmonics.gradients(self._directions) / self._distances[:, None, None]
+        return self.soap.radial.slopes(self._distances), turning
+
+    def _pull_back(self, weights: Tensor) -> Tensor:
+        """The gradient by each pair's vector of weights · spectrum, with the norm held fixed."""
+        soap, (slopes, turning) = self.soap, self._derivatives
+        hessians = soap.hessians(weights / self._norms).unbind(1)
+        by_density = torch.cat(
+            [self.densities[:, b] @ h for b, h in zip(soap.blocks, hessians, strict=True)], 1
+        )
+        by_sum = torch.einsum("ahcn,zc->azhn", by_density.unflatten(2, (-1, soap.n_max)), self._channels)
+        by_term, degrees = by_sum.flatten(0, 1).index_select(0, self._slots), soap.harmonics.degrees
+        along = ((by_term * slopes.index_select(1, degrees)).sum(2) * self._harmonics).sum(1, keepdim=True)
+        across = (by_term * self._radial.index_select(1, degrees)).sum(2)
+        return along * self._directions + (turning * across[:, None]).sum(2)
+
+    def gradients(self, weights: Tensor) -> Tensor:
+        """(pairs, 3): the gradient of weights · spectra by each pair's vector."""
+        return self._pull_back(weights - (weights * self.spectra).sum(1, keepdim=True) * self.spectra)
+
+    def jacobians(self, hessians: Tensor, products: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """Runs of pairs, each with the gradients (pairs, 3, points) of products = spectra @ points.T.
+
+        `hessians` are the points', as (channels, l, n, width, points). A neighbour changes only its own
+        element's density, so the whole spectrum's Jacobian is never formed.
+        """
+        slopes, turning = self._derivatives
+        angular = torch.cat([self._harmonics[:, None], turning], 1)
+        densities = (self.densities / self._norms[:, :, None]).index_select(0, self.centres)
+        seen = torch.stack([angular[:, :, block] @ densities[:, block] for block in self.soap.blocks], 2)
+        stretch = self._pull_back(self.spectra)[:, :, None]
+        size, stop = max(2**20 // (3 * max(products.shape[1], hessians[0, ..., 0].numel())), 64), 0
+        for channels, count in zip(self._channels, self._counts.tolist(), strict=True):
+            own = channels.count_nonzero() == 1 and channels.max() == 1
+            rows = (hessians[channels.argmax()] if own else torch.tensordot(channels, hessians, 1)).flatten(
+                0, 2
+            )
+            first, stop = stop, stop + count
+            for start in range(first, stop, size):
+                run = slice(start, min(start + size, stop))
+                outwards = self._directions[run, :, None, None] * slopes[run, None]
+                halves = outwards[..., None] * seen[run, :1, :, None]
+                halves.addcmul_(self._radial[run, None, :, :, None], seen[run, 1:, :, None])
+                gradients = halves.flatten(2) @ rows
+                yield run, gradients.addcmul_(stretch[run], products[self.centres[run], None], value=-1)
+
+    def add_forces(self, forces: Tensor, gradients: Tensor, run: slice = slice(None)) -> None:
+        """Turns gradients by the vectors of a run of pairs into forces on the Dataset's atoms."""
+        forces.index_add_(0, self.atoms[self.centres[run]], gradients)
+        forces.index_add_(0, self.others[run], gradients, alpha=-1)

@@ -1,0 +1,122 @@
+"""The Gaussian approximation potential on SOAP: its settings, and the way from a Dataset to a model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import chunks
+from mlpexplorer.descriptors.soap import PAIRS, Soap, element_channels
+from mlpexplorer.descriptors.soap_radial import radial_series
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials.base import Arrays, Method, Progress, Step, setting
+from mlpexplorer.potentials.kernel import local_points
+from mlpexplorer.potentials.kernel.gap_soap_potential import GapPotential
+from mlpexplorer.potentials.kernel.gap_soap_tuning import tune_descriptor, tune_noises
+from mlpexplorer.potentials.kernel.local_basis import Basis
+from mlpexplorer.potentials.kernel.local_regression import Regression
+from mlpexplorer.potentials.kernel.tuning import Reporter
+from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
+
+_RANGES = {"cutoff": (1, 12), "atom_sigma": (0.1, 2), "zeta": (1, 16), "n_max": (1, 16), "l_max": (0, 12)}
+_TUNING_ATOMS = {True: 800, False: 5000}  # with forces, and without
+_STAGE_ATOMS = 1500  # between reports of progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class GapSoap(Method):
+    """A sparse Gaussian process for each element's atomic energy, on normalised SOAP power spectra."""
+
+    name = "gap-soap"
+    family = "kernel"
+    local = True
+
+    sparse: int = setting(4000, "most sparse points, over all elements; more are slower and more accurate")
+    cutoff: float | None = setting(None, "radius of an environment, Å; tuned if not given")
+    atom_sigma: float | None = setting(None, "width of each atom's Gaussian, Å; tuned if not given")
+    zeta: int | None = setting(None, "power of the polynomial kernel; tuned if not given")
+    n_max: int | None = setting(None, "radial functions; by default 8 for one element, and 6 for more")
+    l_max: int | None = setting(
+        None, "highest angular degree; by default 6 for one element, and 4 for more", allow_zero=True
+    )
+    channels: int = setting(5, "most densities; with more elements than this, they share them")
+    energy_noise: float | None = setting(None, "expected energy error over the amplitude; tuned if not given")
+    force_noise: float | None = setting(None, "expected force error over the amplitude; tuned if not given")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(f"The setting {name} must be from {low} to {high}, not {value}.")
+        if self.channels == 1:
+            raise InputError("The setting channels must be 2 or more: one density tells no elements apart.")
+
+    def _expansion(self, elements: int) -> tuple[int, int]:
+        """n_max and l_max. A single element leaves room for a finer spectrum."""
+        n_max, l_max = (8, 6) if elements == 1 else (6, 4)
+        return self.n_max or n_max, l_max if self.l_max is None else self.l_max
+
+    def memory(self, dataset: Dataset) -> int:
+        forces, atoms = self.uses_forces(dataset), np.unique(dataset.numbers, return_counts=True)[1]
+        shares = local_points.shares(atoms * (local_points.COPIES if forces else 1), self.sparse).astype(
+            float
+        )
+        n_max, l_max = self._expansion(len(atoms))
+        points, width, largest = shares.sum(), n_max * min(len(atoms), self.channels), dataset.sizes.max()
+        spectrum, density = (l_max + 1) * width**2, (l_max + 1) ** 2 * width
+        kept = points * (1.5 * spectrum + density) + shares @ shares
+        candidates = local_points.CANDIDATES * shares.max()
+        selection = candidates * (candidates + 3 * spectrum) + local_points.CANDIDATES * points * density
+        rows = 6 * min(atoms.sum(), local_points.ATOMS + largest) * points * forces
+        solve = (1 + forces) * points**2 + max(points**2, rows)
+        batch = PAIRS * (2 * density + spectrum + points / 2) + 2000 * largest
+        return int(8 * (kept + max(selection, solve) + batch) + 6 * dataset.positions.nbytes)
+
+    def regression(self, dataset: Dataset, anchored: np.ndarray) -> Regression:
+        """An empty regression on points from these frames. Anchored elements have free atoms' energies."""
+        assert self.cutoff and self.atom_sigma and self.zeta
+        elements = np.unique(dataset.numbers)
+        series = radial_series(self.cutoff, self.atom_sigma, *self._expansion(len(elements)))
+        soap = Soap(
+            elements, element_channels(len(elements), self.channels), series, self.cutoff, self.device
+        )
+        if self.forces:
+            dataset = local_points.with_rattled_copies(dataset, self.sparse, self.seed)
+        basis = Basis(soap, self.zeta, dataset, self.sparse, self.seed, np.isin(elements, anchored))
+        return Regression(basis, self.forces)
+
+    def _fit(self, dataset: Dataset, progress: Progress) -> GapPotential:
+        isolated, offsets = isolated_frames(dataset), element_offsets(dataset)
+        if isolated.all():
+            raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
+        anchored = dataset.numbers[dataset.starts[isolated]]
+        dataset = replace(dataset, energies=dataset.energies - frame_offsets(offsets, dataset))
+        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated)])
+
+        report = Reporter(progress)
+        validation = dataset[subset : subset + subset // 4 + 1]
+        method = tune_descriptor(self, dataset[:subset], validation, anchored, report)
+        regression = method.regression(dataset[:subset] if report.stopped else dataset, anchored)
+        regression.add(dataset[:subset])
+        rest = dataset[subset:]
+        for number, run in enumerate(chunks(rest.sizes, _STAGE_ATOMS * (1 if self.forces else 10)), 1):
+            if report(Step("fitting", number)):
+                break
+            regression.add(rest[run])
+        method, solution = tune_noises(method, regression)
+        n_max, l_max = self._expansion(len(regression.basis.sizes))
+        return replace(method, n_max=n_max, l_max=l_max).restore(
+            regression.basis.arrays(solution.weights, offsets)
+        )
+
+    def _shuffled(self, dataset: Dataset) -> tuple[Dataset, int]:
+        """The frames in random order, and how many of the first to tune on. Those hold every element."""
+        dataset = dataset[np.random.default_rng(self.seed).permutation(len(dataset))]
+        later = np.ones(len(dataset), bool)
+        later[dataset.owners[np.unique(dataset.numbers, return_index=True)[1]]] = False
+        dataset = dataset[later.argsort(kind="stable")]
+        subset = min(int((dataset.starts < _TUNING_ATOMS[self.forces]).sum()), int(0.9 * len(dataset)))
+        return dataset, max(subset, int((~later).sum()))
+
+    def restore(self, arrays: Arrays) -> GapPotential:
+        return GapPotential(self, arrays)

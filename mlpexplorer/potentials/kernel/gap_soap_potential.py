@@ -1,0 +1,62 @@
+"""A fitted GAP: an atom's energy is its offset plus a sum of kernels on its element's sparse points."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import chunks
+from mlpexplorer.descriptors.soap import Soap
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials.base import Arrays, Potential, Prediction
+from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
+
+if TYPE_CHECKING:
+    from mlpexplorer.potentials.kernel.gap_soap import GapSoap
+
+_ATOMS = 2000  # in one neighbour list, unless a single frame has more
+
+
+class GapPotential(Potential):
+    def __init__(self, method: "GapSoap", arrays: Arrays) -> None:
+        assert method.cutoff and method.zeta
+        self.method, self.zeta, self._arrays = method, method.zeta, arrays
+        self.soap = Soap(
+            arrays["elements"], arrays["channels"], arrays["series"], method.cutoff, method.device
+        )
+        sizes = arrays["sizes"].tolist()
+        self.points = self.soap.spectra(self.soap.tensor(arrays["densities"]))[0].split(sizes)
+        self.coefficients = self.soap.tensor(arrays["coefficients"]).split(sizes)
+
+    def _modelled_atoms(self, dataset: Dataset) -> np.ndarray:
+        """All but the free atoms of elements that training saw only as free atoms."""
+        known = np.isin(dataset.numbers, self.soap.elements)
+        if not known.all():
+            bonded = dataset.numbers[~known & ~isolated_frames(dataset)[dataset.owners]]
+            if len(bonded):
+                symbol = chemical_symbols[bonded[0]]
+                raise InputError(f"This {self.method.name} model knows {symbol} only as isolated atoms.")
+        return np.flatnonzero(known)
+
+    def _predict(self, dataset: Dataset) -> Prediction:
+        runs = chunks(dataset.sizes, _ATOMS)
+        parts = [self._bonding(dataset[run] if len(runs) > 1 else dataset) for run in runs]
+        atomic, forces = map(np.concatenate, zip(*parts, strict=True))
+        energies = np.add.reduceat(atomic, dataset.starts) + frame_offsets(self._arrays["offsets"], dataset)
+        return Prediction(dataset.sizes, energies, forces)
+
+    def _bonding(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Each atom's energy without its offset, and its force."""
+        energies = self.points[0].new_zeros(len(dataset.numbers))
+        forces = energies.new_zeros(len(energies), 3)
+        for batch in self.soap.environments(dataset, self._modelled_atoms(dataset)):
+            points = self.points[batch.species]
+            products = batch.spectra @ points.T
+            terms = products ** (self.zeta - 1) * self.coefficients[batch.species]
+            energies[batch.atoms] = (terms * products).sum(1)
+            batch.add_forces(forces, batch.gradients(self.zeta * terms @ points))
+        return energies.cpu().numpy(), forces.cpu().numpy()
+
+    def arrays(self) -> Arrays:
+        return self._arrays

@@ -1,0 +1,125 @@
+"""The choice of GAP's settings by marginal likelihood, inside the training frames."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import neighbour_list
+from mlpexplorer.errors import InputError
+from mlpexplorer.potentials.accuracy import Accuracy
+from mlpexplorer.potentials.base import Step
+from mlpexplorer.potentials.kernel.local_regression import Regression, Solution
+from mlpexplorer.potentials.kernel.solver import Unsolvable
+from mlpexplorer.potentials.kernel.tuning import Reporter
+
+if TYPE_CHECKING:
+    from mlpexplorer.potentials.kernel.gap_soap import GapSoap
+
+Point = tuple[int, ...]  # a rung on each setting's ladder
+
+_TRIAL_POINTS = 600
+_REACH = 6.0  # Å within which an atom's nearest neighbour is looked for
+_NOISE_RUNGS = range(-12, 3)  # half decades; below these, rounding in the normal equations takes over
+_GAIN = 0.02  # in loss per label, about 1% in the errors: worth leaving the usual settings for
+
+
+def _descend(loss: Callable[[Point], float], start: Point, moves: Sequence[np.ndarray], gain: float) -> Point:
+    """A pattern search: follows each move, forwards or back, while that lowers the loss by `gain`."""
+    loss = cache(loss)
+    best, before = start, None
+    while best != before:
+        before = best
+        for move in [sign * move for move in moves for sign in (1, -1)]:
+            while loss(best) - gain > loss(step := tuple((best + move).tolist())):
+                best = step
+    return best
+
+
+def tune_noises(method: "GapSoap", regression: Regression) -> tuple["GapSoap", Solution]:
+    """The method with its noises filled in, and the solution. Noises that were given stay as they are."""
+    given = {"energy_noise": method.energy_noise} | (
+        {"force_noise": method.force_noise} if method.forces else {}
+    )
+    free = np.array([value is None for value in given.values()], int)
+    solutions: dict[Point, Solution] = {}
+
+    def noises(point: Point) -> dict[str, Any]:
+        rungs = zip(given.items(), point, strict=True)
+        return {name: value or float(f"{10 ** (rung / 2):.1g}") for (name, value), rung in rungs}
+
+    def loss(point: Point) -> float:
+        # A few energies can always be fitted exactly, or given up. Their noise stays near the forces'.
+        balanced = not free.all() or -3 <= point[0] - point[-1] <= 0
+        if balanced and all(rung in _NOISE_RUNGS for rung in point):
+            with suppress(Unsolvable):
+                solutions[point] = regression.solve(tuple(noises(point).values()))
+                return solutions[point].loss
+        return math.inf
+
+    moves = [free, *np.diag(free)]
+    for start in ((-8, -6), (-4, -2), (0, 2)):  # more noise mends a singular matrix
+        if (best := _descend(loss, start[: len(free)], moves, gain=1.0)) in solutions:
+            return replace(method, **noises(best)), solutions[best]
+    names = " and ".join(given)
+    raise InputError(f"The fit is singular in double precision. Raise {names}, or leave them to be tuned.")
+
+
+def _ladders(method: "GapSoap", dataset: Dataset) -> dict[str, dict[int, Any]]:
+    """The values to try for each setting. Rung 0 suits the distance between neighbouring atoms."""
+    reach = method.cutoff or _REACH
+    pairs = neighbour_list(dataset, reach)
+    if not len(pairs):
+        raise InputError(f"No two atoms are within the cutoff of {reach:g} Å. Raise the setting cutoff.")
+    firsts = np.unique(pairs.centres, return_index=True)[1]
+    bond = float(np.median(np.minimum.reduceat(pairs.distances, firsts)))
+    ladders: dict[str, dict[int, Any]] = {
+        "cutoff": {rung: round(3.6 + bond + 0.7 * rung, 1) for rung in range(-1, 4)},
+        "atom_sigma": {rung: round((0.3 + 0.07 * bond) * 1.4**rung, 2) for rung in range(-2, 3)},
+        "zeta": {-1: 2, 0: 4, 1: 8},
+    }
+    return {name: {0: getattr(method, name)} if getattr(method, name) else ladders[name] for name in ladders}
+
+
+def tune_descriptor(
+    method: "GapSoap", training: Dataset, validation: Dataset, anchored: np.ndarray, report: Reporter
+) -> "GapSoap":
+    """The method with its cutoff, atom_sigma and zeta filled in, from small fits.
+
+    The validation frames only give the errors to report. A few of them rank settings less surely than the
+    marginal likelihood does.
+    """
+    ladders, trials = _ladders(method, training), 0
+
+    def settings(point: Point) -> dict[str, Any]:
+        return {name: ladder.get(rung) for (name, ladder), rung in zip(ladders.items(), point, strict=True)}
+
+    def loss(point: Point) -> float:
+        nonlocal trials
+        if report.stopped or None in settings(point).values():
+            return math.inf
+        trial = replace(method, sparse=min(method.sparse, _TRIAL_POINTS), **settings(point))
+        regression = trial.regression(training, anchored)
+        regression.add(training)
+        trial, solution = tune_noises(trial, regression)
+        errors: tuple[float | None, ...] = ()
+        if len(validation):
+            model = trial.restore(
+                regression.basis.arrays(solution.weights, np.zeros(training.numbers.max() + 1))
+            )
+            accuracy = Accuracy.of(model._predict(validation), validation)
+            assert accuracy is not None
+            errors = accuracy.energy_rmse, accuracy.force_rmse
+        trials += 1
+        report(Step("tuning", trials, *errors))
+        return solution.loss / sum(sums.count for sums in regression.sums)
+
+    moves = [
+        row for row, ladder in zip(np.eye(3, dtype=int), ladders.values(), strict=True) if len(ladder) > 1
+    ]
+    return replace(method, **settings(_descend(loss, (0, 0, 0), moves, _GAIN)))

@@ -1,0 +1,80 @@
+"""The sparse points of a local kernel: the training environments that its basis functions sit on."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.linalg.lapack import dpstrf
+from torch import Tensor
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import chunks, expand
+from mlpexplorer.descriptors.soap import Soap
+
+CANDIDATES = 2  # for each point
+ATOMS = 600  # in one pass over the frames
+COPIES = 4  # of each frame at most, where forces ask for more points than there are atoms
+_RATTLE = 0.03  # Å
+_REDUNDANT = 1e-12  # a candidate's variance given the points before it, where rounding takes over
+
+
+def shares(atoms: np.ndarray, points: int) -> np.ndarray:
+    """The points for each element: by the square root of its atoms, at least one and at most all."""
+    found = np.zeros_like(atoms)
+    order = atoms.argsort(kind="stable")
+    for rank, species in enumerate(order):
+        share = (points - found.sum()) * np.sqrt(atoms[species]) / np.sqrt(atoms[order[rank:]]).sum()
+        found[species] = np.clip(round(share), 1, atoms[species])
+    return found
+
+
+def _candidates(dataset: Dataset, element: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """Atoms from each frame in turn, so that large cells do not crowd out small molecules."""
+    atoms = random.permutation(np.flatnonzero(dataset.numbers == element))
+    atoms = atoms[dataset.owners[atoms].argsort(kind="stable")]
+    turns = expand(np.bincount(dataset.owners[atoms]))[1]
+    return atoms[(turns + random.random(len(atoms))).argsort()[:count]]
+
+
+def with_rattled_copies(dataset: Dataset, points: int, seed: int) -> Dataset:
+    """Frames to take points from. An atom has three forces, which one function on it cannot all follow."""
+    copies = min(COPIES, points // len(dataset.numbers))
+    if copies < 2:
+        return dataset
+    joined = Dataset.concatenate([dataset] * copies)
+    shifts = np.random.default_rng(seed).normal(0, _RATTLE, joined.positions.shape)
+    shifts[: len(dataset.numbers)] = 0
+    return replace(joined, positions=joined.positions + shifts, energies=None, flat_forces=None)
+
+
+def select_points(
+    soap: Soap, zeta: int, dataset: Dataset, points: int, seed: int
+) -> tuple[list[Tensor], list[Tensor]]:
+    """For each element, the densities of its points, and the Cholesky factor of their kernel matrix.
+
+    Pivoting takes the candidate that those before it explain least, and stops where all are explained.
+    """
+    random = np.random.default_rng(seed)
+    counts = shares(np.bincount(dataset.numbers)[soap.elements], points)
+    wanted: np.ndarray = np.zeros(len(dataset.numbers), bool)
+    for element, count in zip(soap.elements, counts, strict=True):
+        wanted[_candidates(dataset, element, CANDIDATES * count, random)] = True
+    frames = np.unique(dataset.owners[wanted])
+    wanted, dataset = wanted[np.isin(dataset.owners, frames)], dataset[frames]
+
+    found: list[list[Tensor]] = [[] for _ in counts]
+    for run in chunks(dataset.sizes, 5 * ATOMS):
+        part, first = dataset[run], dataset.starts[run.start]
+        for batch in soap.environments(part, np.flatnonzero(wanted[first : first + len(part.numbers)])):
+            found[batch.species].append(batch.densities)
+
+    chosen, factors = [], []
+    for densities, count in zip(map(torch.cat, found), counts, strict=True):
+        spectra = soap.spectra(densities)[0]
+        # Rounding would otherwise choose the first pivot. Torch has no pivoted Cholesky factorisation.
+        matrix = (spectra @ spectra.T).pow_(zeta).fill_diagonal_(1).cpu().numpy()
+        factor, order, rank, _ = dpstrf(matrix.T, tol=_REDUNDANT, lower=True, overwrite_a=True)
+        count = min(count, rank)
+        chosen.append(densities[soap.tensor(order[:count] - 1)])
+        factors.append(soap.tensor(np.tril(factor[:count, :count])))
+    return chosen, factors

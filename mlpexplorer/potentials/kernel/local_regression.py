@@ -1,0 +1,69 @@
+"""Bayesian linear regression on energies and forces, from sums whose size does not grow with the data."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import chunks
+from mlpexplorer.potentials.kernel.local_basis import Basis
+from mlpexplorer.potentials.kernel.local_points import ATOMS
+from mlpexplorer.potentials.kernel.solver import Cholesky
+from mlpexplorer.potentials.kernel.system import tiles
+
+
+class Sums:
+    """The normal equations of one kind of label. Only the lower triangle of `gram` is kept up."""
+
+    def __init__(self, size: int, like: Tensor) -> None:
+        self.gram, self.moments = like.new_zeros(size, size), like.new_zeros(size)
+        self.squares, self.count = 0.0, 0
+
+    def add(self, rows: Tensor, labels: Tensor) -> None:
+        for tile in tiles(len(self.gram), 384):
+            self.gram[tile, : tile.stop].addmm_(rows[:, tile].T, rows[:, : tile.stop])
+        self.moments += labels @ rows
+        self.squares += float(labels @ labels)
+        self.count += len(labels)
+
+
+class Solution(NamedTuple):
+    weights: Tensor
+    loss: float  # −2 log marginal likelihood at the best amplitude, up to a constant
+
+
+class Regression:
+    """Noises are standard deviations, relative to the amplitude of an atom's energy."""
+
+    def __init__(self, basis: Basis, forces: bool) -> None:
+        self.basis, self.forces = basis, forces
+        self.sums = [Sums(sum(basis.sizes), basis.points[0]) for _ in range(1 + forces)]
+
+    def add(self, dataset: Dataset) -> None:
+        """Takes in frames whose energies have had the offsets taken out."""
+        for run in chunks(dataset.sizes, ATOMS if self.forces else 5 * ATOMS):
+            part = dataset[run]
+            rows, tensor = self.basis.rows(part, self.forces), self.basis.soap.tensor
+            spread = tensor(np.sqrt(part.sizes))  # the errors of a frame's atoms add up as if independent
+            self.sums[0].add(rows.energies / spread[:, None], tensor(part.energies) / spread)
+            if self.forces:
+                self.sums[1].add(rows.forces, tensor(part.flat_forces, dtype=torch.float64).flatten())
+
+    def solve(self, noises: tuple[float, ...]) -> Solution:
+        """`noises` are the energies', then the forces' where those are fitted."""
+        terms = [(sums, noise**-2) for sums, noise in zip(self.sums, noises, strict=True)]
+        matrix = torch.eye(len(self.sums[0].gram), out=torch.empty_like(self.sums[0].gram))
+        moments = torch.zeros_like(self.sums[0].moments)
+        for sums, precision in terms:
+            matrix.add_(sums.gram, alpha=precision)
+            moments.add_(sums.moments, alpha=precision)
+        factor = Cholesky(matrix)
+        weights = factor.solve(moments)
+        squares = sum(sums.squares * precision for sums, precision in terms)
+        misfit = max(squares - float(moments @ weights), 1e-14 * squares, 1e-300)  # rounding's floor
+        volume = 2 * float(factor.lower.diagonal().log().sum())
+        volume -= sum(sums.count * math.log(precision) for sums, precision in terms)
+        return Solution(weights, sum(sums.count for sums in self.sums) * math.log(misfit) + volume)
