@@ -3,8 +3,10 @@
 import argparse
 import ast
 import inspect
+import os
 import runpy
 import sys
+from contextlib import AbstractContextManager, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -75,6 +77,14 @@ def make_calculator(arguments: argparse.Namespace, structures: list[Atoms]) -> A
     return calculator
 
 
+def chatter_to_stderr() -> AbstractContextManager[Any]:
+    """Keeps what a calculator prints out of the JSON."""
+    if sys.stdout is sys.__stdout__:  # compiled code writes to descriptor 1, as late as at exit
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+    return redirect_stdout(sys.stderr)
+
+
 def _parameter(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not key or not equals:
@@ -89,7 +99,7 @@ def _state_keywords(name: str, state: dict[str, int | None]) -> dict[str, int]:
     if name not in _STATE_KEYWORDS:
         if state["charge"] or state["multiplicity"] not in (None, 1):
             raise InputError(
-                f"--charge and --multiplicity would not reach {name}. If it has keywords for them, use --param."
+                f"--charge and --multiplicity would not reach {name}. Give its own keywords with --param."
             )
         return {}
     pairs = zip(_STATE_KEYWORDS[name], state.values(), strict=True)

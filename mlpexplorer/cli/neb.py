@@ -4,13 +4,14 @@ import argparse
 import json
 import os
 import shlex
-import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ase import Atoms
 
-from mlpexplorer.cli.calculator_options import add_calculator_arguments, make_calculator
+from mlpexplorer.cli.calculator_options import add_calculator_arguments, chatter_to_stderr, make_calculator
 from mlpexplorer.data.examples import EXAMPLES, example
 from mlpexplorer.data.structures import read_structure
 from mlpexplorer.errors import InputError
@@ -35,16 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    name, ends, calculator = _inputs(arguments)
-    from mlpexplorer.search.neb import ml_neb  # loads torch, which a mistake above need not wait for
+    with chatter_to_stderr() if arguments.json else nullcontext():
+        name, ends, calculator = _inputs(arguments)
+        from mlpexplorer.search.neb import ml_neb  # loads torch, which a mistake above need not wait for
 
-    search = ml_neb(
-        *ends,
-        calculator,
-        folder=arguments.out or Path("runs", name),
-        log=lambda line: print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True),
-        **{key: getattr(arguments, key) for key in ("fmax", "max_calls", "images", "path", "relax_ends")},
-    )
+        search = ml_neb(
+            *ends,
+            calculator,
+            folder=arguments.out or Path("runs", name),
+            log=partial(print, flush=True),
+            **{key: getattr(arguments, key) for key in ("fmax", "max_calls", "images", "path", "relax_ends")},
+        )
     print(json.dumps(search.summary() | _files(search)) if arguments.json else _report(search))
     return 0 if search.converged else 1
 
@@ -71,12 +73,7 @@ def _files(search: "Search") -> dict[str, str | None]:
 
 def _report(search: "Search") -> str:
     files = _files(search)
-    energies = {
-        "Barrier": search.barrier,
-        "Reverse barrier": search.reverse_barrier,
-        "Reaction energy": search.reaction_energy,
-    }
-    rows = {label: f"{round(value, 4) + 0:.4f} eV" for label, value in energies.items() if value is not None}
+    rows = {label: f"{value:z.4f} eV" for label, value in search.energies().items() if value is not None}
     rows["True calls"] = f"{search.calls}, and {search.end_point_calls} for the end points"
     if files["saddle"]:
         rows["Saddle"] = files["saddle"]
@@ -84,4 +81,6 @@ def _report(search: "Search") -> str:
     command = os.environ.get("MLPEXPLORER_COMMAND", "mlpexplorer")
     rows["View it with"] = shlex.join([command, "dashboard", str(files["folder"])])
     verdict = "Converged." if search.converged else "Not converged, so there is no barrier to report."
-    return "\n".join(["", f"{verdict} {search.message}", *(f"  {key:16} {value}" for key, value in rows.items())])
+    return "\n".join(
+        ["", f"{verdict} {search.message}", *(f"  {key:16} {value}" for key, value in rows.items())]
+    )

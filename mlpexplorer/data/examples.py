@@ -28,7 +28,7 @@ def xtb(**parameters: Any) -> Any:
         raise InputError(
             "xTB needs tblite, which has no wheel for this platform. Install tblite-python from conda-forge."
         ) from error
-    return TBLite(**{"verbosity": 0} | parameters)
+    return TBLite(verbosity=parameters.pop("verbosity", 0), **parameters)
 
 
 def _au_on_al() -> tuple[Atoms, Atoms]:

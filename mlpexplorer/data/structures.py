@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import ase.io
 import numpy as np
@@ -26,7 +27,7 @@ def read_frames(path: str | os.PathLike[str]) -> list[Atoms]:
     if not Path(path).exists():
         raise InputError(f"There is no file {path}.")
     try:
-        frames = ase.io.read(os.fspath(path), ":", do_not_split_by_at_sign=True)
+        frames: Any = ase.io.read(os.fspath(path), ":", do_not_split_by_at_sign=True)
     except Exception as error:  # each of ASE's readers fails in its own way
         raise InputError(f"ASE cannot read {path}: {type(error).__name__}: {error}") from error
     if not frames or not len(frames[-1]):

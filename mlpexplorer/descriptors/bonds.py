@@ -24,6 +24,14 @@ def contacts(atoms: Atoms, reach: float = BONDED) -> Neighbours:
     return near[near.distances < reach * (radii[near.centres] + radii[near.others])]
 
 
+def with_shifts(atoms: Atoms, near: Neighbours) -> np.ndarray:
+    """Each pair once, as a row of its two atoms and the three cell shifts of the second."""
+    i, j = near.centres, near.others
+    offsets = near.vectors - atoms.positions[j] + atoms.positions[i]
+    shifts = np.rint(offsets @ np.linalg.pinv(atoms.cell.array * atoms.pbc[:, None])).astype(int)
+    return np.column_stack([i, j, shifts])[i < j]
+
+
 def bond_set(atoms: Atoms) -> set[tuple[int, int]]:
     near = contacts(atoms)
     return set(map(tuple, np.sort([near.centres, near.others], axis=0).T.tolist()))

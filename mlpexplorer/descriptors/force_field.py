@@ -7,6 +7,7 @@ be 1: many geometries with one set of coefficients predict, and one geometry wit
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from itertools import combinations
 from typing import Protocol
 
@@ -82,7 +83,9 @@ class Embedding:
         elements, self._elements, counts = np.unique(pairs.numbers, return_inverse=True, return_counts=True)
         usual = (self._base + self._gather @ np.exp(-self._rate * (references - 1))).mean(1)
         self._usual = (np.bincount(self._elements, usual) / counts)[self._elements, None]
-        self._sum = _summing((np.arange(3)[:, None] * len(elements) + self._elements).ravel(), 3 * len(elements))
+        self._sum = _summing(
+            (np.arange(3)[:, None] * len(elements) + self._elements).ravel(), 3 * len(elements)
+        )
         self.mean = np.zeros(3 * len(elements))
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
@@ -174,6 +177,6 @@ class ForceField:
 
         def slopes(weights: np.ndarray) -> np.ndarray:
             parts = zip(functions, values, self._stops, strict=True)
-            return sum(function(weights[stop - len(value) : stop]) for function, value, stop in parts)
+            return reduce(np.add, (each(weights[stop - len(value) : stop]) for each, value, stop in parts))
 
         return np.concatenate(values), slopes

@@ -7,7 +7,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 from scipy import sparse
 
-from mlpexplorer.descriptors.bonds import NONMETALS, neighbours_of
+from mlpexplorer.descriptors.bonds import NONMETALS, neighbours_of, with_shifts
 
 
 class PairList(NamedTuple):
@@ -20,14 +20,8 @@ class PairList(NamedTuple):
         """Each pair once, if it comes close in any of the geometries in `path`."""
         cutoff = 10.0 if not atoms.pbc.any() and len(atoms) <= 80 else 5.0
         cutoff = max(cutoff, 3 * covalent_radii[atoms.numbers].max())
-        to_cells = np.linalg.pinv(atoms.cell.array * atoms.pbc[:, None])
-        found = []
-        for positions in path:
-            frame = Atoms(atoms.numbers, positions, cell=atoms.cell, pbc=atoms.pbc)
-            near = neighbours_of(frame, cutoff)
-            i, j = near.centres, near.others
-            shifts = np.rint((near.vectors - positions[j] + positions[i]) @ to_cells).astype(int)
-            found.append(np.column_stack([i, j, shifts])[i < j])
+        frames = (Atoms(atoms.numbers, positions, cell=atoms.cell, pbc=atoms.pbc) for positions in path)
+        found = [with_shifts(frame, neighbours_of(frame, cutoff)) for frame in frames]
         rows = np.unique(np.concatenate(found), axis=0)
         return cls(rows[:, 0], rows[:, 1], rows[:, 2:] @ atoms.cell.array)
 
@@ -51,7 +45,7 @@ class Pairs:
     def __init__(
         self, numbers: np.ndarray, pairs: PairList, origin: np.ndarray, basis: sparse.csr_array
     ) -> None:
-        moving = np.diff(basis.indptr).reshape(-1, 3).any(1)
+        moving = np.diff(basis.indptr[::3]) > 0
         changing = moving[pairs.first] | moving[pairs.second]
         self.numbers, self.origin, self.size = numbers, origin, basis.shape[1]
         self.frozen = pairs.select(~changing)

@@ -15,6 +15,7 @@ from mlpexplorer.errors import InputError
 FORMAT = "mlpexplorer-run"
 VERSION = 1
 NAME = "journal.jsonl"
+_OPENING = f'{{"format": "{FORMAT}"'.encode()
 
 Record = dict[str, Any]
 
@@ -23,23 +24,29 @@ def read_journal(folder: str | os.PathLike[str]) -> list[Record]:
     """The header and the records. Safe while a run is writing: a line counts once it has its newline."""
     path = Path(folder, NAME)
     try:
-        lines = path.read_bytes().split(b"\n")[:-1]
+        text = path.read_bytes()
     except OSError as error:
         raise InputError(f"{folder} is not a run folder: cannot read {NAME} ({error.strerror}).") from error
+    if not _OPENING.startswith(text[: len(_OPENING)]):
+        raise InputError(f"{path} was not written by mlpexplorer.")
     records = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split(b"\n")[:-1], 1):
         try:
             records.append(dict(json.loads(line, object_hook=jsonio.object_hook)))
         except (ValueError, TypeError, KeyError) as error:
             raise InputError(f"Line {number} of {path} is damaged: {error}") from error
-        if records[0].get("format") != FORMAT:
-            raise InputError(f"{path} was not written by mlpexplorer.")
         if records[0].get("version") != VERSION:
             raise InputError(
                 f"{path} has format version {records[0].get('version')}, and this release reads version "
                 f"{VERSION}. Upgrade mlpexplorer."
             )
     return records
+
+
+def find_runs(folder: str | os.PathLike[str]) -> list[Path]:
+    """The folder itself if it is a run, or else the runs directly inside it, newest first."""
+    journals = list(Path(folder).glob(NAME)) or list(Path(folder).glob(f"*/{NAME}"))
+    return [path.parent for path in sorted(journals, key=lambda path: -path.stat().st_mtime)]
 
 
 class Journal:
@@ -81,7 +88,9 @@ def open_journal(folder: str | os.PathLike[str] | None, header: Record) -> Itera
         try:
             lock.acquire()
         except Timeout:
-            raise InputError(f"Another run is writing to {path}. Wait for it, or use another folder.") from None
+            raise InputError(
+                f"Another run is writing to {path}. Wait for it, or use another folder."
+            ) from None
     try:
         yield Journal(header, path)
     finally:

@@ -7,7 +7,8 @@ from ase import Atoms
 from ase.geometry import get_distances
 from scipy.optimize import linear_sum_assignment
 
-from mlpexplorer.descriptors.bonds import bond_set, contacts
+from mlpexplorer.descriptors.bonds import contacts, with_shifts
+from mlpexplorer.search.alignment import unwrap
 
 NEEDLESS = 0.45  # an atom has taken another's place if it lands within this part of its own move
 
@@ -32,6 +33,7 @@ def traded_places(initial: Atoms, final: Atoms) -> list[int]:
     if not swapped:
         return []
     renumbered = Atoms(final.numbers, final.positions[order], cell=final.cell, pbc=final.pbc)
+    renumbered.positions = unwrap(initial, renumbered)
     return swapped if _changes(initial, renumbered) < _changes(initial, final) else []
 
 
@@ -49,7 +51,12 @@ def _changes(initial: Atoms, final: Atoms) -> int:
     """Bonds made or broken, and tetrahedral centres turned inside out."""
     before, after = _handedness(initial), _handedness(final)
     inverted = sum(after.get(centre, hand) != hand for centre, hand in before.items())
-    return len(bond_set(initial) ^ bond_set(final)) + inverted
+    return len(_bonds(initial) ^ _bonds(final)) + inverted
+
+
+def _bonds(atoms: Atoms) -> set[tuple[int, ...]]:
+    """With their cell shifts, since in a small cell every atom touches some image of every other."""
+    return set(map(tuple, with_shifts(atoms, contacts(atoms)).tolist()))
 
 
 def _handedness(atoms: Atoms) -> dict[tuple[int, ...], bool]:

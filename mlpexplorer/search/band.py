@@ -31,7 +31,9 @@ def tangents(band: np.ndarray, energies: np.ndarray, rigid: np.ndarray, top: int
     larger = np.maximum(abs(before), abs(after)) + 1e-12
     smaller = np.minimum(abs(before), abs(after)) * (before * after <= 0)
     uphill = before + after > 0
-    result = segments[1:] * np.where(uphill, larger, smaller) + segments[:-1] * np.where(uphill, smaller, larger)
+    result = segments[1:] * np.where(uphill, larger, smaller) + segments[:-1] * np.where(
+        uphill, smaller, larger
+    )
     if top is not None:
         result[top - 1] = segments[top] + segments[top - 1]
     result -= ((rigid @ result[..., None]).transpose(0, 2, 1) @ rigid)[:, 0]
@@ -46,11 +48,15 @@ class Inertia:
         jacobian = pairs.jacobian(np.exp(-3 * (distances.clip(0.8) - 1)) * (distances < 1.4), units)
         jacobian.eliminate_zeros()
         self._matrix = (5 * jacobian.T @ jacobian + sparse.eye_array(images.size)).tocsc()
-        self._factor = splu(self._matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        self._factor = splu(
+            self._matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
 
     def across(self, forces: np.ndarray, tangent: np.ndarray) -> np.ndarray:
         """The acceleration of images that are held in the plane across their tangent."""
-        free, along = self._factor.solve(np.array([forces.ravel(), tangent.ravel()]).T).T.reshape(2, *forces.shape)
+        free, along = self._factor.solve(np.array([forces.ravel(), tangent.ravel()]).T).T.reshape(
+            2, *forces.shape
+        )
         return free - along * ((free * tangent).sum(1) / ((along * tangent).sum(1) + 1e-30))[:, None]
 
     def along(self, tangent: np.ndarray) -> np.ndarray:
@@ -84,7 +90,8 @@ def relax(surface: Surface, freedom: Freedom, start: np.ndarray, tolerance: floa
     There are no springs: re-spacing keeps the band even, so no barrier can slip between two images.
     """
     band, fire = start.copy(), Fire(start[1:-1].shape)
-    reach = max(TRUST, surface.novelty(band).max() + 0.1)
+    # Harmless shifts of many pairs add up, so a large system may go further.
+    reach = max(TRUST * max(1, len(surface.pairs) / 60) ** 0.25, surface.novelty(band).max() + 0.1)
     floor = min(floor, surface(band)[0].min() - 0.2)
     top: int | None = None  # no image climbs until the band has found its valley
     for step in range(MAX_STEPS):

@@ -74,8 +74,8 @@ def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None)
         )
     if path is None and (swapped := traded_places(start, end)):
         raise InputError(
-            f"The end points seem to list their atoms in a different order: {name_atoms(start, swapped)} only "
-            "trade places. Renumber one end. If this exchange is the reaction, pass a first path "
+            f"The end points seem to list their atoms in a different order: {name_atoms(start, swapped)} "
+            "only trade places. Renumber one end. If this exchange is the reaction, pass a first path "
             "(path=, --path); an end point alone will do."
         )
     return Route(waypoints, molecule, notes)
@@ -110,10 +110,10 @@ def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:
         if violation(fitted).max() <= ROUNDING:
             positions = fitted
     gaps = violation(positions)
-    if gaps.max() > ROUNDING:
+    if len(moved := np.flatnonzero(gaps > ROUNDING)):
         raise InputError(
-            f"A constraint holds {name_atoms(start, np.flatnonzero(gaps > ROUNDING))}, but the held coordinates "
-            f"differ between the end points by up to {gaps.max():.3f} Å. Check the atoms' order, or free them."
+            f"A constraint holds {name_atoms(start, moved)}, but the held coordinates differ between the end "
+            f"points by up to {gaps.max():.3f} Å. Check the atoms' order, or free them."
         )
     return freedom.positions(freedom.coordinates(positions))
 
@@ -171,7 +171,7 @@ def _check_overlap(atoms: Atoms, which: str) -> None:
         pair = sorted(pairs[0])
         raise InputError(
             f"In {which}, {name_atoms(atoms, pair)} overlap: they are "
-            f"{atoms.get_distance(*pair, mic=True):.2f} Å apart, where a bond is about "
+            f"{atoms.get_distance(pair[0], pair[1], mic=True):.2f} Å apart, where a bond is about "
             f"{covalent_radii[atoms.numbers[pair]].sum():.2f} Å. Are the positions in Å?"
         )
 

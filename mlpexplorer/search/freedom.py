@@ -35,7 +35,9 @@ class Freedom:
         for constraint in atoms.constraints:
             rows = _held_directions(atoms, constraint)
             if len(constraint.index) and np.abs(constraint.index + 0.5).max() > len(atoms):
-                raise InputError(f"{type(constraint).__name__} names an atom beyond the {len(atoms)} there are.")
+                raise InputError(
+                    f"{type(constraint).__name__} names an atom beyond the {len(atoms)} there are."
+                )
             held[constraint.index] += rows.T @ rows
         stiffness, directions = np.linalg.eigh(held)
         self.owners, which = np.nonzero(stiffness < 1e-10)  # the atom that each coordinate moves

@@ -33,7 +33,9 @@ def check_folder(journal: Journal, header: Record) -> None:
     if journal.resumed:
         problem = _difference(journal.header, header)
     else:
-        taken = [name for name in (BAND_FILE, SADDLE_FILE) if journal.folder and (journal.folder / name).exists()]
+        taken = [
+            name for name in (BAND_FILE, SADDLE_FILE) if journal.folder and (journal.folder / name).exists()
+        ]
         problem = f"a {taken[0]} that this search would overwrite" if taken else None
     if problem:
         raise InputError(f"{journal.folder} holds {problem}. Nothing in it was changed; use another folder.")
@@ -47,7 +49,8 @@ def _difference(stored: Record, header: Record) -> str | None:
         if np.shape(value) != np.shape(old[name]) or not np.allclose(value, old[name], rtol=0, atol=1e-6):
             return f"a search with other end points (they differ in {name})"
     if stored["calculator"] != header["calculator"]:
-        return f"a search with another calculator, {describe(stored['calculator'])}, not {describe(header['calculator'])}"
+        theirs, ours = describe(stored["calculator"]), describe(header["calculator"])
+        return f"a search with another calculator, {theirs}, not {ours}"
     if stored["relax_ends"] != header["relax_ends"]:
         return f"a search whose end points were {'' if stored['relax_ends'] else 'not '}relaxed first"
     return None

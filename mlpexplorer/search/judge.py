@@ -58,7 +58,9 @@ class Judge:
         if saddle is None:
             sigmas = self.surface.sigmas(band)
             rival = int((energies + 2 * sigmas)[1:-1].argmax()) + 1
-            return Decision(band, *((rival, "unsure") if rival != top and sigmas[rival] > UNSURE else (top, "top")))
+            return Decision(
+                band, *((rival, "unsure") if rival != top and sigmas[rival] > UNSURE else (top, "top"))
+            )
         band[top] = saddle.coordinates
         return self._doubt(band, top, saddle.energy) or self._curvature(band, top, energies)
 

@@ -49,8 +49,9 @@ class Loop:
                     return self._result(surface, decision, positions, images, *ending)
                 band = self._predict(surface, decision.band, decision.image, decision.reason)
             call = self.true(positions, band=band, fmax=self.fmax, surrogate=asdict(surface.hyperparameters))
+            height = call.energy - self.ends[0].energy
             log(
-                f"call {len(steps) + 1:3}  {decision.reason:9}  true {call.energy - self.ends[0].energy:8.4f} eV"
+                f"call {len(steps) + 1:3}  {decision.reason:9}  true {height:8.4f} eV"
                 f"  predicted {band['energies'][decision.image]:8.4f} ± {band['sigmas'][decision.image]:.4f}"
                 f"  force {self._force(call):7.3f} eV/Å"
             )
@@ -65,7 +66,9 @@ class Loop:
         surface = self.surrogate.fit(calls, Hyperparameters(**steps[-1]["surrogate"]))
         # A band that strayed is no place to go on from.
         start = next(step["band"] for step in reversed(steps) if step["band"]["reason"] != "explore")
-        known = [Known(self.freedom.coordinates(call.positions), call.energy, self._force(call)) for call in calls]
+        known = [
+            Known(self.freedom.coordinates(call.positions), call.energy, self._force(call)) for call in calls
+        ]
         judge = Judge(surface, self.freedom, known, self.fmax)
         return surface, judge.decide(self.freedom.coordinates(start["positions"]))
 
@@ -86,15 +89,22 @@ class Loop:
             )
         near = [call for call in calls if np.abs(call.positions - positions).max() < STALLED_WITHIN]
         if len(near) >= STALLED_CALLS or self.true.finished(positions):
+            least = min(map(self._force, near))
             return "stalled", (
-                "The search keeps returning to one geometry, and cannot confirm a saddle there. The true force is "
-                f"{min(map(self._force, near), default=np.nan):.3g} eV/Å at best, and fmax is {self.fmax:g}. The forces "
-                "may be noisier than that, disagree with the energies, or include an external field."
+                "The search keeps returning to one geometry, and cannot confirm a saddle there. The true "
+                f"force is {least:.3g} eV/Å at best, and fmax is {self.fmax:g}. The forces may be noisier "
+                "than that, disagree with the energies, or include an external field."
             )
         return None
 
     def _result(
-        self, surface: Surface, decision: Decision, positions: np.ndarray, images: int, status: str, message: str
+        self,
+        surface: Surface,
+        decision: Decision,
+        positions: np.ndarray,
+        images: int,
+        status: str,
+        message: str,
     ) -> Record:
         saddle = self.true.finished(positions) if status == "converged" else None
         band, top = respace(self.pairs, decision.band, decision.image if saddle else None, images)

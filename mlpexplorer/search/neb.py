@@ -64,13 +64,15 @@ def ml_neb(
             say(f"Resuming from {len(true.calls)} finished single points in {folder}.")
         start = next((record for record in journal.records if record["record"] == "start"), None)
         if start is None:
-            start = start_record(true, route.waypoints, freedom, fmax, relax_ends, say)
-            for note in [] if log else start["notes"]:
-                warnings.warn(note, stacklevel=2)
-            start["notes"] = [*route.notes, *start["notes"]]
+            start = start_record(true, route, freedom, fmax, relax_ends, say)
             journal.append(start)
         for note in start["notes"]:
             say(f"Note: {note}")
+        for warning in start["warnings"]:
+            if log:
+                log(f"Warning: {warning}")
+            else:
+                warnings.warn(warning, stacklevel=2)
 
         search = Search(journal.header, journal.records, journal.folder)
         spent = search.status == "out-of-calls" and search.calls >= max_calls
@@ -90,4 +92,6 @@ def _check_options(fmax: float, max_calls: int, images: int) -> None:
     if not isinstance(max_calls, Integral) or max_calls < 1:
         raise InputError(f"max_calls must be a whole number of at least 1, not {max_calls!r}.")
     if not isinstance(images, Integral) or not 3 <= images <= MAX_IMAGES:
-        raise InputError(f"images counts both end points, and must be from 3 to {MAX_IMAGES}, not {images!r}.")
+        raise InputError(
+            f"images counts both end points, and must be from 3 to {MAX_IMAGES}, not {images!r}."
+        )

@@ -43,11 +43,14 @@ def _geodesic(pairs: Pairs, band: np.ndarray) -> np.ndarray:
         steps, moves = np.diff(decays + 0.1 / distances, axis=1), np.diff(band, axis=0)
         slopes = np.diff(steps, axis=1, prepend=0, append=0) * (1.7 * decays + 0.1 / distances**2)
         by_point = pairs.pull_back(slopes, units)
-        gradient = by_point[2:-1:2] + (by_point[1:-2:2] + by_point[3::2]) / 2 - cartesian * np.diff(moves, axis=0)
+        gradient = (
+            by_point[2:-1:2] + (by_point[1:-2:2] + by_point[3::2]) / 2 - cartesian * np.diff(moves, axis=0)
+        )
         return len(band) * ((steps**2).sum() + cartesian * (moves**2).sum()), 2 * len(band) * gradient.ravel()
 
     options = {"maxiter": 200, "ftol": 1e-6}
-    band[1:-1].flat = minimize(length, band[1:-1].flatten(), jac=True, method="L-BFGS-B", options=options).x
+    shortest = minimize(length, band[1:-1].flatten(), jac=True, method="L-BFGS-B", options=options)
+    band[1:-1] = shortest.x.reshape(len(band) - 2, -1)
     return band
 
 

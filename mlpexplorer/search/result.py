@@ -31,7 +31,8 @@ class Search:
         self._ends = [self._calls[index] for index in self._start["ends"]]
         self.status: str = self._result.get("status", "unfinished")
         self.message: str = self._result.get("message", "The search is still running, or was interrupted.")
-        self.notes: list[str] = self._start["notes"]
+        self.notes: list[str] = self._start["notes"]  # what was done to the end points
+        self.warnings: list[str] = self._start["warnings"]  # end points that are not minima
         self.fmax: float = next(record["fmax"] for record in reversed(records) if "fmax" in record)
         self.calls = sum("band" in record for record in records if record["record"] == "call")
         self.end_point_calls = len(self._calls) - self.calls
@@ -81,10 +82,16 @@ class Search:
     @cached_property
     def iterations(self) -> list[Iteration]:
         """One for each true call, then the final band if the search has stopped."""
-        stored = [record["band"] for record in self._records if record["record"] == "call" and "band" in record]
-        steps: list[tuple[Record, Call | None]] = list(zip(stored, self._calls[self.end_point_calls :], strict=True))
+        stored = [
+            record["band"] for record in self._records if record["record"] == "call" and "band" in record
+        ]
+        steps: list[tuple[Record, Call | None]] = list(
+            zip(stored, self._calls[self.end_point_calls :], strict=True)
+        )
         if self._result:
-            steps.append((self._result["band"], self._calls[self._result["saddle"]] if self.converged else None))
+            steps.append(
+                (self._result["band"], self._calls[self._result["saddle"]] if self.converged else None)
+            )
         constrain, zero = Freedom(self._template).constrain, self._ends[0].energy
         return [
             Iteration(**band, true_energy=call.energy - zero, true_forces=constrain(call.forces))
@@ -117,7 +124,9 @@ class Search:
         atoms = self._template.copy()
         atoms.positions = call.positions
         atoms.info |= info
-        atoms.calc = SinglePointCalculator(atoms, energy=call.energy, free_energy=call.energy, forces=call.forces)
+        atoms.calc = SinglePointCalculator(
+            atoms, energy=call.energy, free_energy=call.energy, forces=call.forces
+        )
         return atoms
 
     def write(self, folder: str | os.PathLike[str]) -> None:
@@ -127,8 +136,17 @@ class Search:
                 with replacing(Path(folder, name)) as draft:
                     ase.io.write(draft, frames, parallel=False)
 
+    def energies(self) -> dict[str, float | None]:
+        """The headline figures, by the names that displays use."""
+        return {
+            "Barrier": self.barrier,
+            "Reverse barrier": self.reverse_barrier,
+            "Reaction energy": self.reaction_energy,
+        }
+
     def summary(self) -> dict[str, Any]:
-        names = "converged status message barrier reverse_barrier reaction_energy calls end_point_calls fmax notes"
+        names = "converged status message barrier reverse_barrier reaction_energy calls end_point_calls"
+        names += " fmax notes warnings"
         return {name: getattr(self, name) for name in names.split()}
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from ase.optimize import BFGS
 
 from mlpexplorer.data.structures import name_atoms
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.search.end_points import check_distinct
+from mlpexplorer.search.end_points import Route, check_distinct
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.loop import pairs_along
@@ -38,14 +38,13 @@ class _Journalled(BaseCalculator):
 
 def start_record(
     true: TrueCalculator,
-    waypoints: list[Atoms],
+    route: Route,
     freedom: Freedom,
     fmax: float,
     relax_ends: bool,
     log: Callable[[str], None],
 ) -> Record:
-    """`notes` in the record names each end that is not a minimum."""
-    ends, notes = [], []
+    ends, warnings, waypoints = [], [], route.waypoints
     for which, atoms in ("initial", waypoints[0]), ("final", waypoints[-1]):
 
         def evaluate(positions: np.ndarray, which: str = which) -> Call:
@@ -61,8 +60,10 @@ def start_record(
         ends.append(evaluate(atoms.positions))
         forces = np.linalg.norm(freedom.constrain(ends[-1].forces), axis=1)
         if forces.max() > fmax:
-            advice = "Relaxation did not converge" if relax_ends else "relax_ends (--relax-ends) relaxes it first"
-            notes.append(
+            advice = (
+                "Relaxation did not converge" if relax_ends else "relax_ends (--relax-ends) relaxes it first"
+            )
+            warnings.append(
                 f"The {which} state is not a minimum: the force on {name_atoms(atoms, [forces.argmax()])} is "
                 f"{forces.max():.3f} eV/Å, and fmax is {fmax:g}. Barriers count from it as it is. {advice}."
             )
@@ -74,7 +75,8 @@ def start_record(
     return {
         "record": "start",
         "ends": [true.calls.index(end) for end in ends],
-        "notes": notes,
+        "notes": route.notes,
+        "warnings": warnings,
         "fmax": fmax,
         "path": path,
         "plane": vars(Plane.around(freedom, path)) if freedom.size == 2 else None,

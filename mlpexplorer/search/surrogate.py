@@ -16,12 +16,15 @@ from mlpexplorer.search.true_calculator import Call
 
 MAX_ROWS = 5000  # force components in one fit; the calls furthest from the latest keep only their energy
 FEWEST_GRADIENTS = 6
+CLOSE = 0.02  # in feature space
 
 
 class Surrogate:
     def __init__(self, pairs: Pairs, freedom: Freedom, ends: list[Call], fmax: float) -> None:
         self._freedom = freedom
-        self._learner = Learner(pairs, freedom.coordinates(np.array([end.positions for end in ends])), ends[0].energy)
+        self._learner = Learner(
+            pairs, freedom.coordinates(np.array([end.positions for end in ends])), ends[0].energy
+        )
         self._observed: dict[Call, Observation] = {}
         self.least_noise = min(1e-3, fmax / 50)
 
@@ -29,13 +32,19 @@ class Surrogate:
         pairs, freedom = self._learner.pairs, self._freedom
         sloped = min(len(calls), max(FEWEST_GRADIENTS, MAX_ROWS // freedom.size))
         features = 1 / pairs(freedom.coordinates(np.array([call.positions for call in calls])))[0]
-        order = np.argsort(np.linalg.norm(features - features[:, -1:], axis=0), kind="stable")
-        observations = [self._observe(calls[index]) for index in order]
-        return self._learner.fit(observations, sloped, start, self.least_noise)
+        gaps = np.linalg.norm(features - features[:, -1:], axis=0)
+        observations = [self._observe(calls[index]) for index in np.argsort(gaps, kind="stable")]
+        # Only calls close together can tell a noisy calculator from a rough surface.
+        most_noise = 0.1 if (gaps < CLOSE).sum() > 2 else max(start.noise, self.least_noise)
+        noises = (self.least_noise, most_noise) if len(calls) > 2 else None  # two minima tune nothing
+        return self._learner.fit(observations, sloped, start, noises)
 
     def _observe(self, call: Call) -> Observation:
         if call not in self._observed:
-            coordinates, gradient = self._freedom.coordinates(call.positions), -self._freedom.components(call.forces)
+            coordinates, gradient = (
+                self._freedom.coordinates(call.positions),
+                -self._freedom.components(call.forces),
+            )
             self._observed[call] = self._learner.observe(coordinates, call.energy, gradient)
         return self._observed[call]
 

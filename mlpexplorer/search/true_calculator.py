@@ -45,13 +45,17 @@ class TrueCalculator:
     def _calculate(self, positions: np.ndarray) -> Call:
         atoms = self._atoms
         atoms.positions = positions
-        kept = f" The calls before it are kept in {self.journal.folder}." * bool(self.journal.folder and self.calls)
+        kept = f" The calls before it are kept in {self.journal.folder}." * bool(
+            self.journal.folder and self.calls
+        )
         failed = f"{type(atoms.calc).__name__} failed on single point {len(self.calls) + 1}"
         try:
             forces = np.array(atoms.get_forces(apply_constraint=False), float)
             energy = atoms.get_potential_energy(apply_constraint=False)
         except Exception as error:
-            raise CalculatorError(f"{failed}: {type(error).__name__}: {str(error).rstrip('. ')}.{kept}") from error
+            raise CalculatorError(
+                f"{failed}: {type(error).__name__}: {str(error).rstrip('. ')}.{kept}"
+            ) from error
         # Asking for a free energy that is not there would make some calculators run again.
         energy = float(getattr(atoms.calc, "results", {}).get("free_energy", energy))
         if not np.isfinite([energy, forces.sum()]).all():

@@ -14,6 +14,8 @@ from mlpexplorer.potentials.kernel.covariance import Overlap, Sites
 from mlpexplorer.potentials.kernel.radial import Matern52
 
 ENERGY_NOISE = 0.5  # Å: the noise of an energy, for each unit of noise in a force
+# A few points near minima fit a flat, smooth process best, which would be sure of all that it has not seen.
+LONGEST_LENGTH, LEAST_AMPLITUDE = 2.0, 1.0
 PRIOR_WEIGHT = 2.0  # each variance starts at 1, as if that had been seen this many times
 
 
@@ -61,20 +63,15 @@ class Regression:
         self.evidence = evidence
         self._overlap = Overlap(evidence.sloped, evidence.sloped)
 
-    def tune(self, start: Hyperparameters, least_noise: float) -> Posterior:
+    def tune(self, start: Hyperparameters, noises: tuple[float, float]) -> Posterior:
         """Walks from `start` while that helps, so a series of growing fits costs a few trials each."""
-
-        def loss(fit: Posterior) -> float:
-            return fit.loss + (np.log(fit.hyperparameters.noise / least_noise) / 0.7) ** 2
-
-        best = self.solve(start)
-        for name, ratio in ("length", 1.4), ("noise", 3.0):
+        best = self.solve(replace(start, noise=float(np.clip(start.noise, *noises))))
+        for name, ratio, (low, high) in ("length", 1.4, (0.05, LONGEST_LENGTH)), ("noise", 3.0, noises):
             before = best
             for step in ratio, 1 / ratio:
-                for _ in range(6):
-                    trial = replace(best.hyperparameters, amplitude=start.amplitude)
-                    trial = replace(trial, **{name: getattr(trial, name) * step})
-                    if trial.noise < 0.99 * least_noise or loss(fit := self.solve(trial)) >= loss(best):
+                while 0.99 * low < (value := getattr(best.hyperparameters, name) * step) < 1.01 * high:
+                    fit = self.solve(replace(best.hyperparameters, **{name: value}))
+                    if fit.loss >= best.loss:
                         break
                     best = fit
                 if best is not before:
@@ -97,6 +94,7 @@ class Regression:
                 known = np.bincount(groups, 1 - covariance.diagonal() / prior)
                 variances = (np.bincount(groups, coefficients**2) + PRIOR_WEIGHT) / (known + PRIOR_WEIGHT)
                 scale = (residual @ residual + PRIOR_WEIGHT) / (len(labels) - known.sum() + PRIOR_WEIGHT)
+                scale = max(scale, LEAST_AMPLITUDE**2)
         misfit = residual @ residual / scale + coefficients**2 @ (1 / prior)
         volume = len(labels) * np.log(scale) + 2 * float(factor.diagonal().log().sum())
         volume += np.log(prior).sum() - np.linalg.slogdet(covariance)[1]
@@ -109,7 +107,9 @@ class Regression:
         evidence, kernel = self.evidence, Matern52(chosen.length)
         count, rows = len(evidence.features), evidence.informative
         matrix = evidence.table.new_zeros(len(evidence.table), len(evidence.table))
-        matrix[:, :count] = evidence.covariance_with(evidence.features, kernel)  # the lower triangle is enough
+        matrix[:, :count] = evidence.covariance_with(
+            evidence.features, kernel
+        )  # the lower triangle is enough
         matrix[count:, count:] = self._overlap.gradient_gradient(kernel)[rows[:, None], rows]
         diagonal, noise = matrix.diagonal(), (chosen.noise / chosen.amplitude) ** 2
         diagonal.mul_(1 + 1e-11)  # keeps rounding from breaking the factorisation

@@ -63,12 +63,16 @@ class Learner:
         )
 
     def fit(
-        self, observations: list[Observation], sloped: int, start: Hyperparameters, least_noise: float | None
+        self,
+        observations: list[Observation],
+        sloped: int,
+        start: Hyperparameters,
+        noises: tuple[float, float] | None,
     ) -> "Surface":
-        """On all the energies and the first `sloped` gradients. Without `least_noise` nothing is tuned."""
-        few = sloped if least_noise is None else min(sloped, max(3, TUNING_ROWS // self.pairs.size))
+        """On all energies and the first `sloped` gradients. `noises` bounds the noise, or None: no tuning."""
+        few = sloped if noises is None else min(sloped, max(3, TUNING_ROWS // self.pairs.size))
         regression = Regression(self._evidence(observations if few == sloped else observations[:few], few))
-        posterior = regression.solve(start) if least_noise is None else regression.tune(start, least_noise)
+        posterior = regression.solve(start) if noises is None else regression.tune(start, noises)
         if few < sloped:
             return self.fit(observations, sloped, posterior.hyperparameters, None)
         return Surface(self, regression.evidence, posterior)
@@ -79,7 +83,9 @@ class Learner:
         table = [[each.energy for each in observations], *(each.slopes[each.informative] for each in chosen)]
         return Evidence(
             features,
-            Sites(features[:sloped], self.tensor(np.array([(each.jacobian @ each.axes).T for each in chosen]))),
+            Sites(
+                features[:sloped], self.tensor(np.array([(each.jacobian @ each.axes).T for each in chosen]))
+            ),
             self.tensor(np.flatnonzero([each.informative for each in chosen])),
             self.tensor(np.concatenate(table)),
             self.force_field.groups,

@@ -1,0 +1,38 @@
+"""Colours, units and options that all plots share."""
+
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.bokeh
+from ase.units import kcal, mol
+
+hv.Store.set_current_backend("bokeh")  # hv.extension would reach for a CDN
+
+TRUE, PREDICTED, EARLIER, CURSOR = "#c2410c", "#2563a8", "#9aa3ad", "#111827"
+
+ENERGY_UNITS = {"eV": 1.0, "kcal/mol": mol / kcal}  # the value of 1 eV
+
+FRAME: dict[str, Any] = {
+    "responsive": True,
+    "framewise": True,
+    "shared_axes": False,
+    "toolbar": None,
+    "show_grid": True,
+    "gridstyle": {"grid_line_color": "#eef0f3"},
+    "fontsize": {"title": "11pt", "labels": "10pt", "legend": "9pt"},
+    "backend_opts": {
+        "xaxis.axis_label_text_font_style": "normal",
+        "yaxis.axis_label_text_font_style": "normal",
+    },
+}
+LEGEND: dict[str, Any] = {
+    "legend_position": "top",
+    "legend_opts": {
+        "border_line_color": None,
+        "margin": 0,
+        "padding": 2,
+        "spacing": 10,
+        "click_policy": "none",
+    },
+}
+STILL: dict[str, Any] = {"default_tools": [], "active_tools": []}  # the wheel scrolls the page, not the plot

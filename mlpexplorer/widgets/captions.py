@@ -1,0 +1,62 @@
+"""The stepper's text, as HTML. Whatever comes from a run folder is escaped."""
+
+from html import escape
+from textwrap import shorten
+
+import numpy as np
+
+from mlpexplorer.plots.style import ENERGY_UNITS, PREDICTED, TRUE
+from mlpexplorer.search.calculators import describe
+from mlpexplorer.search.iteration import Iteration, largest_force
+from mlpexplorer.search.result import Search
+from mlpexplorer.widgets.parts import alert, tiles
+from mlpexplorer.widgets.scene import LONGEST_ARROW
+
+REASONS = {
+    "start": "the middle of the first path",
+    "explore": "where the band left the known region",
+    "unsure": "where the path might be higher than it seems",
+    "top": "the predicted top",
+    "curvature": "beside the top, to check its curvature",
+    "ridge": "down a ridge from the top",
+}
+
+
+def _energy(value: float, unit: str) -> str:
+    return f"{value * ENERGY_UNITS[unit]:z.{3 if unit == 'eV' else 2}f}".replace("-", "−")
+
+
+def headline(search: Search, unit: str) -> str:
+    values = {
+        name: "not found" if value is None else f"{_energy(value, unit)} {unit}"
+        for name, value in search.energies().items()
+    }
+    system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
+    status = f"{'Converged' if search.converged else 'Not converged'} at fmax {search.fmax:g} eV/Å"
+    alerts = [search.message] * (not search.converged) + search.warnings
+    return tiles(values | {"True calls": str(search.calls)}, system, status) + "".join(map(alert, alerts))
+
+
+def iteration_caption(search: Search, iteration: int) -> str:
+    step = search.iterations[iteration]
+    if iteration == search.calls:
+        saddle = f"the saddle at image {step.image}" if search.converged else "no confirmed saddle"
+        return escape(f"The final band, with {saddle}")
+    return escape(f"Call {iteration + 1} went to image {step.image}: {REASONS.get(step.reason, step.reason)}")
+
+
+def image_caption(step: Iteration, image: int, unit: str) -> str:
+    energies, forces = step.best_known()
+    true = step.is_true[image]
+    kind = f'<b style="color: {TRUE if true else PREDICTED}">{"true" if true else "predicted"}</b>'
+    spread = "" if true else f" ± {_energy(2 * step.sigmas[image], unit)}"
+    force = _energy(largest_force(forces[image]), unit)
+    energy = _energy(energies[image], unit)
+    return f"Image {image}: {kind} energy {energy}{spread} {unit}, force {force} {unit}/Å"
+
+
+def view_legend(force_per_angstrom: float, fixed: np.ndarray, unit: str) -> str:
+    scale = f"{force_per_angstrom * ENERGY_UNITS[unit]:.3g} {unit}/Å"
+    marks = f"Arrows are forces (1 Å is {scale}, cut at {LONGEST_ARROW:g} Å). Orange bonds form or break."
+    mouse = "Drag to turn, scroll to zoom, double-click to reset."
+    return f'<span class="muted">{marks}{" Crossed atoms are fixed." * int(fixed.any())} {mouse}</span>'

@@ -1,0 +1,88 @@
+"""Structures to the spheres, sticks and arrows that the 3D view draws."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
+from ase.data.colors import jmol_colors
+from scipy.spatial.transform import Rotation
+
+from mlpexplorer.descriptors.bonds import NONMETALS, contacts
+
+LONGEST_ARROW = 2.0  # Å
+
+
+class Scene:
+    """For one set of atoms. `extent` holds positions (..., atoms, 3) of every frame that will be shown."""
+
+    def __init__(self, atoms: Atoms, fixed: np.ndarray, extent: np.ndarray) -> None:
+        self._atoms, self._fixed, self._points = atoms.copy(), fixed, extent.reshape(-1, 3)
+        # Metals that touch metals are drawn as packed spheres; a lone metal in a molecule gets sticks.
+        metal, near = ~np.isin(atoms.numbers, NONMETALS), contacts(atoms, 1.3)
+        self._packed = np.isin(np.arange(len(atoms)), near.centres[metal[near.centres] & metal[near.others]])
+        radii = covalent_radii[atoms.numbers]
+        self._radii = np.where(
+            self._packed, 0.9 * radii, (0.16 + 0.28 * radii) * (1 + 0.5 * self._packed.any())
+        )
+
+    def shared(self) -> dict[str, Any]:
+        colours = jmol_colors[self._atoms.numbers.clip(max=len(jmol_colors) - 1)].clip(
+            max=0.93
+        )  # off the white
+        return {
+            "colours": colours.tolist(),
+            "radii": self._radii.tolist(),
+            "fixed": self._fixed.tolist(),
+            "edges": self._edges().tolist(),
+            "arrow_radius": 0.13 if self._packed.any() else 0.06,
+            "camera": self._camera(),
+        }
+
+    def frames(self, positions: np.ndarray, arrows: np.ndarray, colours: list[str]) -> list[dict[str, Any]]:
+        """`arrows` are in Å. A bond that some frame lacks is marked as changing."""
+        bonds = [self._bonds(each) for each in positions]
+        lasting = set.intersection(*bonds)
+        return [
+            {
+                "positions": each.round(3).tolist(),
+                "bonds": [[*bond, bond not in lasting] for bond in sorted(present)],
+                "arrows": self._arrows(each, vectors).round(3).tolist(),
+                "arrow_colour": [part / 255 for part in bytes.fromhex(colour[1:])],
+            }
+            for each, present, vectors, colour in zip(positions, bonds, arrows, colours, strict=True)
+        ]
+
+    def _bonds(self, positions: np.ndarray) -> set[tuple[int, int]]:
+        if self._packed.all():
+            return set()
+        near = contacts(Atoms(self._atoms.numbers, positions))  # no sticks across the cell
+        i, j = near.centres, near.others
+        shown = (i < j) & ~(self._packed[i] & self._packed[j])
+        return set(zip(i[shown].tolist(), j[shown].tolist(), strict=True))
+
+    def _arrows(self, positions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """From each atom's surface, so that a large sphere hides none."""
+        lengths = np.linalg.norm(vectors, axis=1)
+        shown = lengths > 0.1
+        units = vectors[shown] / lengths[shown, None]
+        tails = positions[shown] + self._radii[shown, None] * units
+        return np.stack([tails, tails + lengths[shown, None].clip(max=LONGEST_ARROW) * units], axis=1)
+
+    def _edges(self) -> np.ndarray:
+        corners = list(product((0, 1), repeat=3)) if self._atoms.pbc.any() else []
+        edges = [(a, b) for a, b in product(corners, corners) if sorted(np.subtract(b, a)) == [0, 0, 1]]
+        return np.reshape(edges, (-1, 2, 3)) @ self._atoms.cell.array
+
+    def _camera(self) -> dict[str, Any]:
+        """Crystals from above, at a slant that shows depth; molecules face on."""
+        if self._atoms.pbc.any():
+            axes = Rotation.from_euler("zx", [-20, -55], degrees=True).as_matrix()
+        else:
+            axes = np.linalg.eigh(np.cov(self._points.T))[1].T[::-1]
+            axes[2] = np.cross(axes[0], axes[1])
+        seen = self._points @ axes.T
+        low, high = seen.min(0), seen.max(0)
+        half = (high - low) / 2 + self._radii.max() + 0.3
+        return {"centre": ((low + high) / 2 @ axes).tolist(), "axes": axes.tolist(), "half": half.tolist()}

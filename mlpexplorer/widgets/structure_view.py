@@ -1,0 +1,20 @@
+"""The 3D view: NGL in one Panel component."""
+
+from pathlib import Path
+from typing import Any
+
+import param
+from panel.custom import JSComponent
+
+
+class StructureView(JSComponent):
+    """Draws what `scene.Scene` describes. The camera moves only when `scene` changes."""
+
+    scene = param.Dict(doc="What all frames share: colours, radii, fixed atoms, cell and camera.")
+    frames = param.List(doc="Positions, bonds and arrows. The browser holds them all.")
+    frame = param.Integer(0, bounds=(0, None))
+
+    height = param.Integer(330)
+    sizing_mode: Any = param.Selector(default="stretch_width")
+
+    _bundle = Path(__file__).parent / "vendor" / "bundle.js"

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from ase.build import molecule
+from ase.calculators.emt import EMT
+
+from mlpexplorer.descriptors.pairs import PairList, Pairs
+from mlpexplorer.potentials.kernel.evidence import Hyperparameters
+from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.surrogate import Surrogate
+from mlpexplorer.search.true_calculator import Call
+
+
+@pytest.fixture(params=["slab", "molecule"])
+def fitted(request, hop):
+    """A surface fitted to six rattled copies, its freedom, their calls, and four calls that it has not seen."""
+    atoms = hop[0] if request.param == "slab" else molecule("CH3CH2OH")
+    freedom, random, calls = Freedom(atoms, not atoms.pbc.any()), np.random.default_rng(0), []
+    pairs = Pairs(atoms.numbers, PairList.near(atoms, atoms.positions[None]), freedom.origin, freedom.basis)
+    atoms.calc = EMT()
+    for positions in freedom.positions(0.04 * random.normal(size=(10, freedom.size))):
+        atoms.positions = positions
+        calls.append(Call(positions, atoms.get_potential_energy(), atoms.get_forces(apply_constraint=False)))
+    surface = Surrogate(pairs, freedom, calls[:2], 0.05).fit(calls[:6], Hyperparameters())
+    return surface, freedom, calls[:6], calls[6:]
+
+
+def coordinates(freedom, calls):
+    return freedom.coordinates(np.array([call.positions for call in calls]))
+
+
+def test_it_passes_through_its_data(fitted):
+    surface, freedom, seen, _ = fitted
+    energies, gradients = surface(coordinates(freedom, seen))
+    assert energies == pytest.approx([call.energy for call in seen], abs=2e-3)
+    assert -gradients == pytest.approx(freedom.components(np.array([call.forces for call in seen])), abs=5e-3)
+    assert surface.sigmas(coordinates(freedom, seen)).max() < 2e-3
+
+
+def test_sigma_covers_its_errors(fitted):
+    surface, freedom, _, unseen = fitted
+    points = coordinates(freedom, unseen)
+    errors = surface(points)[0] - [call.energy for call in unseen]
+    assert (np.abs(errors) < 3 * surface.sigmas(points)).all()
+
+
+def test_gradients_match_finite_differences(fitted):
+    surface, freedom, _, unseen = fitted
+    point, steps = 4 * coordinates(freedom, unseen)[:1], 1e-5 * np.eye(freedom.size)
+    numerical = (surface(point + steps)[0] - surface(point - steps)[0]) / 2e-5
+    assert surface(point)[1][0] == pytest.approx(numerical, abs=1e-5)
+
+
+def test_a_batch_equals_its_members(fitted):
+    surface, freedom, _, unseen = fitted
+    points = coordinates(freedom, unseen)
+    assert surface(points)[1] == pytest.approx(np.concatenate([surface(point[None])[1] for point in points]))
