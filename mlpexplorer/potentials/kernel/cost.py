@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-_PAIR = (
-    500  # a kernel evaluation takes as long as this many multiplications and additions in a matrix product
-)
+_PAIR = 500  # a kernel evaluation takes as long as this many operations in a matrix product
 _ITERATIONS = 20  # iterations of conjugate gradients, per site that each landmark stands for
 _BRIEF = 4e10  # operations; so short a direct solve is not worth replacing
 _BLOCK_ROWS = 512

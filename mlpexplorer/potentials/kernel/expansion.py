@@ -6,6 +6,11 @@ from torch import Tensor
 from mlpexplorer.potentials.kernel.radial import Kernel
 
 
+def tile_size(device: torch.device) -> int:
+    """Numbers in one intermediate array: within the cache of a CPU, and enough to occupy a GPU."""
+    return 2**17 if device.type == "cpu" else 2**24
+
+
 class Expansion:
     """f(x) = Σⱼ αⱼ k(x, xⱼ) + vⱼ·∂k(x, xⱼ)/∂xⱼ.
 
@@ -13,38 +18,71 @@ class Expansion:
     is then a few matrix products, whatever the number of directions. Either kind of weight may be None.
     """
 
+    copies = 1  # evaluations of f for each query
+
     def __init__(
         self, kernel: Kernel, centres: Tensor, scalars: Tensor | None, vectors: Tensor | None
     ) -> None:
         self.kernel, self.centres, self.scalars, self.vectors = kernel, centres, scalars, vectors
-        # |x − xⱼ|² and vⱼ·(x − xⱼ) are linear in (x, 1, |x|²), so each is a single matrix product.
-        norms = (centres * centres).sum(1, keepdim=True)
-        self._squared = torch.cat([-2 * centres, norms, torch.ones_like(norms)], 1)
+        rows = max(tile_size(centres.device) // len(centres), min(96 * self.copies, 480))
+        self._batch = max(rows // self.copies, 1)
         self._constant = kernel.level * float(scalars.sum()) if kernel.level and scalars is not None else 0.0
+        # |x − xⱼ|² and vⱼ·(x − xⱼ) are linear in (x, 1, |x|²), so each is a single matrix product.
+        # Centres and queries are columns: BLAS is slow where a product's rows are as short as x.
+        norms = torch.linalg.vecdot(centres, centres)[None]
+        self._squared = self._table(torch.cat([-2 * centres.T, norms, torch.ones_like(norms)]))
         if vectors is not None:
-            offsets = -(centres * vectors).sum(1, keepdim=True)
-            self._along = torch.cat([vectors, offsets, torch.zeros_like(norms)], 1)
+            offsets = -torch.linalg.vecdot(centres, vectors)[None]
+            self._along = self._table(torch.cat([vectors.T, offsets, torch.zeros_like(norms)]))
 
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Values (queries,) and their gradients in feature space (queries, features)."""
-        norms = (features * features).sum(1, keepdim=True)
-        lifted = torch.cat([features, torch.ones_like(norms), norms], 1)
-        squared = (lifted @ self._squared.T).clamp_(min=0)
+        if features.shape[0] > self._batch:
+            parts = [self(part) for part in features.split(self._batch)]
+            return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+        columns = features.T
+        lifted = self._lift(columns)
+        squared = self._dot(lifted, self._squared).clamp_(min=0)
         if self.scalars is None:
             slope, bend = self.kernel.derivatives(squared)
         else:
             value, slope, bend = self.kernel.lowered(squared)
+            values = (value @ self.scalars + self._constant).view(self.copies, -1).sum(0)
         if self.vectors is None:
             assert self.scalars is not None
-            values, rates = value @ self.scalars, (slope.mul_(self.scalars) @ self._squared).mul_(-0.5)
+            rates = [part.mul_(-0.5) for part in self._weigh(self._squared, slope.mul_(self.scalars))]
         else:
-            pull = bend.mul_(torch.mm(lifted, self._along.T, out=squared))
-            rates = slope @ self._along
-            values = (rates * lifted).sum(1)
-            if self.scalars is not None:
-                values.addmv_(value, self.scalars)
+            pull = bend.mul_(self._dot(lifted, self._along, out=squared))
+            rates = self._weigh(self._along, slope)
+            if self.scalars is None:
+                values = self._contract(rates, lifted)
+            else:
+                values += self._contract(rates, lifted)
                 pull.addcmul_(slope, self.scalars)
-            rates.addmm_(pull, self._squared, alpha=-0.5)
-        if self._constant:
-            values += self._constant
-        return values, torch.addcmul(rates[:, :-2], rates[:, -1:], features, value=2)
+            for part, pulled in zip(rates, self._weigh(self._squared, pull), strict=True):
+                part.sub_(pulled, alpha=0.5)
+        return values, self._pull_back(rates, columns).T
+
+    # Lifted queries, tables of centres and derivatives are lists of blocks of rows. Here there is one.
+
+    def _table(self, rows: Tensor) -> list[Tensor]:
+        return [rows]
+
+    def _lift(self, columns: Tensor) -> list[Tensor]:
+        norms = (columns * columns).sum(0, keepdim=True)
+        return [torch.cat([columns, torch.ones_like(norms), norms])]
+
+    def _dot(self, lifted: list[Tensor], table: list[Tensor], out: Tensor | None = None) -> Tensor:
+        """The product of each query with each centre, shaped (copies × queries, centres)."""
+        return torch.mm(lifted[0].T, table[0], out=out)
+
+    def _weigh(self, table: list[Tensor], weights: Tensor) -> list[Tensor]:
+        """The adjoint of `_dot`."""
+        return [torch.mm(table[0], weights.T)]
+
+    def _contract(self, rates: list[Tensor], lifted: list[Tensor]) -> Tensor:
+        return (rates[0] * lifted[0]).sum(0)
+
+    def _pull_back(self, rates: list[Tensor], columns: Tensor) -> Tensor:
+        """The chain rule through `_lift`."""
+        return torch.addcmul(rates[0][:-2], rates[0][-1], columns, value=2)

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.potentials.base import Arrays, Potential, Prediction
-from mlpexplorer.potentials.kernel.expansion import Expansion
 from mlpexplorer.potentials.kernel.labelling import Labelling
 from mlpexplorer.potentials.kernel.radial import Kernel
-from mlpexplorer.potentials.kernel.system import SymmetricExpansion, tiles
+from mlpexplorer.potentials.kernel.symmetric import summed_expansion
+from mlpexplorer.potentials.kernel.system import tiles
 
 if TYPE_CHECKING:
     from mlpexplorer.potentials.kernel.method import GlobalKernel
@@ -41,10 +41,9 @@ class MoleculePotential(Potential):
         self._kernel = method.kernel(method.sigma)
         self._device = torch.device(method.device)
         scalars, vectors = (self._tensor(arrays[k]) if k in arrays else None for k in ("scalars", "vectors"))
-        self._function = SymmetricExpansion(
-            Expansion(self._kernel, self._tensor(arrays["centres"]), scalars, vectors),
-            self._tensor(self._descriptor.permute(arrays["permutations"])),
-        )
+        self._orders = self._tensor(self._descriptor.permute(arrays["permutations"]))
+        centres = self._tensor(arrays["centres"])
+        self._function = summed_expansion(self._kernel, centres, scalars, vectors, self._orders)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
@@ -67,6 +66,6 @@ class MoleculePotential(Potential):
         features = self._tensor(raw - self._arrays["mean"])
         values, gradients = self._function(features)
         if self.method.normalised:
-            norms, growth = self_similarity(self._kernel, features, self._function.orders)
+            norms, growth = self_similarity(self._kernel, features, self._orders)
             values, gradients = values / norms, (gradients - values[:, None] * growth) / norms[:, None]
         return values.cpu().numpy() + self._arrays["offset"], -pull_back(gradients.cpu().numpy())

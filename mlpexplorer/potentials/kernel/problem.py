@@ -44,9 +44,8 @@ class Problem:
         positions = dataset.positions.reshape(len(dataset), -1, 3)
         self.orders = self._tensor(descriptor.permute(permutations))
         features = self._tensor(raw[order])
-        self.mean = features.mean(0)[self.orders].mean(
-            0
-        )  # symmetric, so that centring commutes with the group
+        # Symmetric, so that centring commutes with the group.
+        self.mean = features.mean(0)[self.orders].mean(0)
         self.offset = dataset.energies.mean()
         self.energies = self._tensor(dataset.energies - self.offset, dtype=torch.float64)[:, None]
         directions = internal_directions(positions.shape[1]) if method.forces else 0
@@ -97,7 +96,7 @@ class Problem:
         function, offset = system.expansion(weights), self.offset
         if not system.values:  # forces leave the constant of integration open
             offset -= float(function(self.sites.features)[0].mean())
-        tensors = {name: getattr(function.expansion, name) for name in ("centres", "scalars", "vectors")}
+        tensors = {name: getattr(function, name) for name in ("centres", "scalars", "vectors")}
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items() if tensor is not None}
         mean = self.mean.cpu().numpy()
         return arrays | {"mean": mean, "offset": np.array(offset), "reference": self.descriptor.reference}

@@ -44,9 +44,11 @@ class Matern52(Kernel):
 
     def derivatives(self, squared_distance: Tensor) -> tuple[Tensor, Tensor]:
         rate = 5 / self.length**2
-        distance = squared_distance.sqrt()
-        bend = torch.mul(distance, -math.sqrt(rate)).exp_().mul_(rate**2 / 3)
-        return torch.addcmul(bend, bend, distance, value=math.sqrt(rate), out=distance).div_(rate), bend
+        # torch's sqrt and exp go through MKL, and take twice as long as rsqrt and exp2 on AMD processors.
+        power = squared_distance.rsqrt()
+        torch.div(-math.sqrt(rate) / math.log(2), power, out=power)
+        bend = power.exp2().mul_(rate**2 / 3)
+        return torch.addcmul(bend, bend, power, value=-math.log(2), out=power).mul_(1 / rate), bend
 
 
 @dataclass(frozen=True)

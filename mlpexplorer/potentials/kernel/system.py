@@ -8,43 +8,14 @@ import torch
 from torch import Tensor
 
 from mlpexplorer.potentials.kernel.covariance import Overlap, Sites
-from mlpexplorer.potentials.kernel.expansion import Expansion
+from mlpexplorer.potentials.kernel.expansion import Expansion, tile_size
 from mlpexplorer.potentials.kernel.radial import Kernel
-
-
-def tile_size(device: torch.device) -> int:
-    """Numbers in one intermediate array: within the cache of a CPU, and enough to occupy a GPU."""
-    return 2**17 if device.type == "cpu" else 2**24
+from mlpexplorer.potentials.kernel.symmetric import summed_expansion
 
 
 def tiles(count: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
-class SymmetricExpansion:
-    """The sum of an expansion over a group of reorderings of the features.
-
-    Reordering the queries and not the centres keeps a single copy of the model in the cache.
-    """
-
-    def __init__(self, expansion: Expansion, orders: Tensor) -> None:
-        self.expansion, self.orders = expansion, orders
-        group, width = orders.shape
-        self._spread = orders.flatten()
-        self._undo = (
-            orders.argsort(1) + width * torch.arange(group, device=orders.device)[:, None]
-        ).flatten()
-        self._batch = max(tile_size(orders.device) // len(expansion.centres), 96) // group
-
-    def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        if len(features) > max(self._batch, 1):
-            parts = [self(features[tile]) for tile in tiles(len(features), self._batch)]
-            return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
-        count, width = features.shape
-        values, gradients = self.expansion(features.index_select(1, self._spread).view(-1, width))
-        gradients = gradients.view(count, -1).index_select(1, self._undo)
-        return values.view(count, -1).sum(1), gradients.view(count, -1, width).sum(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +75,13 @@ class System:
         matrix.diagonal().add_(self.regularization)
         return matrix
 
-    def expansion(self, weights: Tensor) -> SymmetricExpansion:
+    def expansion(self, weights: Tensor) -> Expansion:
         features, jacobians = self.sites
         scalars = weights[:, 0].contiguous() if self.values else None
         vectors = (weights[:, None, int(self.values) :] @ jacobians)[:, 0] if jacobians.shape[1] else None
-        return SymmetricExpansion(Expansion(self.kernel, features, scalars, vectors), self.orders)
+        return summed_expansion(self.kernel, features, scalars, vectors, self.orders)
 
-    def observe(self, function: SymmetricExpansion) -> Tensor:
+    def observe(self, function: Expansion) -> Tensor:
         """The labels that a function has at these sites."""
         values, gradients = function(self.sites.features)
         derivatives = (self.sites.jacobians @ gradients[:, :, None])[:, :, 0]

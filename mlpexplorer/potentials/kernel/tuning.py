@@ -69,9 +69,8 @@ class Tuner:
         return self._settings(point)
 
     def _settings(self, point: Point) -> tuple[float, float]:
-        return self.sigma or float(f"{2 ** (point[0] / 2):.3g}"), self.regularization or float(
-            f"1e{point[1]}"
-        )
+        sigma, regularization = float(f"{2 ** (point[0] / 2):.3g}"), float(f"1e{point[1]}")
+        return self.sigma or sigma, self.regularization or regularization
 
     def _score(self, point: Point, frames: int, validate: Validation) -> float:
         """The logarithm of the force error, or of the energy error where there are no forces."""
