@@ -1,7 +1,7 @@
 """Immutable labelled structures, stored flat so that half a million frames cost a few arrays."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, overload
 
@@ -63,6 +63,8 @@ class Dataset:
     energies: np.ndarray | None = None  # (frames,)
     flat_forces: np.ndarray | None = None  # (all atoms, 3)
     source: Source | None = None
+    # The arguments of the `read_dataset` call that gives exactly these frames. No copy or slice inherits it.
+    origin: dict[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for array in vars(self).values():

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 from mlpexplorer.data.catalogue import locate
 from mlpexplorer.data.checks.settling import settle
@@ -53,6 +54,17 @@ def read_dataset(
         raise InputError(f"{path}: {error}") from error.__cause__
     for warning in contents.warnings:
         _log.warning("%s: %s", path, warning)
+    origin = {"energy_unit": energy_unit, "force_unit": force_unit, "length_unit": length_unit}
+    origin |= {"energy_key": energy_key, "forces_key": forces_key}
+    others = {
+        "gradients": gradients,
+        "elements": options.elements,
+        "skip_incomplete": skip_incomplete or None,
+    }
+    named = {name: value for name, value in (origin | others).items() if value is not None}
+    object.__setattr__(
+        dataset, "origin", {"path": str(file if Path(path).expanduser().exists() else path)} | named
+    )
     return dataset
 
 

@@ -4,7 +4,6 @@ An option always wins. A unit that the file states yields only to proof, and a f
 good evidence. Nothing is guessed: any doubt becomes one message with all the options to pass.
 """
 
-
 import numpy as np
 
 from mlpexplorer.data.boxes import unbox

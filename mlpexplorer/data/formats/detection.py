@@ -63,14 +63,14 @@ def _read_file(path: Path, options: Options) -> Contents:
         return _read_compressed(path, options)
     with path.open("rb") as file:
         signature = file.read(4)
-    if signature == b"\x89HDF" or path.suffix in (".h5", ".hdf5"):
+    if signature == b"\x89HDF" or path.suffix.lower() in (".h5", ".hdf5"):
         from mlpexplorer.data.formats.hdf5 import read_hdf5  # h5py is slow to import
 
         return read_hdf5(path, options)
     limits.check_bytes(path.stat().st_size)
     if signature == b"PK\x03\x04":
         return read_npz(path, options)
-    if path.suffix in (".npz", ".npy", ".pkl", ".pickle", ".pt"):
+    if path.suffix.lower() in (".npz", ".npy", ".pkl", ".pickle", ".pt"):
         raise InputError(
             f"It is not an .npz archive of named arrays, and pickles are never loaded. {_SUPPORTED}"
         )
@@ -89,8 +89,12 @@ def _read_other(path: Path, options: Options) -> Contents:
         format = ""
     if format not in ioformats and len(lines[0]) == 1 and lines[0][0].isdecimal():
         format = "xyz"
-    if path.suffix == ".dat" and path in mlatom_files(path.parent)["geometry"]:
-        return read_mlatom(path, options)
+    if path.suffix.lower() == ".dat":
+        files = mlatom_files(path.parent)
+        if path in files["geometry"]:
+            return read_mlatom(path, options)
+        if files["geometry"] and path in files["energy"] + files["forces"]:
+            raise InputError(f"It holds labels alone. Name their geometries, {files['geometry'][0].name}.")
     if format in ("xyz", "extxyz"):
         if "\0" in start:
             raise InputError("It is not UTF-8 text. If it is UTF-16, save it again as UTF-8.")

@@ -114,4 +114,4 @@ def _kind(file: Path) -> str | None:
     if 2 * len(numbers) > len(rows):
         return "energy"
     # An empty or garbled file of labels must not pass for no file.
-    return kind_of(file.stem) if file.suffix == ".dat" else None
+    return kind_of(file.stem) if file.suffix.lower() == ".dat" else None

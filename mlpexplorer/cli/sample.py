@@ -1,0 +1,75 @@
+"""`mlpexplorer sample`: a data set from molecular dynamics."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import fields
+from pathlib import Path
+
+from ase import Atoms
+from ase.build import molecule
+from ase.collections import g2
+from tqdm.auto import tqdm
+
+from mlpexplorer.cli.calculator_options import add_calculator_arguments, make_calculator
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.sampling import Sampler
+from mlpexplorer.data.structures import read_structure
+from mlpexplorer.data.writing import check_new_file, write_dataset
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("structure", help="a structure file, or a molecule of ASE's G2 set such as CH3CH2OH")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new .xyz or .npz file")
+    for setting in fields(Sampler):
+        summary = f"{setting.metadata['help']} (default: %(default)g)"
+        parser.add_argument(
+            f"--{setting.name}", type=type(setting.default), default=setting.default, help=summary
+        )
+    parser.add_argument(
+        "--compact", action="store_true", help="store positions and forces in single precision"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_calculator_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    sampler = Sampler(**{setting.name: getattr(arguments, setting.name) for setting in fields(Sampler)})
+    name = arguments.structure
+    start = molecule(name) if name in g2.names and not Path(name).exists() else read_structure(name)
+    check_new_file(Dataset.from_structures([start]), arguments.out)
+    frames: list[Atoms] = []
+    try:
+        with redirect_stdout(sys.stderr):  # some calculators print
+            calculator = make_calculator(arguments, [start])
+            for frame in tqdm(
+                sampler.run(start, calculator), total=sampler.frames, unit="frame", disable=None
+            ):
+                frames.append(frame)
+    finally:
+        # The frames before a failure or Ctrl-C have been paid for.
+        if frames:
+            description = f"{_theory(arguments)}, {sampler}"
+            write_dataset(
+                Dataset.from_labelled(frames),
+                arguments.out,
+                description=description,
+                compact=arguments.compact,
+            )
+            if len(frames) < sampler.frames:
+                print(f"Kept the first {len(frames)} frames in {arguments.out}", file=sys.stderr)
+    if arguments.json:
+        print(json.dumps({"frames": len(frames), "out": str(arguments.out)}))
+    else:
+        print(f"Wrote {len(frames)} frames to {arguments.out}")
+    return 0
+
+
+def _theory(arguments: argparse.Namespace) -> str:
+    state = [
+        f"{name}={value}"
+        for name in ("charge", "multiplicity")
+        if (value := getattr(arguments, name)) is not None
+    ]
+    return " ".join([Path(arguments.calculator).name, *arguments.param, *state])
