@@ -4,37 +4,40 @@ from functools import cache
 from typing import Any
 
 import panel as pn
-from bokeh.models import ImportedStyleSheet, InlineStyleSheet
+from bokeh.models import ImportedStyleSheet
 from IPython import get_ipython
-from panel.io.resources import CDN_DIST, DIST_DIR
-from panel.viewable import Viewable
+from panel.io.notebook import replace_inline_css
+from panel.io.resources import CDN_DIST, patch_stylesheet
+from panel.reactive import Syncable
 
 
 def prepare_notebook() -> None:
-    if get_ipython() is not None and hasattr(get_ipython(), "kernel"):
+    if hasattr(get_ipython(), "kernel"):
         _load_extension()
 
 
 @cache
 def _load_extension() -> None:
     pn.extension(inline=True)
-    Viewable._preprocessing_hooks.append(_inline_style_sheets)
-
-
-def _inline_style_sheets(view: Viewable, root: Any, changed: Any = None, old_models: Any = None) -> None:
-    """Even with `inline=True`, Panel links its style sheets on a CDN."""
-    for model in root.references():
-        sheets = getattr(model, "stylesheets", [])
-        if any(_on_cdn(sheet) for sheet in sheets):
-            model.stylesheets = [
-                InlineStyleSheet(css=_read(sheet.url)) if _on_cdn(sheet) else sheet for sheet in sheets
-            ]
-
-
-def _on_cdn(sheet: Any) -> bool:
-    return isinstance(sheet, ImportedStyleSheet) and sheet.url.startswith(CDN_DIST)
+    inline_style_sheets()
 
 
 @cache
-def _read(url: str) -> str:
-    return (DIST_DIR / url.removeprefix(CDN_DIST).partition("?")[0]).read_text(encoding="utf-8")
+def inline_style_sheets() -> None:
+    """Even with `inline=True`, Panel links style sheets on a CDN: in ipywidgets, and at a pane's updates."""
+    process = Syncable._process_param_change
+
+    def inlined(component: Syncable, params: dict[str, Any]) -> dict[str, Any]:
+        properties = process(component, params)
+        if "stylesheets" in properties:
+            properties["stylesheets"] = list(map(inline_sheet, properties["stylesheets"]))
+        return properties
+
+    Syncable._process_param_change = inlined  # type: ignore[assignment]
+
+
+def inline_sheet(sheet: Any) -> Any:
+    if not isinstance(sheet, ImportedStyleSheet):
+        return sheet
+    patch_stylesheet(sheet, CDN_DIST)  # the only kind of address that the next call knows
+    return replace_inline_css(sheet)

@@ -53,8 +53,12 @@ def test_vacancy_in_bulk(relaxed):
 
 @pytest.mark.parametrize(
     "constraint",
-    [FixCartesian(8, (False, False, True)), FixScaled(9, (True, False, True)), FixedPlane(10, (0, 1, 1))]
-    + [FixedLine(-1, (1, 0, 0))],
+    [
+        FixCartesian(8, (False, False, True)),
+        FixScaled(9, (True, False, True)),
+        FixedPlane(10, (0, 1, 1)),
+        FixedLine(-1, (1, 0, 0)),
+    ],
     ids=lambda constraint: type(constraint).__name__,
 )
 def test_partial_constraints_hold_in_every_call(hop, spy, relaxed, constraint):

@@ -27,7 +27,12 @@ def test_an_example_prints_progress_the_result_and_how_to_view_it(capsys):
 
 
 def test_running_out_of_calls_exits_1_with_no_barrier(capsys):
-    assert main("neb a.traj b.traj --calculator emt --max-calls 1 --fmax 0.01 --json".split()) == 1
+    assert (
+        main(
+            ["neb", "a.traj", "b.traj", "--calculator", "emt", "--max-calls", "1", "--fmax", "0.01", "--json"]
+        )
+        == 1
+    )
     result = json.loads(capsys.readouterr().out)
     assert (result["converged"], result["barrier"], result["calls"]) == (False, None, 1)
 

@@ -12,7 +12,7 @@ from mlpexplorer.search.true_calculator import Call
 
 @pytest.fixture(params=["slab", "molecule"])
 def fitted(request, hop):
-    """A surface fitted to six rattled copies, its freedom, their calls, and four calls that it has not seen."""
+    """A surface fitted to six rattled copies, its freedom, their calls, and four unseen calls."""
     atoms = hop[0] if request.param == "slab" else molecule("CH3CH2OH")
     freedom, random, calls = Freedom(atoms, not atoms.pbc.any()), np.random.default_rng(0), []
     pairs = Pairs(atoms.numbers, PairList.near(atoms, atoms.positions[None]), freedom.origin, freedom.basis)

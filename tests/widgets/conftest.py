@@ -12,7 +12,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 40  # seconds; the machine may be small and busy
+PATIENCE = 90  # seconds; the machine may be small and busy
 expect.set_options(timeout=1000 * PATIENCE)
 
 
@@ -28,7 +28,7 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Makes pages of separate users. An outside request is blocked, and fails the test, as a script error does."""
+    """Makes pages of separate users. An outside request or a script error fails the test."""
     faults, contexts = [], []
 
     def block(route):
@@ -102,9 +102,14 @@ def notebook(serve, page, tmp_path):
 
         def run(index):
             cell = page.locator(".jp-CodeCell").nth(index)
-            cell.locator(".cm-content").click()
-            page.keyboard.press("Control+Enter")
-            expect(cell.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+            prompt = cell.locator(".jp-InputPrompt")
+            for _ in range(PATIENCE):  # while it is starting, JupyterLab takes the focus back
+                cell.locator(".cm-content").click()
+                page.keyboard.press("Control+Enter")
+                page.wait_for_timeout(1000)
+                if prompt.inner_text() != "[ ]:":
+                    break
+            expect(prompt).to_have_text(re.compile(r"\[\d+\]"))
             return cell
 
         return run

@@ -59,6 +59,7 @@ def test_a_final_band_with_fewer_images(search):
 
 def test_bonds_that_break_are_marked():
     water = molecule("H2O")
-    frames = np.array([water.positions, water.positions + [(0, 0, 0), (0, 0, 0), (0, -2, 0)]])
+    frames = np.array([water.positions, water.positions])
+    frames[1, 2, 1] -= 2
     drawn = Scene(water, np.zeros(3, bool), frames).frames(frames, 0 * frames, ["#000000"] * 2)
     assert [frame["bonds"] for frame in drawn] == [[[0, 1, False], [0, 2, True]], [[0, 1, False]]]
