@@ -17,18 +17,21 @@ PAIRS = 4000  # in one batch of environments, which bounds the memory
 _PAIRS_PER_ATOM = 4  # an atom's own arrays are as large as those of this many pairs
 
 
-def element_channels(elements: int, most: int) -> np.ndarray:
-    """(elements, channels). Each element has its own density, or else a unit vector in those there are.
+def element_channels(elements: int, most: int, similarity: float) -> np.ndarray:
+    """(elements, channels): the unit vector by which an atom of each element enters the densities.
 
-    The spectrum grows with the square of the channels. Shared ones are spread out by mutual repulsion.
+    The product of two elements' vectors is `similarity`. The spectrum grows with the square of the
+    channels, so beyond `most` that holds on average, and the vectors are spread by mutual repulsion.
     """
     if elements <= most:
-        return np.eye(elements)
-    vectors = np.random.default_rng(0).normal(size=(elements, most))
-    for _ in range(300):
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        vectors -= 0.2 * (vectors @ vectors.T - np.eye(elements)) ** 7 @ vectors
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.linalg.cholesky(similarity + (1 - similarity) * np.eye(elements))
+    own = np.random.default_rng(0).normal(size=(elements, most - 1))
+    for _ in range(200):
+        own /= np.linalg.norm(own, axis=1, keepdims=True)
+        nearness = np.exp(8 * (own @ own.T - 3 * np.eye(elements)))
+        own -= 0.1 * nearness @ own / nearness.sum(1, keepdims=True)
+    own /= np.linalg.norm(own, axis=1, keepdims=True)
+    return np.column_stack([np.full(elements, math.sqrt(similarity)), math.sqrt(1 - similarity) * own])
 
 
 class Soap:
@@ -74,9 +77,12 @@ class Soap:
 
     def hessians(self, weights: Tensor) -> Tensor:
         """(rows, l, width, width): the Hessians of weights · spectrum, which is quadratic in the density."""
-        return (
-            weights.index_select(1, self._places.flatten()).view(-1, *self._slopes.shape).mul_(self._slopes)
-        )
+        square = weights.index_select(1, self._places.flatten()).view(-1, *self._slopes.shape)
+        return square.mul_(self._slopes)
+
+    def by_channel(self, points: Tensor) -> Tensor:
+        """The Hessians of spectra, as (channels, l, n, width, points) for `Environments.jacobians`."""
+        return self.hessians(points).unflatten(2, (-1, self.n_max)).permute(2, 1, 3, 4, 0).contiguous()
 
     def environments(self, dataset: Dataset, atoms: np.ndarray | None = None) -> Iterator["Environments"]:
         """All the atoms, or those given, in batches of one element."""
@@ -147,8 +153,8 @@ class Environments:
     def jacobians(self, hessians: Tensor, products: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """Runs of pairs, each with the gradients (pairs, 3, points) of products = spectra @ points.T.
 
-        `hessians` are the points', as (channels, l, n, width, points). A neighbour changes only its own
-        element's density, so the whole spectrum's Jacobian is never formed.
+        `hessians` are the points', from `Soap.by_channel`. A neighbour changes the density along
+        its element's vector alone, so the whole spectrum's Jacobian is never formed.
         """
         slopes, turning = self._derivatives
         angular = torch.cat([self._harmonics[:, None], turning], 1)
@@ -157,10 +163,7 @@ class Environments:
         stretch = self._pull_back(self.spectra)[:, :, None]
         size, stop = max(2**20 // (3 * max(products.shape[1], hessians[0, ..., 0].numel())), 64), 0
         for channels, count in zip(self._channels, self._counts.tolist(), strict=True):
-            own = channels.count_nonzero() == 1 and channels.max() == 1
-            rows = (hessians[channels.argmax()] if own else torch.tensordot(channels, hessians, 1)).flatten(
-                0, 2
-            )
+            rows = torch.tensordot(channels, hessians, 1).flatten(0, 2)
             first, stop = stop, stop + count
             for start in range(first, stop, size):
                 run = slice(start, min(start + size, stop))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.duplicates import duplicate_groups
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.descriptors.soap import PAIRS, Soap, element_channels
 from mlpexplorer.descriptors.soap_radial import radial_series
@@ -18,7 +19,18 @@ from mlpexplorer.potentials.kernel.local_regression import Regression
 from mlpexplorer.potentials.kernel.tuning import Reporter
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
 
-_RANGES = {"cutoff": (1, 12), "atom_sigma": (0.1, 2), "zeta": (1, 16), "n_max": (1, 16), "l_max": (0, 12)}
+_RANGES = {
+    "sparse": (20, 50_000),
+    "energy_noise": (1e-9, 1e3),
+    "force_noise": (1e-9, 1e3),
+    "similarity": (0, 0.999),
+    "channels": (3, 118),
+    "cutoff": (1, 12),
+    "atom_sigma": (0.1, 2),
+    "zeta": (1, 16),
+    "n_max": (1, 16),
+    "l_max": (0, 12),
+}
 _TUNING_ATOMS = {True: 800, False: 5000}  # with forces, and without
 _STAGE_ATOMS = 1500  # between reports of progress
 
@@ -39,6 +51,9 @@ class GapSoap(Method):
     l_max: int | None = setting(
         None, "highest angular degree; by default 6 for one element, and 4 for more", allow_zero=True
     )
+    similarity: float | None = setting(
+        None, "overlap of unlike atoms, from 0 to 0.999; tuned if not given", allow_zero=True
+    )
     channels: int = setting(5, "most densities; with more elements than this, they share them")
     energy_noise: float | None = setting(None, "expected energy error over the amplitude; tuned if not given")
     force_noise: float | None = setting(None, "expected force error over the amplitude; tuned if not given")
@@ -48,8 +63,6 @@ class GapSoap(Method):
         for name, (low, high) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"The setting {name} must be from {low} to {high}, not {value}.")
-        if self.channels == 1:
-            raise InputError("The setting channels must be 2 or more: one density tells no elements apart.")
 
     def _expansion(self, elements: int) -> tuple[int, int]:
         """n_max and l_max. A single element leaves room for a finer spectrum."""
@@ -58,15 +71,14 @@ class GapSoap(Method):
 
     def memory(self, dataset: Dataset) -> int:
         forces, atoms = self.uses_forces(dataset), np.unique(dataset.numbers, return_counts=True)[1]
-        shares = local_points.shares(atoms * (local_points.COPIES if forces else 1), self.sparse).astype(
-            float
-        )
+        supply = local_points.with_blurred(atoms * (local_points.COPIES if forces else 1))
+        shares = local_points.shares(supply, self.sparse).astype(float)
         n_max, l_max = self._expansion(len(atoms))
         points, width, largest = shares.sum(), n_max * min(len(atoms), self.channels), dataset.sizes.max()
         spectrum, density = (l_max + 1) * width**2, (l_max + 1) ** 2 * width
         kept = points * (1.5 * spectrum + density) + shares @ shares
-        candidates = local_points.CANDIDATES * shares.max()
-        selection = candidates * (candidates + 3 * spectrum) + local_points.CANDIDATES * points * density
+        candidates = np.minimum(local_points.with_blurred(local_points.CANDIDATES * shares), supply)
+        selection = (candidates * (candidates + 3 * spectrum)).max() + candidates.sum() * density
         rows = 6 * min(atoms.sum(), local_points.ATOMS + largest) * points * forces
         solve = (1 + forces) * points**2 + max(points**2, rows)
         batch = PAIRS * (2 * density + spectrum + points / 2) + 2000 * largest
@@ -74,12 +86,11 @@ class GapSoap(Method):
 
     def regression(self, dataset: Dataset, anchored: np.ndarray) -> Regression:
         """An empty regression on points from these frames. Anchored elements have free atoms' energies."""
-        assert self.cutoff and self.atom_sigma and self.zeta
+        assert self.cutoff and self.atom_sigma and self.zeta and self.similarity is not None
         elements = np.unique(dataset.numbers)
         series = radial_series(self.cutoff, self.atom_sigma, *self._expansion(len(elements)))
-        soap = Soap(
-            elements, element_channels(len(elements), self.channels), series, self.cutoff, self.device
-        )
+        channels = element_channels(len(elements), self.channels, self.similarity)
+        soap = Soap(elements, channels, series, self.cutoff, self.device)
         if self.forces:
             dataset = local_points.with_rattled_copies(dataset, self.sparse, self.seed)
         basis = Basis(soap, self.zeta, dataset, self.sparse, self.seed, np.isin(elements, anchored))
@@ -91,7 +102,7 @@ class GapSoap(Method):
             raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
         anchored = dataset.numbers[dataset.starts[isolated]]
         dataset = replace(dataset, energies=dataset.energies - frame_offsets(offsets, dataset))
-        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated)])
+        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~_repeats(dataset))])
 
         report = Reporter(progress)
         validation = dataset[subset : subset + subset // 4 + 1]
@@ -120,3 +131,10 @@ class GapSoap(Method):
 
     def restore(self, arrays: Arrays) -> GapPotential:
         return GapPotential(self, arrays)
+
+
+def _repeats(dataset: Dataset) -> np.ndarray:
+    """Frames that copy an earlier one. Their perfect agreement would pass for labels without noise."""
+    assert dataset.energies is not None
+    first = duplicate_groups(dataset)
+    return (first != np.arange(len(dataset))) & (np.abs(dataset.energies - dataset.energies[first]) < 1e-6)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from ase.data import chemical_symbols
 
 from mlpexplorer.data.dataset import Dataset
@@ -26,7 +27,10 @@ class GapPotential(Potential):
             arrays["elements"], arrays["channels"], arrays["series"], method.cutoff, method.device
         )
         sizes = arrays["sizes"].tolist()
-        self.points = self.soap.spectra(self.soap.tensor(arrays["densities"]))[0].split(sizes)
+        points = self.soap.spectra(self.soap.tensor(arrays["densities"]))[0].split(sizes)
+        self.means = [each.mean(0) for each in points]
+        self.points = [each - mean for each, mean in zip(points, self.means, strict=True)]
+        self.squares = [each.square().sum(1) for each in self.points]
         self.coefficients = self.soap.tensor(arrays["coefficients"]).split(sizes)
 
     def _modelled_atoms(self, dataset: Dataset) -> np.ndarray:
@@ -48,14 +52,18 @@ class GapPotential(Potential):
 
     def _bonding(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Each atom's energy without its offset, and its force."""
-        energies = self.points[0].new_zeros(len(dataset.numbers))
+        energies = self.means[0].new_zeros(len(dataset.numbers))
         forces = energies.new_zeros(len(energies), 3)
         for batch in self.soap.environments(dataset, self._modelled_atoms(dataset)):
-            points = self.points[batch.species]
-            products = batch.spectra @ points.T
-            terms = products ** (self.zeta - 1) * self.coefficients[batch.species]
-            energies[batch.atoms] = (terms * products).sum(1)
-            batch.add_forces(forces, batch.gradients(self.zeta * terms @ points))
+            points, coefficients = self.points[batch.species], self.coefficients[batch.species]
+            # Kernels are near 1 and coefficients large, so spectrum · point − 1 is taken from centred
+            # distances. The plain product would leave enough rounding to disturb a numerical Hessian.
+            spectra = batch.spectra - self.means[batch.species]
+            squares = spectra.square().sum(1, keepdim=True) + self.squares[batch.species]
+            deficits = torch.addmm(squares, spectra, points.T, beta=-0.5).clamp_(min=-1)
+            energies[batch.atoms] = (self.zeta * deficits.log1p()).expm1() @ coefficients + coefficients.sum()
+            slopes = (1 + deficits) ** (self.zeta - 1) * (self.zeta * coefficients)
+            batch.add_forces(forces, batch.gradients(slopes @ points - slopes.sum(1, keepdim=True) * spectra))
         return energies.cpu().numpy(), forces.cpu().numpy()
 
     def arrays(self) -> Arrays:

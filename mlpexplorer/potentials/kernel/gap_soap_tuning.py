@@ -26,6 +26,7 @@ Point = tuple[int, ...]  # a rung on each setting's ladder
 _TRIAL_POINTS = 600
 _REACH = 6.0  # Å within which an atom's nearest neighbour is looked for
 _NOISE_RUNGS = range(-12, 3)  # half decades; below these, rounding in the normal equations takes over
+_ENERGY_SAY = 0.5  # on the logarithm of the energy error, where that of the force error has 2
 _GAIN = 0.02  # in loss per label, about 1% in the errors: worth leaving the usual settings for
 
 
@@ -82,19 +83,21 @@ def _ladders(method: "GapSoap", dataset: Dataset) -> dict[str, dict[int, Any]]:
         "cutoff": {rung: round(3.6 + bond + 0.7 * rung, 1) for rung in range(-1, 4)},
         "atom_sigma": {rung: round((0.3 + 0.07 * bond) * 1.4**rung, 2) for rung in range(-2, 3)},
         "zeta": {-1: 2, 0: 4, 1: 8},
+        "similarity": {-1: 0.4, 0: 0.8, 1: 0.96} if np.ptp(dataset.numbers) else {0: 0.0},
     }
-    return {name: {0: getattr(method, name)} if getattr(method, name) else ladders[name] for name in ladders}
+    return ladders | {name: {0: value} for name in ladders if (value := getattr(method, name)) is not None}
 
 
 def tune_descriptor(
     method: "GapSoap", training: Dataset, validation: Dataset, anchored: np.ndarray, report: Reporter
 ) -> "GapSoap":
-    """The method with its cutoff, atom_sigma and zeta filled in, from small fits.
+    """The method with its cutoff, atom_sigma, zeta and similarity filled in, from small fits.
 
-    The validation frames only give the errors to report. A few of them rank settings less surely than the
-    marginal likelihood does.
+    The marginal likelihood ranks them more surely than a few validation frames do. But forces outnumber
+    the energies in it, so the validation frames' energies get a say that grows with their number.
     """
     ladders, trials = _ladders(method, training), 0
+    points = min(method.sparse, _TRIAL_POINTS, 20 + 2 * len(training.numbers))
 
     def settings(point: Point) -> dict[str, Any]:
         return {name: ladder.get(rung) for (name, ladder), rung in zip(ladders.items(), point, strict=True)}
@@ -103,10 +106,11 @@ def tune_descriptor(
         nonlocal trials
         if report.stopped or None in settings(point).values():
             return math.inf
-        trial = replace(method, sparse=min(method.sparse, _TRIAL_POINTS), **settings(point))
+        trial = replace(method, sparse=points, **settings(point))
         regression = trial.regression(training, anchored)
         regression.add(training)
         trial, solution = tune_noises(trial, regression)
+        score = solution.loss / sum(sums.count for sums in regression.sums)
         errors: tuple[float | None, ...] = ()
         if len(validation):
             model = trial.restore(
@@ -115,11 +119,11 @@ def tune_descriptor(
             accuracy = Accuracy.of(model._predict(validation), validation)
             assert accuracy is not None
             errors = accuracy.energy_rmse, accuracy.force_rmse
+            say = _ENERGY_SAY * len(validation) / (len(validation) + 10)
+            score += say * math.log(accuracy.energy_rmse + 1e-6)
         trials += 1
         report(Step("tuning", trials, *errors))
-        return solution.loss / sum(sums.count for sums in regression.sums)
+        return score
 
-    moves = [
-        row for row, ladder in zip(np.eye(3, dtype=int), ladders.values(), strict=True) if len(ladder) > 1
-    ]
-    return replace(method, **settings(_descend(loss, (0, 0, 0), moves, _GAIN)))
+    moves = list(np.eye(len(ladders), dtype=int))
+    return replace(method, **settings(_descend(loss, (0,) * len(ladders), moves, _GAIN)))

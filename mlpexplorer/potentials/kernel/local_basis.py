@@ -41,8 +41,7 @@ class Basis:
 
     @cached_property
     def _hessians(self) -> list[Tensor]:
-        split = (self.soap.hessians(each).unflatten(2, (-1, self.soap.n_max)) for each in self.points)
-        return [each.permute(2, 1, 3, 4, 0).contiguous() for each in split]
+        return [self.soap.by_channel(each) for each in self.points]
 
     def rows(self, dataset: Dataset, forces: bool) -> Rows:
         owners, frames = self.soap.tensor(dataset.owners), len(dataset)

@@ -11,9 +11,10 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import chunks, expand
 from mlpexplorer.descriptors.soap import Soap
 
-CANDIDATES = 2  # for each point
+CANDIDATES = 2  # atoms for each point
 ATOMS = 600  # in one pass over the frames
 COPIES = 4  # of each frame at most, where forces ask for more points than there are atoms
+_BLURRED = 4  # atoms for each blurred copy
 _RATTLE = 0.03  # Å
 _REDUNDANT = 1e-12  # a candidate's variance given the points before it, where rounding takes over
 
@@ -36,6 +37,21 @@ def _candidates(dataset: Dataset, element: int, count: int, random: np.random.Ge
     return atoms[(turns + random.random(len(atoms))).argsort()[:count]]
 
 
+def with_blurred(atoms: np.ndarray) -> np.ndarray:
+    """The candidates that these counts of atoms give."""
+    return atoms + np.ceil(atoms / _BLURRED).astype(int)
+
+
+def _blurred(densities: Tensor, random: np.random.Generator) -> Tensor:
+    """Copies of some of these, with their angular parts faded.
+
+    Points on these let the fit follow distances apart from angles, as pair terms would.
+    """
+    blurred = densities[::_BLURRED].clone()
+    blurred[:, 1:] *= densities.new_tensor(random.random((len(blurred), 1, 1)) ** 2)
+    return blurred
+
+
 def with_rattled_copies(dataset: Dataset, points: int, seed: int) -> Dataset:
     """Frames to take points from. An atom has three forces, which one function on it cannot all follow."""
     copies = min(COPIES, points // len(dataset.numbers))
@@ -55,7 +71,7 @@ def select_points(
     Pivoting takes the candidate that those before it explain least, and stops where all are explained.
     """
     random = np.random.default_rng(seed)
-    counts = shares(np.bincount(dataset.numbers)[soap.elements], points)
+    counts = shares(with_blurred(np.bincount(dataset.numbers)[soap.elements]), points)
     wanted: np.ndarray = np.zeros(len(dataset.numbers), bool)
     for element, count in zip(soap.elements, counts, strict=True):
         wanted[_candidates(dataset, element, CANDIDATES * count, random)] = True
@@ -69,7 +85,9 @@ def select_points(
             found[batch.species].append(batch.densities)
 
     chosen, factors = [], []
-    for densities, count in zip(map(torch.cat, found), counts, strict=True):
+    for species, count in enumerate(counts):
+        densities = torch.cat(found[species])
+        densities = torch.cat([densities, _blurred(densities, random)])
         spectra = soap.spectra(densities)[0]
         # Rounding would otherwise choose the first pivot. Torch has no pivoted Cholesky factorisation.
         matrix = (spectra @ spectra.T).pow_(zeta).fill_diagonal_(1).cpu().numpy()

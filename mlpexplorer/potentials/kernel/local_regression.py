@@ -22,12 +22,18 @@ class Sums:
         self.gram, self.moments = like.new_zeros(size, size), like.new_zeros(size)
         self.squares, self.count = 0.0, 0
 
-    def add(self, rows: Tensor, labels: Tensor) -> None:
+    def add(self, rows: Tensor, labels: Tensor, independent: int) -> None:
         for tile in tiles(len(self.gram), 384):
             self.gram[tile, : tile.stop].addmm_(rows[:, tile].T, rows[:, : tile.stop])
         self.moments += labels @ rows
         self.squares += float(labels @ labels)
-        self.count += len(labels)
+        self.count += independent
+
+
+def _independent_forces(dataset: Dataset) -> int:
+    """Net forces and torques vanish in any model. Counted as perfect fits, they would lower the noise."""
+    turns = np.where(dataset.pbc.any(1), 0, np.where(dataset.sizes == 2, 2, 3))
+    return int((3 * dataset.sizes - 3 - turns).sum())
 
 
 class Solution(NamedTuple):
@@ -48,9 +54,10 @@ class Regression:
             part = dataset[run]
             rows, tensor = self.basis.rows(part, self.forces), self.basis.soap.tensor
             spread = tensor(np.sqrt(part.sizes))  # the errors of a frame's atoms add up as if independent
-            self.sums[0].add(rows.energies / spread[:, None], tensor(part.energies) / spread)
+            self.sums[0].add(rows.energies / spread[:, None], tensor(part.energies) / spread, len(part))
             if self.forces:
-                self.sums[1].add(rows.forces, tensor(part.flat_forces, dtype=torch.float64).flatten())
+                labels = tensor(part.flat_forces, dtype=torch.float64).flatten()
+                self.sums[1].add(rows.forces, labels, _independent_forces(part))
 
     def solve(self, noises: tuple[float, ...]) -> Solution:
         """`noises` are the energies', then the forces' where those are fitted."""
