@@ -5,10 +5,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from ase.data import chemical_symbols
 from scipy.spatial import KDTree
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
+
+CROWD = 100_000  # most periodic images in the box that reaches one cutoff from an atom
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,11 @@ def neighbour_list(dataset: Dataset, cutoff: float) -> Neighbours:
     found = inside.sparse_distance_matrix(around, cutoff, output_type="ndarray")
     touching = found["v"] < 1e-6
     if touching.sum() > len(frames):  # each atom finds itself once
-        raise InputError("two atoms of one frame are at the same position, or a whole cell apart")
+        atom = np.bincount(found["i"][touching]).argmax()
+        raise InputError(
+            f"Two atoms of one frame are at the same position, or a whole cell apart. One is "
+            f"{chemical_symbols[dataset.numbers[atom]]} at {dataset.positions[atom].round(3).tolist()}."
+        )
     found = found[~touching]
     centres, met = np.divmod(np.sort(found["i"] * len(images) + found["j"]), len(images))
     return Neighbours(centres, sources[met], images[met] - positions[centres])
@@ -60,13 +67,19 @@ def _periodic_images(
     """The wrapped atoms, all their images within `cutoff` of the cell, and the atom behind each image."""
     lattices = dataset.cells * dataset.pbc[:, :, None]
     if (np.linalg.matrix_rank(lattices, tol=1e-3) < dataset.pbc.sum(axis=1)).any():
-        raise InputError("a frame is periodic along a cell vector that is zero or lies in the others' plane")
+        raise InputError("A frame is periodic along a cell vector that is zero or in the others' plane.")
     # The pseudo-inverse ignores the open directions, whose cell vectors may be missing.
     duals = np.linalg.pinv(lattices) * dataset.pbc[:, None, :]
     turns, fractions = np.divmod(np.einsum("ax,axk->ak", dataset.positions, duals[frames]), 1.0)
     wrapped = dataset.positions - np.einsum("ak,akx->ax", turns, lattices[frames])
 
     reach = cutoff * np.linalg.norm(duals, axis=1)[frames]  # in cells
+    crowds = dataset.sizes * np.where(dataset.pbc, 2 * reach[dataset.starts], 1).prod(1)
+    if crowds[dataset.pbc.any(1)].max() > CROWD:
+        raise InputError(
+            f"A cell is so small against a cutoff of {cutoff:g} Å that each atom has tens of thousands of "
+            "neighbours. Check that the lengths are in Å, or lower the cutoff."
+        )
     lowest = np.ceil(-reach - fractions).astype(int)
     counts = (np.floor(1 + reach - fractions).astype(int) - lowest) * dataset.pbc[frames] + 1
     images, sources = wrapped, np.arange(len(frames))

@@ -68,9 +68,9 @@ class SymmetryFunctions(torch.nn.Module, ABC):
         """(pairs, 3) to (atoms, features). A Frozen serves only the very vectors that it was made from."""
         if isinstance(sums, Frozen):
             return _Recall.apply(vectors, sums, self.widths)
-        r, _, lengths, cosines = _triangles(vectors, sums.sides)
+        r, _, (rij, rik), cosines = _triangles(vectors, sums.sides)
         radial = add_rows(self.radial(r), sums.pair_slots, sums.atoms * self.elements)
-        angular = add_rows(self.angular(*lengths, cosines), sums.triple_slots, sums.atoms * self.couples)
+        angular = add_rows(self.angular(rij, rik, cosines), sums.triple_slots, sums.atoms * self.couples)
         return torch.cat([radial.view(sums.atoms, -1), angular.view(sums.atoms, -1)], dim=1)
 
     def slopes(self, vectors: Tensor, sums: Sums) -> tuple[Slopes, Slopes]:
@@ -149,13 +149,11 @@ class BehlerParrinello(SymmetryFunctions):
         super().__init__(elements, shifts, len(self.ETAS) * 2 * len(zetas), angular_cutoff)
         self.cutoff = cutoff
         spacing = 0.9 * cutoff / shifts
-        self.radial_eta = self.SHARP / spacing**2
+        self.radial_eta = 0.5 / spacing**2
         self.register_buffer("shifts", 0.1 * cutoff + spacing * torch.arange(shifts))
         self.register_buffer("etas", torch.tensor(self.ETAS) / angular_cutoff**2)
         self.register_buffer("signs", torch.tensor([1.0, -1.0]).repeat_interleave(len(zetas)))
         self.register_buffer("zetas", torch.tensor(zetas).repeat(2))
-
-    SHARP = 0.5
 
     def radial(self, r: Tensor) -> Tensor:
         r = r[:, None]

@@ -55,6 +55,7 @@ def test_a_mixed_batch_has_the_pairs_that_ase_finds(cutoff):
         (Atoms("H2"), "same position"),
         (Atoms("H2", [[0, 0, 0], [3, 0, 0]], cell=[3, 3, 3], pbc=True), "same position"),
         (Atoms("H", cell=[3, 3, 0], pbc=True), "cell vector"),
+        (Atoms("H", cell=[0.01, 0.01, 0.01], pbc=True), "lengths are in Å"),
     ],
 )
 def test_impossible_geometries_are_refused(atoms, cause):

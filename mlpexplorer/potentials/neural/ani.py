@@ -42,16 +42,22 @@ class ANI(NetworkMethod):
     """TorchANI's atomic environment vectors, with one network for each element."""
 
     name = "ani"
+    cutoffs = (("cutoff", 5.2, 2.0), ("angular_cutoff", 3.5, 1.5))
 
-    cutoff: float = setting(5.2, "range of the radial functions, Å")
-    angular_cutoff: float = setting(3.5, "range of the angular functions, Å; the cutoff is its limit")
+    cutoff: float | None = setting(None, "range of the radial functions, Å; 5.2, or more for large atoms")
+    angular_cutoff: float | None = setting(None, "range of the angular functions, Å; 3.5, or more likewise")
     hidden: tuple[int, ...] = setting((64, 48, 48), "widths of the hidden layers")
 
     def network(self, elements: np.ndarray) -> SymmetryNetwork:
+        assert self.cutoff and self.angular_cutoff
+        angular_cutoff = min(self.angular_cutoff, self.cutoff)
+        # ANI-1x's shells, which widen with the cutoffs so that they leave no gaps, and ANI-2x's angles.
         computer = AEVComputer.like_1x(
             len(elements),
             radial_cutoff=self.cutoff,
-            angular_cutoff=min(self.angular_cutoff, self.cutoff),
+            radial_eta=16.0 * (5.2 / self.cutoff) ** 2,
+            angular_cutoff=angular_cutoff,
+            angular_eta=8.0 * (3.5 / angular_cutoff) ** 2,
             angular_zeta=14.1,
             angular_num_sections=4,
         )

@@ -17,12 +17,14 @@ class BPNN(NetworkMethod):
     """Behler–Parrinello G2 and G4 functions, with one tanh network for each element."""
 
     name = "bpnn"
+    cutoffs = (("cutoff", 5.0, 2.0), ("angular_cutoff", 4.5, 1.7))
 
-    cutoff: float = setting(5.0, "range of the radial functions, Å")
-    angular_cutoff: float = setting(4.5, "range of the angular functions, Å; the cutoff is its limit")
+    cutoff: float | None = setting(None, "range of the radial functions, Å; 5, or more for large atoms")
+    angular_cutoff: float | None = setting(None, "range of the angular functions, Å; 4.5, or more likewise")
     hidden: tuple[int, ...] = setting((48, 48), "widths of the hidden layers")
 
     def network(self, elements: np.ndarray) -> SymmetryNetwork:
+        assert self.cutoff and self.angular_cutoff
         functions = BehlerParrinello(len(elements), self.cutoff, min(self.angular_cutoff, self.cutoff))
         atomic = [perceptron([sum(functions.widths), *self.hidden], nn.Tanh) for _ in elements]
         return SymmetryNetwork(elements, self.cutoff, functions, atomic)

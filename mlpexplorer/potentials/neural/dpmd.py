@@ -1,6 +1,6 @@
 """Deep Potential, smooth edition (se_e2_a): Zhang, Han, Wang, Saidi, Car and E, NeurIPS (2018)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpexplorer.descriptors.neighbours import Neighbours, expand
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import Neighbours, expand, neighbour_list
 from mlpexplorer.descriptors.symmetry_functions import add_rows
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import setting
 from mlpexplorer.potentials.neural.layers import Dense, Groups, switch
 from mlpexplorer.potentials.neural.method import NetworkMethod
-from mlpexplorer.potentials.neural.network import Batch, Network
+from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Network
 
-NORM = 3.0
-POWER = 1.0
+SHELLS = 64  # of the mean environment
+SIZE = 0.25  # of the scaled moments: their products then start within tanh's linear range
 
 
 class ResNet(nn.Module):
@@ -48,11 +49,20 @@ class Rows(NamedTuple):
 
 
 class DeepPotential(Network):
+    """The moments RᵀG are measured from those of the element's mean environment, and scaled.
+
+    In a solid they vary by a few per cent of their size, which a network is very slow to learn from.
+    """
+
     mean: Tensor
     spread: Tensor
-    weight: Tensor
+    shells: Tensor
+    occupations: Tensor
+    weights: Tensor
+    scalar: Tensor
 
     def __init__(self, elements: np.ndarray, settings: "DPMD") -> None:
+        assert settings.cutoff
         super().__init__(elements, settings.cutoff)
         self.settings = settings
         features = settings.embedding[-1] * settings.axes
@@ -61,8 +71,14 @@ class DeepPotential(Network):
             nn.Sequential(ResNet([features, *settings.hidden]), Dense(settings.hidden[-1], 1))
             for _ in elements
         )
-        for name in ("mean", "spread", "weight"):  # of s(r); and the norm of the environment matrix
-            self.register_buffer(name, torch.ones(()))
+        self.register_buffer("mean", torch.zeros(()))  # of s(r)
+        self.register_buffer("spread", torch.ones(()))
+        # The mean environments: s(r) in each shell, and its sum by central element, neighbour and shell.
+        radii = (torch.arange(SHELLS) + 0.5) * (self.cutoff / SHELLS)
+        self.register_buffer("shells", self.smooth(radii)[:, None])
+        self.register_buffer("occupations", torch.zeros(len(elements), len(elements), SHELLS))
+        self.register_buffer("weights", torch.ones(4, 1))  # of the rows of the moments
+        self.register_buffer("scalar", torch.eye(4, 1))  # picks the row that has no direction
 
     def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Rows:
         counts = np.bincount(pairs.centres, minlength=atoms)
@@ -70,34 +86,54 @@ class DeepPotential(Network):
         groups = Groups.of(other_species, len(self.elements), self.scale.device)
         return Rows(depth, self.tensor(pairs.centres * depth + expand(counts)[1]), groups)
 
-    def environment(self, vectors: Tensor) -> Tensor:
-        """(pairs, 4): s(r), then s(r) times the direction."""
-        r, start = vectors.norm(dim=1, keepdim=True), self.settings.smooth_from
-        s = switch((r - start) / (self.cutoff - start)) / r
-        return torch.cat([s, s / r * vectors], dim=1)
+    def smooth(self, r: Tensor) -> Tensor:
+        """s(r)."""
+        start = self.settings.smooth_from
+        return switch((r - start) / (self.cutoff - start)) / r
 
-    def calibrate(self, batches: Iterable[Batch]) -> None:
-        rows = [(self.environment(batch.vectors)[:, 0], len(batch.species)) for batch in batches]
-        s, atoms = torch.cat([row[0] for row in rows]), sum(row[1] for row in rows)
-        self.mean, self.spread = s.mean(), s.square().mean().sqrt()
-        self.weight = NORM * (atoms / s.sum()) ** POWER * (atoms / s.square().sum()) ** ((1 - POWER) / 2)
-
-    def forward(self, batch: Batch) -> Tensor:
+    def moments(self, batch: Batch) -> Tensor:
+        """(atoms, 4, embedding)."""
         atoms, (depth, rows, groups) = len(batch.species), batch.layout
-        environment = self.environment(batch.vectors)
-        embedded = groups.apply(self.embeddings, (environment[:, :1] - self.mean) / self.spread)
-        r, g = (
+        r = batch.vectors.norm(dim=1, keepdim=True)
+        s = self.smooth(r)
+        environment = torch.cat([s, s / r * batch.vectors], dim=1)
+        embedded = groups.apply(self.embeddings, (s - self.mean) / self.spread)
+        environment, embedded = (
             add_rows(x, rows, atoms * depth).unflatten(0, (atoms, depth)) for x in (environment, embedded)
         )
-        moments = self.weight * (r.mT @ g)  # (atoms, 4, embedding)
+        shells = (self.shells - self.mean) / self.spread
+        usual = self.occupations.flatten(1) @ torch.cat([embedding(shells) for embedding in self.embeddings])
+        return environment.mT @ embedded - self.scalar * usual.index_select(0, batch.species)[:, None]
+
+    @torch.no_grad()
+    def calibrate(self, batches: Batches) -> None:
+        atoms = self.mean.new_zeros(len(self.elements))
+        for batch in batches():
+            r = batch.vectors.norm(dim=1)
+            shell = (r * (SHELLS / self.cutoff)).long().clamp(max=SHELLS - 1)
+            slots = batch.species[batch.centres], batch.species[batch.others], shell
+            self.occupations.index_put_(slots, self.smooth(r), accumulate=True)
+            atoms += torch.bincount(batch.species, minlength=len(atoms))
+        s, shares = self.shells[:, 0], self.occupations.sum((0, 1)) / self.occupations.sum()
+        self.mean = shares @ s
+        self.spread = (shares @ (s - self.mean) ** 2 + (0.2 * self.mean) ** 2).sqrt()
+        self.occupations /= atoms.clamp(min=1)[:, None, None]
+
+        # The floor is for perfect crystals, whose moments do not vary.
+        squares = torch.cat([self.moments(batch).square().mean(2) for batch in batches()]).mean(0)
+        squares[1:] = squares[1:].mean()
+        self.weights = SIZE / (squares[:, None] + (0.1 * self.mean) ** 2).sqrt()
+
+    def forward(self, batch: Batch) -> Tensor:
+        # The constant keeps terms linear in the moments, as the padding of DeePMD-kit's matrices does.
+        moments = self.weights * self.moments(batch) + SIZE * self.scalar
         descriptor = moments.mT @ moments[:, :, : self.settings.axes]
         return batch.groups.apply(self.fittings, descriptor.flatten(1))[:, 0]
 
-    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
-        embedding, hidden = self.settings.embedding, self.settings.hidden
-        return 15 * (
-            len(pairs) * sum(embedding) + atoms * (embedding[-1] * self.settings.axes + sum(hidden))
-        ), 0
+    def footprint(self, frames: Dataset) -> Footprint:
+        settings, pairs = self.settings, len(neighbour_list(frames, self.cutoff))
+        atom = settings.embedding[-1] * (settings.axes + 4) + sum(settings.hidden)
+        return Footprint(15 * (pairs * sum(settings.embedding) + len(frames.numbers) * atom), 13 * pairs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +141,9 @@ class DPMD(NetworkMethod):
     """Deep Potential with the se_e2_a descriptor."""
 
     name = "dpmd"
+    cutoffs = (("cutoff", 6.0, 2.2),)
 
-    cutoff: float = setting(6.0, "range of the descriptor, Å")
+    cutoff: float | None = setting(None, "range of the descriptor, Å; 6, or more for large atoms")
     smooth_from: float = setting(0.5, "distance at which 1/r starts to be switched off, Å", allow_zero=True)
     embedding: tuple[int, ...] = setting((16, 32), "widths of the embedding network's layers")
     axes: int = setting(6, "columns of the embedding that form the axis matrix")
@@ -114,7 +151,7 @@ class DPMD(NetworkMethod):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.smooth_from >= self.cutoff:
+        if self.cutoff and self.smooth_from >= self.cutoff:
             raise InputError(f"The setting smooth_from must be below the cutoff of {self.cutoff} Å.")
         if self.axes > self.embedding[-1]:
             raise InputError(

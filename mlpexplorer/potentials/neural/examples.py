@@ -19,13 +19,18 @@ class Example(NamedTuple):
 class Examples:
     """`dataset`'s energies are relative to the offsets, and it has forces only if they are trained on."""
 
-    def __init__(self, network: Network, dataset: Dataset, frames: list[np.ndarray], cache: float) -> None:
-        self.network, self.dataset, self.frames = network, dataset, frames
+    def __init__(
+        self,
+        network: Network,
+        dataset: Dataset,
+        training: list[np.ndarray],
+        validation: list[np.ndarray],
+        cache: float,
+    ) -> None:
+        self.network, self.dataset, self.frames = network, dataset, training + validation
+        self.training, self.validation = range(len(training)), range(len(training), len(self.frames))
         self.room = cache  # bytes
         self.kept: dict[int, Example] = {}
-
-    def __len__(self) -> int:
-        return len(self.frames)
 
     def __getitem__(self, index: int) -> Example:
         if index in self.kept:

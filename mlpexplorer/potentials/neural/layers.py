@@ -26,13 +26,10 @@ def initialise(network: nn.Module, seed: int) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Linear):
             # A small last layer starts from a nearly flat surface, not from a random rough one.
-            gain = getattr(layer, "gain", 1.0) * (LAST if layer.out_features == 1 else GAIN)
+            gain = getattr(layer, "gain", 1.0) * (0.1 if layer.out_features == 1 else 1.0)
             layer.weight.normal_(0.0, gain / layer.in_features**0.5, generator=generator)
             if layer.bias is not None:
-                layer.bias.normal_(0.0, gain * BIAS, generator=generator)
-
-
-LAST, GAIN, BIAS = 0.1, 1.0, 0.1
+                layer.bias.normal_(0.0, 0.1 * gain, generator=generator)
 
 
 def perceptron(widths: Sequence[int], activation: type[nn.Module]) -> nn.Sequential:

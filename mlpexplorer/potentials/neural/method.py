@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from mlpexplorer.potentials.neural.examples import Examples, in_batches, split
 from mlpexplorer.potentials.neural.layers import initialise
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.potential import NetworkPotential
-from mlpexplorer.potentials.neural.training import Trainer
+from mlpexplorer.potentials.neural.ranges import atomic_spacing, spread_out
+from mlpexplorer.potentials.neural.training import Trainer, repeatable
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
 
 
@@ -24,11 +26,12 @@ class NetworkMethod(Method):
     family = "network"
     local = True
 
-    epochs: int | None = setting(
-        None, "most passes over the training frames; by default, fewer for more data"
-    )
+    # For each cutoff setting: its least default in Å, and its default in atomic spacings if that is more.
+    cutoffs: ClassVar[tuple[tuple[str, float, float], ...]]
+
+    epochs: int | None = setting(None, "most passes over the frames; by default, fewer for more data")
     patience: int | None = setting(None, "epochs without a better validation loss before stopping")
-    batch_size: int | None = setting(None, "frames in a step")
+    batch_size: int | None = setting(None, "frames in a step; by default, about 150 atoms")
     learning_rate: float = setting(0.01, "peak learning rate")
     energy_weight: float = setting(1.0, "weight of the energies against the forces, 1/Å²")
     validation: float = setting(0.1, "share of the frames held out, 1000 at most", allow_zero=True)
@@ -41,27 +44,52 @@ class NetworkMethod(Method):
 
     @abstractmethod
     def network(self, elements: np.ndarray) -> Network:
-        """The architecture for these sorted atomic numbers, with its weights not yet set."""
+        """The architecture of a `settled` method for these sorted atomic numbers, its weights not yet set."""
 
-    def _batch_size(self, dataset: Dataset) -> int:
-        return self.batch_size or max(1, round(150 / dataset.sizes.mean()))
+    def settled(self, dataset: Dataset) -> Self:
+        """With the defaults that depend on the data filled in."""
+        epochs = self.epochs or int(np.clip(round(2500 / len(dataset.numbers) ** (1 / 3)), 10, 500))
+        size = self.batch_size or max(1, min(round(150 / dataset.sizes.mean()), math.ceil(len(dataset) / 5)))
+        chosen: dict = {
+            "epochs": epochs,
+            "patience": self.patience or max(10, epochs // 3),
+            "batch_size": size,
+        }
+        if unset := [cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None]:
+            spacing = atomic_spacing(dataset)
+            chosen |= {name: max(least, round(multiple * spacing, 1)) for name, least, multiple in unset}
+        return replace(self, **chosen)
 
     def memory(self, dataset: Dataset) -> int:
+        return self.settled(dataset)._memory(dataset)
+
+    def _memory(self, dataset: Dataset) -> int:
+        assert self.batch_size
         network = self.network(np.unique(dataset.numbers))
         # The largest frame sets the cost of a step, and a few frames from all over set that of the cache.
         largest = dataset[[int(dataset.sizes.argmax())]]
-        count = min(len(dataset), 8, math.ceil(1000 / dataset.sizes.mean()))
-        sample = dataset[np.linspace(0, len(dataset) - 1, count).astype(int)]
-        peak, _ = network.footprint(neighbour_list(largest, network.reach), len(largest.numbers))
-        pairs = neighbour_list(sample, network.reach)
-        step, frozen = network.footprint(pairs, len(sample.numbers))
-        step = max(peak, step / count * min(self._batch_size(dataset), len(dataset)))
-        kept = (7 * len(pairs) + (frozen if self.uses_forces(dataset) else 0)) / count * len(dataset)
+        sample = dataset[spread_out(np.arange(len(dataset)), dataset, 300)]
+        typical = network.footprint(sample)
+        step = max(
+            network.footprint(largest).step, typical.step / len(sample) * min(self.batch_size, len(dataset))
+        )
+        kept = (typical.kept + typical.slopes * self.uses_forces(dataset)) / len(sample) * len(dataset)
         weights = sum(parameter.numel() for parameter in network.parameters())
         copies = 2 * (dataset.positions.nbytes * 2 + dataset.numbers.nbytes)
         return int(4 * (step + 16 * weights) + min(4 * kept, self.cache * 1e9) + copies)
 
     def _fit(self, dataset: Dataset, progress: Progress) -> NetworkPotential:
+        method, random = self.settled(dataset), np.random.default_rng(self.seed)
+        assert method.epochs and method.patience
+        with repeatable(self.device):
+            examples, offsets = method.prepare(dataset, random)
+            trainer = Trainer(examples.network, self.energy_weight)
+            trainer.run(examples, method.epochs, method.patience, self.learning_rate, random, progress)
+        return NetworkPotential(method, examples.network, offsets, np.unique(examples.dataset.numbers))
+
+    def prepare(self, dataset: Dataset, random: np.random.Generator) -> tuple[Examples, np.ndarray]:
+        """The batches of a `settled` method with their untrained network, and the element offsets."""
+        assert self.batch_size
         isolated = isolated_frames(dataset)
         if isolated.all():
             raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
@@ -78,22 +106,13 @@ class NetworkMethod(Method):
         network.scale = torch.tensor(_spread(bonded))
         network.to(self.device, torch.float32)
 
-        random = np.random.default_rng(self.seed)
-        size = self._batch_size(bonded)
-        training, validation = (in_batches(part, size) for part in split(bonded, self.validation, random))
-        sample = training[: math.ceil(2000 / (size * bonded.sizes.mean()))]
+        training, validation = split(bonded, self.validation, random)
+        sample = in_batches(training[: math.ceil(2000 / bonded.sizes.mean())], self.batch_size)
         if not any(len(neighbour_list(bonded[frames], network.cutoff)) for frames in sample):
-            raise InputError(
-                f"No two atoms are within the cutoff of {network.cutoff} Å. Raise the setting cutoff."
-            )
-        network.calibrate(batch for frames in sample for batch in network.batches(bonded[frames]))
-        epochs = self.epochs or 200
-        patience = self.patience or epochs
-        examples = Examples(network, bonded, training + validation, self.cache * 1e9)
-        trainer = Trainer(network, self.energy_weight)
-        trainer.run(examples, len(training), epochs, patience, self.learning_rate, random, progress)
-        chosen = replace(self, epochs=epochs, patience=patience, batch_size=size)
-        return NetworkPotential(chosen, network, offsets + binding, np.unique(bonded.numbers))
+            raise InputError(f"No two atoms are within {network.cutoff} Å. Raise the setting cutoff.")
+        network.calibrate(lambda: (batch for frames in sample for batch in network.batches(bonded[frames])))
+        batches = in_batches(training, self.batch_size), in_batches(validation, self.batch_size)
+        return Examples(network, bonded, *batches, self.cache * 1e9), offsets + binding
 
     def restore(self, arrays: Arrays) -> NetworkPotential:
         network = self.network(arrays["elements"]).double()
@@ -108,9 +127,10 @@ def _without(offsets: np.ndarray, dataset: Dataset) -> Dataset:
 
 
 def _spread(dataset: Dataset) -> float:
-    """The size of an atom's energy changes in eV: its force over 1 Å, or its share of the frame's."""
+    """The size of an atom's energy changes in eV: its share of the frame's, or its force over 1 Å.
+
+    The larger counts, because the forces in a perfect crystal are zero.
+    """
     assert dataset.energies is not None
-    changes = (
-        dataset.energies / np.sqrt(dataset.sizes) if dataset.flat_forces is None else dataset.flat_forces
-    )
-    return max(float(np.sqrt(np.mean(changes**2))), 1e-3)
+    forces = 0.0 if dataset.flat_forces is None else np.mean(dataset.flat_forces**2)
+    return math.sqrt(max(np.mean(dataset.energies**2 / dataset.sizes), forces, 1e-6))

@@ -1,7 +1,7 @@
 """What all architectures share: they give atomic energies, and totals and forces follow here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +11,10 @@ from torch import Tensor
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import Neighbours, chunks, neighbour_list
 from mlpexplorer.descriptors.symmetry_functions import add_rows
+from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.neural.layers import Groups, switch
+
+CROWD = 1000  # most neighbours within the cutoff: an atom's triples grow with their square
 
 
 class Batch(NamedTuple):
@@ -27,6 +30,17 @@ class Batch(NamedTuple):
     others: Tensor  # (pairs,), counted from 0
     vectors: Tensor  # (pairs, 3)
     layout: Any  # the architecture's own, from `Network.layout`
+
+
+class Footprint(NamedTuple):
+    """About how many four-byte numbers some frames take."""
+
+    step: float  # during a training step
+    kept: float  # in the cache
+    slopes: float = 0.0  # in the cache too, when training on forces
+
+
+Batches = Callable[[], Iterable[Batch]]  # each call is one pass, so that no batch has to be kept
 
 
 class Network(torch.nn.Module, ABC):
@@ -57,10 +71,10 @@ class Network(torch.nn.Module, ABC):
         """(atoms,) energies in units of `scale`, differentiable by `batch.vectors`."""
 
     @abstractmethod
-    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
-        """About how many numbers a training step on these pairs holds, and how many `freeze` adds."""
+    def footprint(self, frames: Dataset) -> Footprint:
+        """The memory that these frames need as one batch."""
 
-    def calibrate(self, batches: Iterable[Batch]) -> None:
+    def calibrate(self, batches: Batches) -> None:
         """Set the scales of the inputs from training geometries."""
 
     def freeze(self, batch: Batch, forces: bool) -> Batch:
@@ -76,9 +90,15 @@ class Network(torch.nn.Module, ABC):
         pairs = neighbour_list(dataset, self.reach)
         species = np.searchsorted(self.elements, dataset.numbers)
         frames = np.repeat(np.arange(len(dataset)), dataset.sizes)
+        counts = np.bincount(pairs.centres[pairs.distances < self.cutoff], minlength=len(species))
+        if counts.max() > CROWD:
+            raise InputError(
+                f"An atom has {counts.max()} neighbours within {self.cutoff} Å, and a network takes {CROWD}. "
+                "Check that the lengths are in Å, or lower the setting cutoff."
+            )
         runs = [slice(0, len(species))]
         if self.divisible and len(pairs) > max_pairs:
-            runs = chunks(np.bincount(pairs.centres, minlength=len(species)), max_pairs)
+            runs = chunks(counts * (1 + counts / 50), max_pairs)  # a crowded atom's triples count too
         for run in runs:
             own = pairs[slice(*np.searchsorted(pairs.centres, [run.start, run.stop]))]
             own = Neighbours(own.centres - run.start, own.others, own.vectors)
@@ -89,7 +109,9 @@ class Network(torch.nn.Module, ABC):
                 self.tensor(frames[run]),
                 self.tensor(species[run]),
                 Groups.of(species[run], len(self.elements), self.scale.device),
-                *map(self.tensor, (own.centres, own.others, own.vectors)),
+                self.tensor(own.centres),
+                self.tensor(own.others),
+                self.tensor(own.vectors),
                 self.layout(own, species[own.others], run.stop - run.start),
             )
 

@@ -14,8 +14,8 @@ MOMENTUM, MEMORY = 0.95, 0.99  # decay of the first moment; of the second moment
 REFRESH = 20  # steps between updates of the eigenvectors
 SAMPLE = 2  # steps between updates of the covariances
 WIDEST = 800  # a wider side of a matrix is not rotated: that would cost more than the step itself
-EPSILON = 1e-3
-DECAY = 0.1
+EPSILON = 1e-3  # gradients below this share of the typical one are not scaled up to a full step
+DECAY = 0.01  # of the weights, for each unit of learning rate
 
 
 class Eigenbasis:

@@ -9,16 +9,18 @@ from ase.units import Bohr, Hartree
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
-from mlpexplorer.descriptors.neighbours import Neighbours
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.descriptors.symmetry_functions import add_rows, gaussian
 from mlpexplorer.potentials.base import setting
 from mlpexplorer.potentials.neural.layers import Dense, switch
 from mlpexplorer.potentials.neural.method import NetworkMethod
-from mlpexplorer.potentials.neural.network import Batch, Network
+from mlpexplorer.potentials.neural.network import Batch, Footprint, Network
 
-TOP = 0.55
 COULOMB = Hartree * Bohr  # eV Å / e²
-WIDTH, CHARGE, MASK, RES = 0.5, 0.3, 1.0, 0.5
+CHARGE = 0.3  # e for each unit of output
+SHORTEST = 0.6  # Å, the centre of the first basis function
+GAIN = 1.3  # of the initial weights, since softplus shrinks what passes through it
 
 
 def activation(x: Tensor) -> Tensor:
@@ -29,7 +31,10 @@ def activation(x: Tensor) -> Tensor:
 class Residual(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
-        self.inner, self.outer = Dense(features, features), Dense(features, features, gain=RES)
+        self.inner, self.outer = (
+            Dense(features, features, gain=GAIN),
+            Dense(features, features, gain=0.5 * GAIN),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.outer(activation(self.inner(activation(x))))
@@ -40,8 +45,8 @@ class Module(nn.Module):
 
     def __init__(self, features: int, basis: int, residuals: int) -> None:
         super().__init__()
-        self.mask = Dense(basis, features, bias=False, gain=MASK)
-        self.own, self.other, self.update = (Dense(features, features) for _ in range(3))
+        self.mask = Dense(basis, features, bias=False, gain=2.0)
+        self.own, self.other, self.update = (Dense(features, features, gain=GAIN) for _ in range(3))
         self.gate = nn.Parameter(torch.ones(features))
         self.message, self.atomic, self.output = (
             nn.Sequential(*(Residual(features) for _ in range(count))) for count in (residuals, residuals, 1)
@@ -59,14 +64,17 @@ class Module(nn.Module):
 
 class MessagePassing(Network):
     divisible = False
+    centres: Tensor
 
     def __init__(self, elements: np.ndarray, settings: "PhysNet") -> None:
+        assert settings.cutoff
         super().__init__(elements, settings.cutoff)
         self.settings, self.reach = settings, max(settings.cutoff, settings.coulomb_cutoff)
         self.embedding = Dense(len(elements), settings.features, bias=False, gain=len(elements) ** 0.5)
-        far = math.exp(-self.cutoff)
-        self.register_buffer("centres", torch.linspace(TOP, far, settings.basis))
-        self.sharpness = (WIDTH * settings.basis / (TOP - far)) ** 2
+        self.length = max(1.0, self.cutoff / 5)  # Å; exp(−r / 1 Å) would not resolve a large atom's bonds
+        near, far = (math.exp(-r / self.length) for r in (min(SHORTEST, self.cutoff / 2), self.cutoff))
+        self.register_buffer("centres", torch.linspace(near, far, settings.basis))
+        self.sharpness = (0.5 * settings.basis / (near - far)) ** 2
         self.stack = nn.ModuleList(
             Module(settings.features, settings.basis, settings.residuals) for _ in range(settings.modules)
         )
@@ -81,7 +89,9 @@ class MessagePassing(Network):
         r, centres, others = (
             x.index_select(0, batch.layout) for x in (r[:, None], batch.centres, batch.others)
         )
-        basis = switch(r / self.cutoff) * gaussian(self.sharpness * (torch.exp(-r) - self.centres) ** 2)
+        basis = switch(r / self.cutoff) * gaussian(
+            self.sharpness * (torch.exp(-r / self.length) - self.centres) ** 2
+        )
         species = one_hot(batch.species, len(self.elements)).to(r)
         x, total = self.embedding(species), 0.0
         for module in self.stack:
@@ -107,10 +117,14 @@ class MessagePassing(Network):
         )
         return energies + 0.5 * COULOMB / self.scale * charges * fields
 
-    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
-        settings, near = self.settings, (pairs.distances < self.cutoff).sum()
+    def footprint(self, frames: Dataset) -> Footprint:
+        settings, atoms, near = self.settings, len(frames.numbers), len(neighbour_list(frames, self.cutoff))
+        far = near * (self.reach / self.cutoff) ** 3  # listing them could itself exhaust the memory
+        if not frames.pbc.any():
+            far = min(far, (frames.sizes**2).sum())
         module = settings.features * (8 * near + 30 * atoms * (2 * settings.residuals + 3))
-        return settings.modules * module + 20 * near * settings.basis + 100 * len(pairs), 0
+        step = settings.modules * module + 20 * near * settings.basis + 100 * far
+        return Footprint(step, 7 * far + 2 * near)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,8 +132,9 @@ class PhysNet(NetworkMethod):
     """Message passing with residual blocks, predicted charges and shielded electrostatics."""
 
     name = "physnet"
+    cutoffs = (("cutoff", 5.0, 2.0),)
 
-    cutoff: float = setting(5.0, "range of one message, Å")
+    cutoff: float | None = setting(None, "range of one message, Å; 5, or more for large atoms")
     coulomb_cutoff: float = setting(10.0, "range of the electrostatics, Å; at least the cutoff is used")
     features: int = setting(48, "length of an atom's feature vector")
     basis: int = setting(32, "number of radial basis functions")

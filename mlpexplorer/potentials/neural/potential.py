@@ -6,6 +6,7 @@ from ase.data import chemical_symbols
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.errors import InputError
+from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.base import Arrays, Method, Potential, Prediction
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
@@ -19,11 +20,23 @@ class NetworkPotential(Potential):
         self.offsets = offsets
         self.bonded = bonded  # the elements that training saw with neighbours
 
-    def _predict(self, dataset: Dataset) -> Prediction:
+    def _check(self, dataset: Dataset) -> None:
+        name, atoms = self.method.name, dataset.sizes.max()
         if len(self.bonded) < len(self.network.elements):
-            used = dataset.numbers[np.repeat(~isolated_frames(dataset), dataset.sizes)]
+            used = dataset.numbers[~isolated_frames(dataset)[dataset.owners]]
             if unseen := ", ".join(chemical_symbols[z] for z in np.setdiff1d(used, self.bonded)):
-                raise InputError(f"This {self.method.name} model knows {unseen} only as isolated atoms.")
+                raise InputError(f"This {name} model knows {unseen} only as isolated atoms.")
+        if not self.network.divisible and atoms > ATOMS:
+            # In float64, but with no second derivatives, a pass takes about what a training step does.
+            needed = 4 * self.network.footprint(dataset[[int(dataset.sizes.argmax())]]).step
+            if needed > (free := resources.available_memory(self.method.device)):
+                raise InputError(
+                    f"{name} needs about {needed / 1e9:.3g} GB of memory for a frame of {atoms} "
+                    f"atoms, and {free / 1e9:.3g} GB is free. The other networks take large frames in parts."
+                )
+
+    def _predict(self, dataset: Dataset) -> Prediction:
+        self._check(dataset)
         energies, forces = frame_offsets(self.offsets, dataset), np.zeros((len(dataset.numbers), 3))
         runs = chunks(dataset.sizes, ATOMS)
         for run in runs:

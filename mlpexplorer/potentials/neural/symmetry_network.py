@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpexplorer.descriptors.neighbours import Neighbours
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.descriptors.symmetry_functions import Frozen, Sums, SymmetryFunctions
-from mlpexplorer.potentials.neural.network import Batch, Network
-
-FLOOR = 1.0
+from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Network
 
 
 class SymmetryNetwork(Network):
@@ -28,15 +27,15 @@ class SymmetryNetwork(Network):
     def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Sums:
         return self.functions.sums(pairs, other_species, atoms, self.scale.device)
 
-    def calibrate(self, batches: Iterable[Batch]) -> None:
+    def calibrate(self, batches: Batches) -> None:
         moments = self.means.new_zeros(3, *self.means.shape)
-        for batch in batches:
+        for batch in batches():
             features = self.functions(batch.vectors, batch.layout)
             for power, moment in enumerate(moments):
                 moment.index_add_(0, batch.species, features**power)
         self.means, squares = moments[1:] / moments[0].clamp(min=1)
         # Without a floor, a function that barely varies in training would be huge on new structures.
-        floor = FLOOR**2 * moments[2].sum() / moments[0].sum() + 1e-6
+        floor = moments[2].sum() / moments[0].sum() + 1e-6
         self.spreads = (squares - self.means**2 + floor).sqrt()
 
     def freeze(self, batch: Batch, forces: bool) -> Batch:
@@ -48,11 +47,12 @@ class SymmetryNetwork(Network):
         means, spreads = (table.index_select(0, batch.species) for table in (self.means, self.spreads))
         return batch.groups.apply(self.atomic, (features - means) / spreads)[:, 0]
 
-    def footprint(self, pairs: Neighbours, atoms: int) -> tuple[float, float]:
-        functions = self.functions
+    def footprint(self, frames: Dataset) -> Footprint:
+        functions, pairs = self.functions, neighbour_list(frames, self.cutoff)
         radial, angular = functions.widths[0] / functions.elements, functions.widths[1] / functions.couples
         near = np.bincount(pairs.centres[pairs.distances < functions.angular_cutoff])
         terms = len(pairs) * radial + (near * (near - 1) / 2).sum() * angular
         blocks = (near * np.minimum(near - 1, functions.elements)).sum()
-        features = atoms * sum(functions.widths)
-        return 20 * (terms + features), 3 * (len(pairs) * radial + blocks * angular) + features
+        features = len(frames.numbers) * sum(functions.widths)
+        slopes = len(pairs) * (3 * radial + 4) + blocks * (3 * angular + 4)
+        return Footprint(20 * (terms + features), 7 * len(pairs) + features, slopes)

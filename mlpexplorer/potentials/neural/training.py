@@ -1,20 +1,35 @@
 """The one training loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mlpexplorer.descriptors.symmetry_functions import add_rows
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Progress, Step
 from mlpexplorer.potentials.neural.examples import Example, Examples
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.optimiser import ShampooAdam
 
-WARM_UP = 100  # steps
-AVERAGE = 0.99
+WARM_UP = 100  # steps, or a tenth of a short fit
+AVERAGE = 0.99  # decay of the weights' running average
+
+
+@contextmanager
+def repeatable(device: str) -> Iterator[None]:
+    """A GPU's sums come in any order unless it is told otherwise, and training amplifies the rounding."""
+    if torch.device(device).type == "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 class Trainer:
@@ -24,69 +39,71 @@ class Trainer:
         # Validation sees a running average of the weights, which has little of the batches' noise.
         self.average = self.optimiser.weights.clone()
 
-    def errors(self, example: Example, trainable: bool) -> tuple[Tensor, Tensor | None]:
+    def squared_errors(self, example: Example, trainable: bool) -> tuple[Tensor, Tensor]:
+        """Of each frame: its energy's, and the mean over its force components (zero without forces)."""
         if example.forces is None:
             with torch.set_grad_enabled(trainable):
-                return self.network.energies(example.batch) - example.energies, None
+                squares = (self.network.energies(example.batch) - example.energies).square()
+            return squares, torch.zeros_like(squares)
         energies, forces = self.network.energies_and_forces(example.batch, trainable)
-        return energies - example.energies, forces - example.forces
+        forces = add_rows((forces - example.forces).square().mean(1), example.batch.frames, len(energies))
+        return (energies - example.energies).square(), forces / example.sizes
 
-    def loss(self, energies: Tensor, forces: Tensor | None, sizes: Tensor) -> Tensor:
-        """From errors. Those of the atoms' energies add up at random, so a frame's grows as √atoms."""
-        loss = (energies.square() / sizes).mean()
-        if forces is not None:
-            loss = self.energy_weight * loss + forces.square().mean()
-        return (loss / self.network.scale**2 + 1e-12).sqrt()
+    def losses(self, energies: Tensor, forces: Tensor, sizes: Tensor) -> Tensor:
+        """Of each frame, squared. Atoms' energy errors add up at random, so a frame's grows as √atoms."""
+        return (self.energy_weight * energies / sizes + forces) / self.network.scale**2 + 1e-12
+
+    def loss(self, example: Example) -> Tensor:
+        losses = self.losses(*self.squared_errors(example, trainable=True), example.sizes)
+        return ((losses * example.sizes).sum() / example.sizes.sum()).sqrt()
 
     @torch.enable_grad()
     def step(self, example: Example, rate: float) -> None:
-        loss = self.loss(*self.errors(example, trainable=True), example.sizes)
+        loss = self.loss(example)
         if not loss.isfinite():
             raise InputError("Training diverged. Lower the setting learning_rate.")
         self.optimiser.step(loss, rate)
         self.average.lerp_(self.optimiser.weights, max(1 - AVERAGE, 9 / (8 + self.optimiser.steps)))
 
-    def judge(self, examples: Examples, indices: Sequence[int]) -> tuple[float, float, float | None]:
-        """The loss, energy RMSE and force RMSE of the averaged weights."""
+    def validate(self, examples: Examples) -> tuple[float, float, float | None]:
+        """The score, energy RMSE and force RMSE of the averaged weights."""
         current = self.optimiser.weights.clone()
         self.optimiser.weights.copy_(self.average)
-        rows = [(*self.errors(e, trainable=False), e.sizes) for e in map(examples.__getitem__, indices)]
+        held = (examples[index] for index in examples.validation)
+        rows = [(*self.squared_errors(example, trainable=False), example.sizes) for example in held]
         self.optimiser.weights.copy_(current)
-        energies, forces, sizes = (None if c[0] is None else torch.cat(c) for c in zip(*rows, strict=True))
+        energies, forces, sizes = map(torch.cat, zip(*rows, strict=True))
+        # By an RMSE, one frame unlike all the others would pick weights that have learnt almost nothing.
+        losses = self.losses(energies, forces, sizes).sqrt()
+        score = float((losses + losses.median()).log().mean())
+        force_rmse = float((forces * sizes).sum() / sizes.sum()) ** 0.5
         return (
-            float(self.loss(energies, forces, sizes)),
-            _rms(energies),
-            None if forces is None else _rms(forces),
+            score,
+            float(energies.mean()) ** 0.5,
+            None if examples.dataset.flat_forces is None else force_rmse,
         )
 
     def run(
         self,
         examples: Examples,
-        training: int,
         epochs: int,
         patience: int,
         peak_rate: float,
         random: np.random.Generator,
         progress: Progress,
     ) -> None:
-        """Train on the first `training` examples, validate on the rest, and leave the best weights."""
-        best, best_loss, best_epoch = self.average.clone(), math.inf, 0
+        """Train, and leave the best weights in the network."""
+        best, best_score, best_epoch = self.average.clone(), math.inf, 0
+        steps = epochs * len(examples.training)
+        warm_up = min(WARM_UP, steps / 10)
         for epoch in range(1, epochs + 1):
-            for index in random.permutation(training):
+            for index in random.permutation(examples.training):
                 done = self.optimiser.steps
-                self.step(
-                    examples[index], peak_rate * min((done + 1) / WARM_UP, 1 - done / (epochs * training))
-                )
-            if training < len(examples):
-                loss, *errors = self.judge(examples, range(training, len(examples)))
-            else:
-                loss, errors = -epoch, []  # with nothing to validate on, the latest weights are the best
-            if loss < best_loss:
-                best, best_loss, best_epoch = self.average.clone(), loss, epoch
-            if progress(Step("epoch", epoch, *errors)) or epoch - best_epoch >= patience:
+                self.step(examples[index], peak_rate * min((done + 1) / warm_up, 1 - done / steps))
+            # With nothing to validate on, the latest weights are the best.
+            score, energy, force = self.validate(examples) if examples.validation else (-epoch, None, None)
+            if score < best_score:
+                best, best_score, best_epoch = self.average.clone(), score, epoch
+            if progress(Step("epoch", epoch, energy, force)) or epoch - best_epoch >= patience:
                 break
         self.optimiser.weights.copy_(best)
-
-
-def _rms(errors: Tensor) -> float:
-    return float(errors.square().mean().sqrt())
