@@ -1,7 +1,7 @@
 """Single structures: reading one, and naming its atoms."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from ase import Atoms
 from mlpexplorer.errors import InputError
 
 Structure = Atoms | str | os.PathLike[str]
+Frames = Sequence[Structure] | str | os.PathLike[str]
 
 
 def read_structure(source: Structure) -> Atoms:
@@ -33,6 +34,13 @@ def read_frames(path: str | os.PathLike[str]) -> list[Atoms]:
     if not frames or not len(frames[-1]):
         raise InputError(f"{path} holds no atoms.")
     return list(frames)
+
+
+def placed(template: Atoms, positions: np.ndarray) -> Atoms:
+    """A copy at other positions, whatever its constraints."""
+    atoms = template.copy()
+    atoms.positions = positions
+    return atoms
 
 
 def name_atoms(atoms: Atoms, indices: Iterable[int] | np.ndarray, most: int = 8) -> str:

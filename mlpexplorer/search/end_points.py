@@ -1,5 +1,6 @@
 """Checks on the two end points, made before any true call is spent."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from ase.data import covalent_radii
 from ase.geometry import find_mic
 from scipy.spatial import KDTree
 
-from mlpexplorer.data.structures import name_atoms
+from mlpexplorer.data.structures import Frames, Structure, name_atoms, placed, read_frames, read_structure
 from mlpexplorer.descriptors.bonds import contacts
 from mlpexplorer.errors import InputError
 from mlpexplorer.search.alignment import as_molecule, common_shift, superpose, unwrap
@@ -32,6 +33,13 @@ class Route:
     notes: list[str]
 
 
+def read_route(initial: Structure, final: Structure, path: Frames | None = None) -> Route:
+    if isinstance(path, str | os.PathLike):
+        path = read_frames(path)
+    via = None if path is None else [read_structure(each) for each in path]
+    return prepare_route(read_structure(initial), read_structure(final), via)
+
+
 def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None) -> Route:
     """`path` may or may not repeat the end points."""
     given = {"the initial state": initial}
@@ -47,7 +55,7 @@ def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None)
             f"{moving} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
             "Fix those far from the reaction, and only those."
         )
-    frames = [_placed(template, atoms.positions) for atoms in given.values()]
+    frames = [placed(template, atoms.positions) for atoms in given.values()]
     for which, atoms in zip(given, frames, strict=True):
         _check_overlap(atoms, which)
     whole = as_molecule(frames[0]), as_molecule(frames[-1])
@@ -79,12 +87,6 @@ def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None)
             "(path=, --path); an end point alone will do."
         )
     return Route(waypoints, molecule, notes)
-
-
-def _placed(template: Atoms, positions: np.ndarray) -> Atoms:
-    atoms = template.copy()
-    atoms.positions = positions
-    return atoms
 
 
 def align(start: Atoms, end: Atoms, molecule: bool) -> np.ndarray:

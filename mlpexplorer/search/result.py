@@ -136,6 +136,10 @@ class Search:
                 with replacing(Path(folder, name)) as draft:
                     ase.io.write(draft, frames, parallel=False)
 
+    def iteration_of(self, call: float) -> int:
+        """The index of the iteration that made this call, counted from 1."""
+        return round(call) - 1
+
     def energies(self) -> dict[str, float | None]:
         """The headline figures, by the names that displays use."""
         return {

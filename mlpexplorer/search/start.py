@@ -22,17 +22,17 @@ from mlpexplorer.search.true_calculator import Call, TrueCalculator
 MAX_RELAXATION_STEPS = 200
 
 
-class _Journalled(BaseCalculator):
+class Journalled(BaseCalculator):
     """Lets an ASE optimiser use the true calculator. A resumed one replays its steps from the journal."""
 
     implemented_properties = ("energy", "free_energy", "forces")  # type: ignore[assignment]
 
     def __init__(self, evaluate: Callable[[np.ndarray], Call]) -> None:
         super().__init__()
-        self._evaluate = evaluate
+        self._evaluate, self.calls = evaluate, 0
 
     def calculate(self, atoms: Atoms, properties: Any, system_changes: Any) -> None:
-        call = self._evaluate(atoms.positions)
+        call, self.calls = self._evaluate(atoms.positions), self.calls + 1
         self.results = {"energy": call.energy, "free_energy": call.energy, "forces": call.forces}
 
 
@@ -55,7 +55,7 @@ def start_record(
             return call
 
         if relax_ends:
-            atoms.calc = _Journalled(evaluate)
+            atoms.calc = Journalled(evaluate)
             BFGS(atoms, logfile=None).run(fmax=fmax, steps=MAX_RELAXATION_STEPS)
         ends.append(evaluate(atoms.positions))
         forces = np.linalg.norm(freedom.constrain(ends[-1].forces), axis=1)
@@ -68,10 +68,7 @@ def start_record(
                 f"{forces.max():.3f} eV/Å, and fmax is {fmax:g}. Barriers count from it as it is. {advice}."
             )
     check_distinct(waypoints[0], waypoints[-1], "relaxed end points")
-    points = freedom.coordinates(np.array([atoms.positions for atoms in waypoints]))
-    with threads_for(freedom.size):
-        rough = straight(points, 5) if len(points) == 2 else points
-        path = freedom.positions(first_path(pairs_along(waypoints[0], freedom, rough), points))
+    path = opening_path(waypoints, freedom)
     return {
         "record": "start",
         "ends": [true.calls.index(end) for end in ends],
@@ -81,3 +78,11 @@ def start_record(
         "path": path,
         "plane": vars(Plane.around(freedom, path)) if freedom.size == 2 else None,
     }
+
+
+def opening_path(waypoints: list[Atoms], freedom: Freedom) -> np.ndarray:
+    """The positions of the first band."""
+    points = freedom.coordinates(np.array([atoms.positions for atoms in waypoints]))
+    with threads_for(freedom.size):
+        rough = straight(points, 5) if len(points) == 2 else points
+        return freedom.positions(first_path(pairs_along(waypoints[0], freedom, rough), points))

@@ -1,0 +1,71 @@
+"""ASE's climbing-image NEB on the true calculator, to compare against."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ase.mep import NEB
+from ase.optimize import BFGS
+
+from mlpexplorer.data.structures import Structure
+from mlpexplorer.runs.journal import Journal
+from mlpexplorer.search.calculators import CalculatorSource, reconcile_tblite, resolve_calculator
+from mlpexplorer.search.end_points import read_route
+from mlpexplorer.search.iteration import largest_force
+from mlpexplorer.search.start import Journalled
+from mlpexplorer.search.true_calculator import TrueCalculator
+
+
+class Classic(NamedTuple):
+    converged: bool
+    barrier: float | None
+    calls: int  # end points excluded
+    forces: list[float]  # the largest NEB force after each step
+    steps: list[int]  # the calls up to each step
+
+
+class _OutOfCalls(Exception):
+    """ASE's optimisers count steps, and some make several calls in one."""
+
+
+def classic_neb(
+    initial: Structure,
+    final: Structure,
+    calculator: CalculatorSource,
+    *,
+    fmax: float = 0.05,
+    images: int = 7,
+    max_calls: int = 1500,
+    optimiser: Any = BFGS,
+    start: str = "idpp",
+    log: Callable[[str], None] | None = None,
+) -> Classic:
+    """From the same checked end points as `ml_neb`. `start` is ASE's interpolation: idpp or linear."""
+    route, calculator = read_route(initial, final), resolve_calculator(calculator)
+    first, last = route.waypoints
+    reconcile_tblite(calculator, first)
+    true = TrueCalculator(calculator, first, Journal({}))
+    band = [first.copy() for _ in range(images - 1)] + [last]
+    for image in band:
+        image.calc = Journalled(true)
+    zero, _ = band[0].get_potential_energy(), band[-1].get_potential_energy()
+    free = not first.pbc.any() and not first.constraints
+    neb = NEB(band, climb=True, method="improvedtangent", remove_rotation_and_translation=free)
+    neb.interpolate(start, apply_constraint=True)
+    forces: list[float] = []
+    steps: list[int] = []
+
+    def record() -> None:
+        forces.append(largest_force(neb.get_forces()))
+        steps.append(sum(image.calc.calls for image in band[1:-1]))
+        if log:
+            log(f"{steps[-1]:4} calls  force {forces[-1]:7.3f} eV/Å")
+        if forces[-1] >= fmax and steps[-1] + images - 2 > max_calls:
+            raise _OutOfCalls
+
+    relaxation = optimiser(neb, logfile=None)
+    relaxation.attach(record)
+    with suppress(_OutOfCalls):
+        relaxation.run(fmax=fmax, steps=max_calls)
+    barrier = max(image.get_potential_energy() for image in band) - zero if forces[-1] < fmax else None
+    return Classic(barrier is not None, barrier, steps[-1], forces, steps)
