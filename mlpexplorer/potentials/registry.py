@@ -15,6 +15,8 @@ METHODS: dict[str, str] = {
     "kreg": "kernel.ridge:KREG",
     "pkreg": "kernel.ridge:PermutedKREG",
     "sgdml": "kernel.sgdml:SGDML",
+    "gp": "kernel.gp:GaussianProcess",
+    "gap-soap": "kernel.gap_soap:GapSoap",
     "bpnn": "neural.bpnn:BPNN",
     "ani": "neural.ani:ANI",
     "dpmd": "neural.dpmd:DPMD",

@@ -5,35 +5,22 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from ase import Atoms
 from ase.build import bulk, molecule
-from ase.calculators.emt import EMT
 from scipy.spatial.transform import Rotation
 
-from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.registry import METHODS, make_method, method_class, train
 from mlpexplorer.potentials.saving import load_model
 from mlpexplorer.potentials.settings import settings_of
 
+from .frames import assert_same, rattled
+
 every_method = pytest.mark.parametrize("name", METHODS)
 local_methods = pytest.mark.parametrize("name", [name for name in METHODS if method_class(name).local])
 global_methods = pytest.mark.parametrize("name", [name for name in METHODS if not method_class(name).local])
-
-
-def rattled(templates, count, seed):
-    """Frames around each template in turn, labelled by EMT."""
-    random = np.random.default_rng(seed)
-    frames = [templates[index % len(templates)].copy() for index in range(count)]
-    for frame in frames:
-        frame.positions += random.normal(0, 0.04, frame.positions.shape)
-        frame.calc = EMT()
-    return replace(
-        Dataset.from_structures(frames),
-        energies=np.array([frame.get_potential_energy() for frame in frames]),
-        flat_forces=np.concatenate([frame.get_forces() for frame in frames]),
-    )
 
 
 @cache
@@ -59,11 +46,6 @@ def fit(name, data, **settings):
 @cache
 def model(name, data=molecules, forces=True):
     return fit(name, data(), forces=forces)
-
-
-def assert_same(left, right, tolerance=1e-6):
-    np.testing.assert_allclose(left.energies, right.energies, rtol=0, atol=tolerance)
-    np.testing.assert_allclose(left.flat_forces, right.flat_forces, rtol=0, atol=tolerance)
 
 
 def assert_conservative(potential, atoms, step=1e-3):
@@ -159,6 +141,42 @@ def test_a_job_too_large_for_the_memory_is_refused(name, monkeypatch):
     monkeypatch.setattr(resources, "available_memory", lambda device: 100)
     with pytest.raises(InputError, match="GB of memory"):
         fit(name, molecules())
+
+
+@every_method
+def test_a_mirror_image_has_the_same_energy(name):
+    if not getattr(method_class(name), "mirror", True):
+        pytest.skip("aligned coordinates tell mirror images apart")
+    atoms = molecules(3, seed=1)[0]
+    before = model(name).predict(atoms)
+    atoms.positions *= -1
+    assert_same(model(name).predict(atoms), replace(before, flat_forces=-before.flat_forces))
+
+
+@every_method
+def test_a_molecule_cut_by_a_large_box_is_the_molecule(name):
+    atoms = molecules(3, seed=1)[0]
+    boxed = Atoms(atoms.numbers, atoms.positions % 30, cell=[30, 30, 30], pbc=True)
+    assert_same(model(name).predict(boxed), model(name).predict(atoms))
+
+
+@every_method
+def test_two_calculators_of_different_fits_have_different_parameters(name):
+    other = fit(name, molecules(8, seed=2), progress=lambda step: True)
+    assert other.calculator().parameters != model(name).calculator().parameters
+    assert model(name).calculator().parameters == model(name).calculator().parameters
+
+
+@every_method
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_moves_between_gpu_and_cpu(name, tmp_path):
+    test, on_gpu = molecules(3, seed=1), fit(name, molecules(), device="cuda")
+    assert_conservative(on_gpu, test[0])
+    for potential, device in (on_gpu, "cpu"), (model(name), "cuda"):
+        potential.save(tmp_path / "model.mlp")
+        assert_same(load_model(tmp_path / "model.mlp", device).predict(test), potential.predict(test), 1e-5)
+    if method_class(name).family == "kernel":  # a network trains in single precision, and rounding steers it
+        assert_same(on_gpu.predict(test), model(name).predict(test), 1e-3)
 
 
 @local_methods
