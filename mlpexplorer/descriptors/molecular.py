@@ -91,7 +91,7 @@ class AlignedCoordinates:
         # frame by compliance·Σ δ × target. Forces without this term would not be conservative.
         overlap = aligned.mT @ self._target
         stiffness = np.trace(overlap, axis1=1, axis2=2)[:, None, None] * np.eye(3) - overlap
-        compliance = np.linalg.pinv(stiffness, rtol=1e-10)  # a linear molecule turns freely about its axis
+        compliance = np.linalg.pinv(stiffness, 1e-10)  # a linear molecule turns freely about its axis
 
         def pull_back(gradients: np.ndarray) -> np.ndarray:
             by_atom = gradients.reshape(aligned.shape)

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 from ase.data import covalent_radii
 
+from mlpexplorer.descriptors.bonds import BONDED
 from mlpexplorer.descriptors.molecular import distance_matrices
 
 LARGEST_GROUP = 100  # sgdml's limit too; the cost of a kernel grows in proportion
-_BONDED = 1.25  # summed covalent radii
 _SEARCHED = 80  # frames; the search compares every pair
 _SGDML_STATE = threading.Lock()  # the search keeps its arrays in a module variable
 
@@ -18,9 +18,8 @@ _SGDML_STATE = threading.Lock()  # the search keeps its arrays in a module varia
 def bond_graphs(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Which atoms are bonded, shaped (frames, atoms, atoms)."""
     radii = covalent_radii[numbers]
-    return (distance_matrices(positions) < _BONDED * (radii[:, None] + radii)) & ~np.eye(
-        len(radii), dtype=bool
-    )
+    near = distance_matrices(positions) < BONDED * (radii[:, None] + radii)
+    return near & ~np.eye(len(radii), dtype=bool)
 
 
 def identity(numbers: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def from_sgdml(file: Mapping[str, np.ndarray], device: str, energy_unit: str | N
         raise InputError("It is a periodic sGDML model, and sgdml here takes molecules only.")
     if "use_E" in file and not file["use_E"]:
         raise InputError("This sGDML model was trained without energies, so it cannot give them.")
-    numbers, permutations = file["z"].astype(int), file["perms"].astype(int)
+    numbers, permutations = file["z"].astype(int), _group(file["perms"].astype(int))
     scale = float(file["std"]) if "std" in file else 1.0
     energy, length = _units(file, scale, energy_unit)
     descriptor = InverseDistances(np.ones((len(numbers), len(numbers))))
@@ -52,6 +52,15 @@ def from_sgdml(file: Mapping[str, np.ndarray], device: str, energy_unit: str | N
     potential = method.restore(arrays)
     potential.domain = Domain(np.unique(numbers), numbers, np.zeros((3, 3)))
     return potential
+
+
+def _group(permutations: np.ndarray) -> np.ndarray:
+    """Sorted, which puts the identity first. Prediction relies on their being a group."""
+    members = np.unique(permutations, axis=0)
+    products = np.unique(np.concatenate(members[:, members]), axis=0)
+    if len(members) != len(permutations) or not np.array_equal(products, members):
+        raise InputError("The permutations of this sGDML model are not a group.")
+    return members
 
 
 def _units(

@@ -63,10 +63,16 @@ class Tuner:
         point, frames, directions = self.start, self.problem.distinct, self.problem.derivatives.shape[1]
         if frames >= _FEWEST and None in (self.sigma, self.regularization):
             subset = min(frames, max(_SUBSET_ROWS // (directions + 1), 2 * _FEWEST))
-            point = self._search(point, subset, _leave_one_out, strides=(2, 1))
+            point = self._search(self._starts(), subset, _leave_one_out, strides=(2, 1))
             if frames >= 3 * subset:
-                point = self._search(point, frames // 2, _hold_out, strides=(1,))
+                point = self._search([point], frames // 2, _hold_out, strides=(1,))
         return self._settings(point)
+
+    def _starts(self) -> list[Point]:
+        """A coarse grid: the error has one valley for narrow kernels, and another for wide ones."""
+        widths = (0,) if self.sigma else (0, -4, 4, -8)
+        powers = (0,) if self.regularization else (0, -3, 3)
+        return [(self.start[0] + a, self.start[1] + b) for a in widths for b in powers]
 
     def _settings(self, point: Point) -> tuple[float, float]:
         sigma, regularization = float(f"{2 ** (point[0] / 2):.3g}"), float(f"1e{point[1]}")
@@ -90,7 +96,9 @@ class Tuner:
         caution = 0.005 * math.log(len(labels) / frames)
         return math.log(error + 1e-300) + caution * (point[0] + point[1] / 2)
 
-    def _search(self, best: Point, frames: int, validate: Validation, strides: tuple[int, ...]) -> Point:
+    def _search(
+        self, starts: list[Point], frames: int, validate: Validation, strides: tuple[int, ...]
+    ) -> Point:
         # The diagonal moves follow the valley in which a wider kernel makes up for less regularization.
         moves = [(-1, 0), (0, -1), (-1, 1), (1, -1), (0, 1), (1, 0)]
         moves = [(a, b) for a, b in moves if not (a and self.sigma) and not (b and self.regularization)]
@@ -102,6 +110,7 @@ class Tuner:
                 scores[point] = self._score(point, frames, validate)
             return scores.get(point, math.inf)
 
+        best = min(starts, key=score)
         for stride in strides:
             start = None
             while best != start:
