@@ -5,11 +5,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mlpexplorer.cli.accuracy import add_output_arguments, as_json, as_text
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.data.writing import check_new_file, write_dataset
 from mlpexplorer.potentials.accuracy import Accuracy
+from mlpexplorer.potentials.base import Prediction
 from mlpexplorer.potentials.saving import load_model
 
 _LISTED = 10  # frames
@@ -54,10 +57,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         print(f"Wrote {arguments.out}")
     elif not accuracy or len(data) <= _LISTED:
-        print(f"  frame  {f'energy, {unit}':>18}  {f'largest force, {unit}/Å':>26}")
-        for frame in range(min(len(data), _LISTED)):
-            energy, force = prediction.energies[frame], (prediction.forces[frame] ** 2).sum(1).max() ** 0.5
-            print(f"  {frame:5}  {energy / ENERGY[unit]:18.5f}  {force / ENERGY[unit]:26.4f}")
+        _list(prediction, unit)
         if len(data) > _LISTED:
             print("  ... --out or --json gives every frame.")
     return 0
+
+
+def _list(prediction: Prediction, unit: str) -> None:
+    largest = [np.linalg.norm(forces, axis=1).max() for forces in prediction.forces[:_LISTED]]
+    columns = {f"energy, {unit}": prediction.energies[:_LISTED], f"largest force, {unit}/Å": largest}
+    if prediction.sigmas is not None:
+        columns[f"σ of the energy, {unit}"] = prediction.sigmas[:_LISTED]
+    print("  frame", *(f"{title:>26}" for title in columns))
+    for frame, row in enumerate(zip(*columns.values(), strict=True)):
+        print(f"  {frame:5}", *(f"{value / ENERGY[unit]:26.5f}" for value in row))

@@ -2,8 +2,11 @@
 
 import argparse
 import json
+import re
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -64,14 +67,16 @@ def run(command: argparse.Namespace) -> int:
     out = arguments.out or Path(f"{Path(arguments.data).stem}-{method.name}.mlp")
     _check_target(out, arguments)
     data = read_data(arguments.data, arguments)
-    trained, tested = _split(data, arguments)
+    trained, tested = _split(data, method, arguments)
     test = method.usable(read_data(arguments.test, arguments)) if arguments.test else data[tested]
     start = time.perf_counter()
-    potential, stopped = _fit(method, data[trained], arguments.unit)
+    with _numbered_as(trained):
+        potential, stopped = _fit(method, data[trained], arguments.unit)
     seconds = time.perf_counter() - start
     potential.save(out)
     try:
-        accuracy = Accuracy.of(potential.predict(test), test) if len(test) else None
+        with _numbered_as(np.arange(len(test)) if arguments.test else tested):
+            accuracy = Accuracy.of(potential.predict(test), test) if len(test) else None
     except InputError as error:
         raise InputError(
             f"The model is saved in {out}, but the test frames cannot test it. {error}"
@@ -105,7 +110,7 @@ def _check_target(out: Path, arguments: argparse.Namespace) -> None:
     check_folder(out)
 
 
-def _split(data: Dataset, arguments: argparse.Namespace) -> tuple[np.ndarray, np.ndarray]:
+def _split(data: Dataset, method: Method, arguments: argparse.Namespace) -> tuple[np.ndarray, np.ndarray]:
     """The frames to train on and to test on. Isolated atoms set the offsets, so they are never held out."""
     if data.energies is None:
         raise InputError(f"{arguments.data} has no energies to train on.")
@@ -119,7 +124,17 @@ def _split(data: Dataset, arguments: argparse.Namespace) -> tuple[np.ndarray, np
     elif not 0 < count <= len(pool):
         raise InputError(f"--frames must be from 1 to {len(pool)}, the labelled frames in {arguments.data}.")
     tested = pool[count:][: 0 if arguments.test else _MOST_TESTED]
-    return np.union1d(pool[:count], np.flatnonzero(labelled & isolated)), np.sort(tested)
+    return np.union1d(pool[:count], np.flatnonzero(labelled & isolated & method.local)), np.sort(tested)
+
+
+@contextmanager
+def _numbered_as(frames: np.ndarray) -> Iterator[None]:
+    """A refusal counts frames within a split, and the user counts them within the file."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"(?<=[Ff]rame )\d+", lambda number: str(frames[int(number[0])]), str(error))
+        raise InputError(message) from error
 
 
 def _fit(method: Method, data: Dataset, unit: str) -> tuple[Potential, bool]:
