@@ -1,0 +1,36 @@
+"""Stores a tiny model, with its predictions, for each method that has none in the current file version.
+
+Run it after adding a method or raising the version. The files of a released version never change.
+"""
+
+import json
+from pathlib import Path
+
+from ase.build import molecule
+from ase.calculators.emt import EMT
+
+import mlpexplorer as mx
+from mlpexplorer.potentials.registry import METHODS, method_class
+from mlpexplorer.potentials.saving import VERSION
+from mlpexplorer.potentials.settings import settings_of
+
+TINY = {"epochs": 20, "hidden": (3,), "embedding": (3,), "axes": 2, "features": 4, "basis": 4, "modules": 1}
+TINY |= {"sparse": 20, "n_max": 3, "l_max": 2}
+
+if __name__ == "__main__":
+    frames = [molecule("H2O") for _ in range(14)]
+    for seed, atoms in enumerate(frames):
+        atoms.rattle(0.04, seed=seed)
+        atoms.calc = EMT()
+        atoms.get_forces()
+    data = mx.Dataset.from_labelled(frames)
+    for name in METHODS:
+        path = Path(__file__).parent / f"version-{VERSION}" / f"{name}.mlp"
+        if not path.exists():
+            settings = {key: value for key, value in TINY.items() if key in settings_of(method_class(name))}
+            model = mx.train(name, data[1:], **settings)
+            model.save(path)
+            found = model.predict(data[0])
+            expected = {"symbols": "OH2", "positions": data[0].positions.tolist()}
+            expected |= {"energy": found.energies[0], "forces": found.forces[0].tolist()}
+            path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,103 @@
+"""The model file: old ones keep opening, and bad ones are refused."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import Atoms
+
+from mlpexplorer import InputError, load
+from mlpexplorer.potentials.registry import METHODS
+from mlpexplorer.potentials.saving import VERSION
+
+MODELS = Path(__file__).parent / "models"
+STORED = sorted(MODELS.glob("version-*/*.mlp"))
+KREG = MODELS / "version-1/kreg.mlp"
+
+
+class Marker:
+    """Unpickling it creates a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def rewritten(target, header=None, **arrays):
+    with np.load(KREG) as file:
+        contents = dict(file) | {"header": json.dumps(json.loads(str(file["header"])) | (header or {}))}
+    with target.open("wb") as file:
+        np.savez(file, **{name: array for name, array in (contents | arrays).items() if array is not None})
+    return target
+
+
+def test_every_method_has_a_stored_model():
+    stored = {path.stem for path in MODELS.glob(f"version-{VERSION}/*.mlp")}
+    assert stored >= set(METHODS), "run tests/potentials/models/store.py"
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_predicts_what_it_did(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    atoms = Atoms(expected["symbols"], expected["positions"], calculator=load(path).calculator())
+    tolerance = 2e-3 if path.stem == "gp" else 1e-6  # gp is fitted again, on the current prior
+    assert atoms.get_potential_energy() == pytest.approx(expected["energy"], abs=tolerance)
+    np.testing.assert_allclose(atoms.get_forces(), expected["forces"], atol=10 * tolerance)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"header": {"version": VERSION + 1}}, "Upgrade mlpexplorer"),
+        ({"header": {"format": "other"}}, "not a model file"),
+        ({"header": {"method": "mace"}}, "no method 'mace'"),
+        ({"model/centres": None}, "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_understood_is_refused(changes, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        load(rewritten(tmp_path / "model.mlp", **changes))
+
+
+def test_damage_never_changes_a_prediction(tmp_path):
+    whole, random, path = KREG.read_bytes(), np.random.default_rng(0), tmp_path / "model.mlp"
+    atoms = Atoms("OH2", json.loads(KREG.with_suffix(".json").read_text())["positions"])
+    expected, refused = load(KREG).predict(atoms).energies, 0
+    for place in random.integers(len(whole), size=300):
+        path.write_bytes(whole[:place])
+        with pytest.raises(InputError):
+            load(path)
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
+        try:
+            assert load(path).predict(atoms).energies == expected
+        except InputError:
+            refused += 1
+    assert refused > 150
+
+
+def test_nothing_is_unpickled(tmp_path):
+    marker = Marker(tmp_path / "unpickled")
+    (tmp_path / "plain.mlp").write_bytes(pickle.dumps(marker))
+    inside = rewritten(tmp_path / "inside.mlp", **{"model/mean": np.array([marker])})
+    for path in tmp_path / "plain.mlp", inside:
+        with pytest.raises(InputError, match="not a model file"):
+            load(path)
+    assert not marker.path.exists()
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    model, path = load(KREG), tmp_path / "model.mlp"
+    path.write_text("old")
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(InputError, match="No space"):
+        model.save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
