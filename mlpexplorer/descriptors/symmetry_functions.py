@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.functional import jvp
+from torch.nn.functional import embedding_bag
 
 from mlpexplorer.descriptors.neighbours import Neighbours, expand
 
@@ -24,9 +25,18 @@ class Sums(NamedTuple):
 class Slopes(NamedTuple):
     """A sparse Jacobian: the derivative of one slot's functions by one pair vector, for each that has one."""
 
-    slots: Tensor  # (blocks,)
+    slots: Tensor  # (blocks,), sorted
     pairs: Tensor  # (blocks,)
     values: Tensor  # (blocks, 3, functions)
+    starts: Tensor  # (slots,), the first block of each
+
+    @classmethod
+    def of(cls, slots: Tensor, pairs: Tensor, values: Tensor, count: int) -> "Slopes":
+        return cls(slots, pairs, values, torch.searchsorted(slots, torch.arange(count, device=slots.device)))
+
+    def divided(self, spreads: Tensor) -> "Slopes":
+        """The Jacobian of the features over `spreads`, which has their shape."""
+        return self._replace(values=self.values / spreads.reshape(-1, 1, self.values.shape[2])[self.slots])
 
 
 class Frozen(NamedTuple):
@@ -38,6 +48,8 @@ class Frozen(NamedTuple):
 
 class SymmetryFunctions(torch.nn.Module, ABC):
     """Subclasses give the terms. An atom's row holds radial sums by element, then angular by pair."""
+
+    closed = False  # whether the angular terms also vanish once j and k are a cutoff apart
 
     def __init__(self, elements: int, radial: int, angular: int, angular_cutoff: float) -> None:
         super().__init__()
@@ -58,6 +70,9 @@ class SymmetryFunctions(torch.nn.Module, ABC):
         earlier = expand(np.bincount(pairs.centres[near]))[1]  # each pair joins those before it on its atom
         second, back = expand(earlier)
         sides = near[np.stack([second - back - 1, second])]
+        if self.closed:
+            third = pairs.vectors[sides[0]] - pairs.vectors[sides[1]]
+            sides = sides[:, np.einsum("tx,tx->t", third, third) < self.angular_cutoff**2]
         low, high = np.sort(other_species[sides], axis=0)
         couple = low * self.elements - low * (low + 1) // 2 + high
         pair_slots = pairs.centres * self.elements + other_species
@@ -76,22 +91,22 @@ class SymmetryFunctions(torch.nn.Module, ABC):
     def slopes(self, vectors: Tensor, sums: Sums) -> tuple[Slopes, Slopes]:
         r, directions, lengths, cosines = _triangles(vectors, sums.sides)
         by_r = jvp(self.radial, r, torch.ones_like(r))[1]
-        every_pair = torch.arange(len(r), device=r.device)
-        radial = Slopes(sums.pair_slots, every_pair, (vectors / r[:, None])[:, :, None] * by_r[:, None])
+        values = (vectors / r[:, None])[:, :, None] * by_r[:, None]
+        slots, order = sums.pair_slots.sort(stable=True)
+        radial = Slopes.of(slots, order, values[order], sums.atoms * self.elements)
 
         # A term depends on three scalars, so three passes give all its derivatives.
         *by_length, by_cosine = (
             jvp(self.angular, (*lengths, cosines), tuple(tangent.expand(3, len(cosines))))[1]
             for tangent in torch.eye(3).to(r)[:, :, None]
         )
-        slots = sums.atoms * self.couples
-        keys, blocks = torch.unique(sums.sides * slots + sums.triple_slots, return_inverse=True)
+        keys, blocks = torch.unique(sums.triple_slots * len(r) + sums.sides, return_inverse=True)
         values = r.new_zeros(len(keys), 3, by_cosine.shape[1])
         for side, own in enumerate(directions):
             turn = (directions[1 - side] - cosines[:, None] * own) / lengths[side][:, None]
             slope = own[:, :, None] * by_length[side][:, None] + turn[:, :, None] * by_cosine[:, None]
             values.index_add_(0, blocks[side], slope)
-        return radial, Slopes(keys % slots, keys // slots, values)
+        return radial, Slopes.of(keys // len(r), keys % len(r), values, sums.atoms * self.couples)
 
 
 class _Recall(torch.autograd.Function):
@@ -100,16 +115,37 @@ class _Recall(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, vectors: Tensor, frozen: Frozen, widths: list[int]) -> Tensor:
         context.recalled = frozen, widths, len(vectors)
-        return frozen.features.clone()
+        return frozen.features.detach()
 
     @staticmethod
     def backward(context: Any, by_features: Tensor) -> tuple[Tensor, None, None]:
         frozen, widths, pairs = context.recalled
-        total = by_features.new_zeros(pairs, 3)
-        for slopes, part in zip(frozen.slopes, by_features.split(widths, dim=1), strict=True):
-            by_slot = part.reshape(-1, slopes.values.shape[2]).index_select(0, slopes.slots)
-            total = total.index_add(0, slopes.pairs, (slopes.values * by_slot[:, None]).sum(2))
-        return total, None, None
+        radial, angular = (
+            _Contract.apply(part, slopes, pairs)
+            for slopes, part in zip(frozen.slopes, by_features.split(widths, dim=1), strict=True)
+        )
+        return radial + angular, None, None
+
+
+class _Contract(torch.autograd.Function):
+    """Derivatives by features to derivatives by pair vectors, with no temporary of the Jacobian's size."""
+
+    @staticmethod
+    def forward(context: Any, by_features: Tensor, slopes: Slopes, pairs: int) -> Tensor:
+        by_slot = by_features.reshape(-1, slopes.values.shape[2])
+        context.recalled = slopes, by_features.shape
+        blocks = slopes.values.bmm(by_slot.index_select(0, slopes.slots)[:, :, None])
+        return add_rows(blocks[:, :, 0], slopes.pairs, pairs)
+
+    @staticmethod
+    def backward(context: Any, moves: Tensor) -> tuple[Tensor, None, None]:
+        slopes, shape = context.recalled
+        # A bag is a weighted sum over a run of rows, in one pass.
+        rows = slopes.values.flatten(0, 1)
+        weights = moves.index_select(0, slopes.pairs).flatten()
+        every_row = torch.arange(len(rows), device=rows.device)
+        changes = embedding_bag(every_row, rows, 3 * slopes.starts, mode="sum", per_sample_weights=weights)
+        return changes.view(shape), None, None
 
 
 def _triangles(vectors: Tensor, sides: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
@@ -122,7 +158,7 @@ def _triangles(vectors: Tensor, sides: Tensor) -> tuple[Tensor, list[Tensor], li
 
 def add_rows(values: Tensor, index: Tensor, count: int) -> Tensor:
     """Row i of the result is the sum of the values whose index is i."""
-    return values.new_zeros(count, *values.shape[1:]).index_add(0, index, values)
+    return values.new_zeros(count, *values.shape[1:]).index_add_(0, index, values)
 
 
 def cosine_cutoff(r: Tensor, cutoff: float) -> Tensor:
@@ -142,6 +178,7 @@ class BehlerParrinello(SymmetryFunctions):
     signs: Tensor
     zetas: Tensor
 
+    closed = True
     ETAS, ZETAS = (0.0, 2.0, 6.0), (1.0, 2.0, 4.0, 16.0)
 
     def __init__(self, elements: int, cutoff: float, angular_cutoff: float, shifts: int = 16) -> None:

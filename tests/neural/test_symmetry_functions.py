@@ -60,9 +60,14 @@ def test_g2_and_g4_follow_their_equations_in_a_slab(metals):
 def test_the_stored_jacobian_is_the_one_that_autograd_finds(method, metals):
     awkward = [molecule("CO2"), molecule("H2"), Atoms("H")]  # in a line, no triples, no pairs
     network, batch, features = described(method(), Dataset.from_structures([*metals[:3], *awkward]))
-    weights = torch.tensor(np.random.default_rng(0).normal(size=features.shape))
-    slopes = []
+    random = np.random.default_rng(0)
+    weights = torch.tensor(random.normal(size=features.shape), requires_grad=True)
+    moves = torch.tensor(random.normal(size=batch.vectors.shape))
+    results = []
     for layout in (batch.layout, network.freeze(batch, forces=True).layout):
         vectors = batch.vectors.clone().requires_grad_()
-        slopes += torch.autograd.grad((network.functions(vectors, layout) * weights).sum(), vectors)
-    torch.testing.assert_close(*slopes, rtol=0, atol=1e-10)
+        (slopes,) = torch.autograd.grad(
+            network.functions(vectors, layout), vectors, weights, create_graph=True
+        )
+        results.append([slopes, *torch.autograd.grad(slopes, weights, moves)])  # as training on forces does
+    torch.testing.assert_close(*results, rtol=0, atol=1e-10)

@@ -102,10 +102,10 @@ def test_one_frame_trains_and_claims_no_validation_error(method, water):
 
 def test_isolated_atoms_are_exact_and_cost_the_molecules_nothing(method, water):
     atoms = [free_atom("H", 3.21), free_atom("O", 4.6), free_atom("N", 5.1)]
-    potential = method(epochs=3).fit(Dataset.from_labelled([*atoms, *water]))
+    potential = method(epochs=15).fit(Dataset.from_labelled([*atoms, *water]))
     apart = Atoms("OH", [(0, 0, 0), (20, 0, 0)])
     np.testing.assert_allclose(potential.predict([*atoms, apart]).energies, [3.21, 4.6, 5.1, 7.81], atol=1e-6)
-    assert rms(potential.predict(water).energies - water.energies) < 1.5 * water.energies.std()
+    assert rms(potential.predict(water).energies - water.energies) < 0.2 * water.energies.std()
     with pytest.raises(InputError, match="knows N only as isolated"):
         potential.predict(molecule("NH3"))
 

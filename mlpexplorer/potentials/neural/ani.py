@@ -46,7 +46,7 @@ class ANI(NetworkMethod):
 
     cutoff: float | None = setting(None, "range of the radial functions, Å; 5.2, or more for large atoms")
     angular_cutoff: float | None = setting(None, "range of the angular functions, Å; 3.5, or more likewise")
-    hidden: tuple[int, ...] = setting((64, 48, 48), "widths of the hidden layers")
+    hidden: tuple[int, ...] = setting((64, 48), "widths of the hidden layers")
 
     def network(self, elements: np.ndarray) -> SymmetryNetwork:
         assert self.cutoff and self.angular_cutoff
@@ -61,7 +61,11 @@ class ANI(NetworkMethod):
             angular_zeta=14.1,
             angular_num_sections=4,
         )
+        # Not the published CELU, whose kink makes the Hessian jump.
+        activation = torch.nn.Softplus(beta=2.0, threshold=40.0)
         with torch.device("meta"):  # so that torch draws no weights from the global generator
-            atomic = [AtomicNetwork((computer.out_dim, *self.hidden, 1), "gelu", bias=True) for _ in elements]
+            atomic = [
+                AtomicNetwork((computer.out_dim, *self.hidden, 1), activation, bias=True) for _ in elements
+            ]
         atomic = [network.to_empty(device="cpu") for network in atomic]
         return SymmetryNetwork(elements, self.cutoff, AtomicEnvironmentVectors(computer), atomic)

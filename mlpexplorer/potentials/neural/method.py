@@ -52,7 +52,7 @@ class NetworkMethod(Method):
         size = self.batch_size or max(1, min(round(150 / dataset.sizes.mean()), math.ceil(len(dataset) / 5)))
         chosen: dict = {
             "epochs": epochs,
-            "patience": self.patience or max(10, epochs // 3),
+            "patience": self.patience or max(20, epochs // 3),
             "batch_size": size,
         }
         if unset := [cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None]:

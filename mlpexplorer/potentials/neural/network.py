@@ -130,7 +130,7 @@ class Network(torch.nn.Module, ABC):
             vectors = batch.vectors.detach().requires_grad_()
             energies = self.energies(batch._replace(vectors=vectors))
             (slopes,) = torch.autograd.grad(energies.sum(), vectors, create_graph=trainable)
-        forces = add_rows(slopes, batch.centres + batch.first, batch.atom_count)
-        return energies if trainable else energies.detach(), forces.index_add(
-            0, batch.others, slopes, alpha=-1
+        pulls, pushes = (
+            add_rows(slopes, atoms, batch.atom_count) for atoms in (batch.centres + batch.first, batch.others)
         )
+        return energies if trainable else energies.detach(), pulls - pushes

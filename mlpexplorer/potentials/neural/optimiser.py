@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 MOMENTUM, MEMORY = 0.95, 0.99  # decay of the first moment; of the second moment and the covariances
-REFRESH = 20  # steps between updates of the eigenvectors
-SAMPLE = 2  # steps between updates of the covariances
+REFRESH = 40  # steps between updates of the eigenvectors
+SETTLING = 200  # the first steps, in which they turn fast and are updated four times as often
+SAMPLE = 4  # steps between updates of the covariances
 WIDEST = 800  # a wider side of a matrix is not rotated: that would cost more than the step itself
 EPSILON = 1e-3  # gradients below this share of the typical one are not scaled up to a full step
 DECAY = 0.01  # of the weights, for each unit of learning rate
@@ -85,7 +86,7 @@ class ShampooAdam:
         if self.steps % SAMPLE == 0:
             for basis, part in self._by_basis(gradient):
                 basis.observe(part)
-        if self.steps % REFRESH == 0:
+        if self.steps % (REFRESH // 4 if self.steps < SETTLING else REFRESH) == 0:
             momentum = self._rotate(self.momentum, back=True)
             for basis, part in self._by_basis(self.variances):
                 basis.refresh(part)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
-from mlpexplorer.descriptors.symmetry_functions import Frozen, Sums, SymmetryFunctions
+from mlpexplorer.descriptors.symmetry_functions import Frozen, Slopes, Sums, SymmetryFunctions
 from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Network
 
 
@@ -38,21 +38,28 @@ class SymmetryNetwork(Network):
         floor = moments[2].sum() / moments[0].sum() + 1e-6
         self.spreads = (squares - self.means**2 + floor).sqrt()
 
+    def inputs(self, batch: Batch) -> Tensor:
+        """The standardised functions."""
+        features = self.functions(batch.vectors, batch.layout)
+        if isinstance(batch.layout, Frozen):  # stored standardised
+            return features
+        return (features - self.means[batch.species]) / self.spreads[batch.species]
+
     def freeze(self, batch: Batch, forces: bool) -> Batch:
         slopes = self.functions.slopes(batch.vectors, batch.layout) if forces else ()
-        return batch._replace(layout=Frozen(self.functions(batch.vectors, batch.layout), slopes))
+        spreads = self.spreads[batch.species].split(self.functions.widths, dim=1)
+        return batch._replace(layout=Frozen(self.inputs(batch), tuple(map(Slopes.divided, slopes, spreads))))
 
     def forward(self, batch: Batch) -> Tensor:
-        features = self.functions(batch.vectors, batch.layout)
-        means, spreads = (table.index_select(0, batch.species) for table in (self.means, self.spreads))
-        return batch.groups.apply(self.atomic, (features - means) / spreads)[:, 0]
+        return batch.groups.apply(self.atomic, self.inputs(batch))[:, 0]
 
     def footprint(self, frames: Dataset) -> Footprint:
         functions, pairs = self.functions, neighbour_list(frames, self.cutoff)
         radial, angular = functions.widths[0] / functions.elements, functions.widths[1] / functions.couples
         near = np.bincount(pairs.centres[pairs.distances < functions.angular_cutoff])
-        terms = len(pairs) * radial + (near * (near - 1) / 2).sum() * angular
+        triples = (near * (near - 1) / 2).sum() * (0.6 if functions.closed else 1)
+        terms = len(pairs) * radial + triples * angular
         blocks = (near * np.minimum(near - 1, functions.elements)).sum()
         features = len(frames.numbers) * sum(functions.widths)
         slopes = len(pairs) * (3 * radial + 4) + blocks * (3 * angular + 4)
-        return Footprint(20 * (terms + features), 7 * len(pairs) + features, slopes)
+        return Footprint(25 * (terms + features), 7 * len(pairs) + features, slopes)
