@@ -13,7 +13,7 @@ from mlpexplorer.potentials.neural.bpnn import BPNN
 from mlpexplorer.potentials.neural.dpmd import DPMD
 from mlpexplorer.potentials.neural.examples import split
 from mlpexplorer.potentials.neural.optimiser import ShampooAdam
-from mlpexplorer.potentials.neural.training import Trainer
+from mlpexplorer.potentials.neural.training import Record, Trainer
 from mlpexplorer.potentials.saving import load_model
 
 
@@ -34,16 +34,32 @@ def test_energies_alone_teach_the_forces(method, water, rattled):
     assert rms(predicted.flat_forces - test.flat_forces) < 0.2 * rms(test.flat_forces)
 
 
-def test_a_fit_to_noise_stops_early_by_default_and_keeps_its_best_weights(water):
+def test_a_fit_to_noise_stops_early_by_default(water):
     noise = replace(water, energies=np.random.default_rng(0).normal(size=len(water)), flat_forces=None)
     steps = []
-    potential = BPNN(epochs=90, validation=0.3).fit(noise, steps.append)
+    BPNN(epochs=90, validation=0.3).fit(noise, steps.append)
     assert [step.number for step in steps] == list(range(1, len(steps) + 1))
     assert len(steps) < 90
-    best = steps[-1 - potential.method.patience]
-    held = noise[split(noise, 0.3, np.random.default_rng(0))[1]]
-    assert rms(potential.predict(held).energies - held.energies) == pytest.approx(best.energy_rmse, rel=1e-5)
-    assert best.energy_rmse != pytest.approx(steps[-1].energy_rmse, rel=1e-4)
+
+
+def test_the_best_weights_are_kept_when_training_goes_wrong(water):
+    """The validation frames' energies are turned over, so that learning makes them worse."""
+    held = split(water, 0.3, np.random.default_rng(0))[1]
+    energies = water.energies - water.energies.mean()
+    energies[held] *= -1
+    data, steps = replace(water, energies=energies, flat_forces=None), []
+    potential = BPNN(epochs=90, validation=0.3).fit(data, steps.append)
+    error = rms(potential.predict(data[held]).energies - energies[held])
+    assert any(step.energy_rmse == pytest.approx(error, rel=1e-5) for step in steps)
+    assert error < 0.7 * steps[-1].energy_rmse
+
+
+def test_later_weights_lose_only_where_the_validation_frames_agree():
+    record = Record()
+    assert record.admits(np.array([1.0, 1.0, 1.0]))
+    assert record.admits(np.array([0.5, 1.0, 1.6]))  # worse, within the scatter
+    assert not record.admits(np.array([1.1, 1.1, 1.2]))
+    assert record.age == 2
 
 
 def test_one_wild_validation_frame_does_not_pick_untrained_weights(water):

@@ -17,7 +17,7 @@ from mlpexplorer.potentials.neural.layers import initialise
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.potential import NetworkPotential
 from mlpexplorer.potentials.neural.ranges import atomic_spacing, spread_out
-from mlpexplorer.potentials.neural.training import Trainer, repeatable
+from mlpexplorer.potentials.neural.training import FEWEST, Trainer, repeatable
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
 
 
@@ -50,11 +50,8 @@ class NetworkMethod(Method):
         """With the defaults that depend on the data filled in."""
         epochs = self.epochs or int(np.clip(round(2500 / len(dataset.numbers) ** (1 / 3)), 10, 500))
         size = self.batch_size or max(1, min(round(150 / dataset.sizes.mean()), math.ceil(len(dataset) / 5)))
-        chosen: dict = {
-            "epochs": epochs,
-            "patience": self.patience or max(20, epochs // 3),
-            "batch_size": size,
-        }
+        patience = max(20, epochs // 3) if round(self.validation * len(dataset)) >= FEWEST else epochs
+        chosen: dict = {"epochs": epochs, "patience": self.patience or patience, "batch_size": size}
         if unset := [cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None]:
             spacing = atomic_spacing(dataset)
             chosen |= {name: max(least, round(multiple * spacing, 1)) for name, least, multiple in unset}

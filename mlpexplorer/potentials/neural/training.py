@@ -17,6 +17,7 @@ from mlpexplorer.potentials.neural.optimiser import ShampooAdam
 
 WARM_UP = 100  # steps, or a tenth of a short fit
 AVERAGE = 0.99  # decay of the weights' running average
+FEWEST = 3  # validation frames that can tell one epoch from another
 
 
 @contextmanager
@@ -30,6 +31,22 @@ def repeatable(device: str) -> Iterator[None]:
         yield
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+class Record:
+    """The validation frames' scores in the epoch with the lowest mean."""
+
+    def __init__(self) -> None:
+        self.scores = np.empty(0)
+        self.age = 0  # in epochs
+
+    def admits(self, scores: np.ndarray) -> bool:
+        """Whether the next epoch is as good, to a standard error: a few frames can favour any by luck."""
+        self.age += 1
+        if not len(self.scores) or scores.mean() < self.scores.mean():
+            self.scores, self.age = scores, 0
+        excess = scores - self.scores
+        return len(excess) < FEWEST or bool(excess.mean() <= excess.std(ddof=1) / math.sqrt(len(excess)))
 
 
 class Trainer:
@@ -65,8 +82,8 @@ class Trainer:
         self.optimiser.step(loss, rate)
         self.average.lerp_(self.optimiser.weights, max(1 - AVERAGE, 9 / (8 + self.optimiser.steps)))
 
-    def validate(self, examples: Examples) -> tuple[float, float, float | None]:
-        """The score, energy RMSE and force RMSE of the averaged weights."""
+    def validate(self, examples: Examples) -> tuple[np.ndarray, float, float | None]:
+        """Each frame's score, the energy RMSE and the force RMSE of the averaged weights."""
         current = self.optimiser.weights.clone()
         self.optimiser.weights.copy_(self.average)
         held = (examples[index] for index in examples.validation)
@@ -75,10 +92,10 @@ class Trainer:
         energies, forces, sizes = map(torch.cat, zip(*rows, strict=True))
         # By an RMSE, one frame unlike all the others would pick weights that have learnt almost nothing.
         losses = self.losses(energies, forces, sizes).sqrt()
-        score = float((losses + losses.median()).log().mean())
+        scores = (losses + losses.median()).log().cpu().numpy()
         force_rmse = float((forces * sizes).sum() / sizes.sum()) ** 0.5
         return (
-            score,
+            scores,
             float(energies.mean()) ** 0.5,
             None if examples.dataset.flat_forces is None else force_rmse,
         )
@@ -93,17 +110,18 @@ class Trainer:
         progress: Progress,
     ) -> None:
         """Train, and leave the best weights in the network."""
-        best, best_score, best_epoch = self.average.clone(), math.inf, 0
+        record, best = Record(), self.average.clone()
         steps = epochs * len(examples.training)
         warm_up = min(WARM_UP, steps / 10)
         for epoch in range(1, epochs + 1):
             for index in random.permutation(examples.training):
                 done = self.optimiser.steps
                 self.step(examples[index], peak_rate * min((done + 1) / warm_up, 1 - done / steps))
-            # With nothing to validate on, the latest weights are the best.
-            score, energy, force = self.validate(examples) if examples.validation else (-epoch, None, None)
-            if score < best_score:
-                best, best_score, best_epoch = self.average.clone(), score, epoch
-            if progress(Step("epoch", epoch, energy, force)) or epoch - best_epoch >= patience:
+            scores, energy, force = (
+                self.validate(examples) if examples.validation else (np.empty(0), None, None)
+            )
+            if record.admits(scores):
+                best = self.average.clone()
+            if progress(Step("epoch", epoch, energy, force)) or record.age >= patience:
                 break
         self.optimiser.weights.copy_(best)
