@@ -105,8 +105,7 @@ class GapSoap(Method):
         dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~_repeats(dataset))])
 
         report = Reporter(progress)
-        validation = dataset[subset : subset + subset // 4 + 1]
-        method = tune_descriptor(self, dataset[:subset], validation, anchored, report)
+        method = tune_descriptor(self, dataset, subset, anchored, report)
         regression = method.regression(dataset[:subset] if report.stopped else dataset, anchored)
         regression.add(dataset[:subset])
         rest = dataset[subset:]
@@ -126,7 +125,8 @@ class GapSoap(Method):
         later = np.ones(len(dataset), bool)
         later[dataset.owners[np.unique(dataset.numbers, return_index=True)[1]]] = False
         dataset = dataset[later.argsort(kind="stable")]
-        subset = min(int((dataset.starts < _TUNING_ATOMS[self.forces]).sum()), int(0.9 * len(dataset)))
+        costs = dataset.sizes * np.where(dataset.pbc.any(1), 2, 1)  # atoms in a cell have more neighbours
+        subset = min(int((costs.cumsum() <= _TUNING_ATOMS[self.forces]).sum()), int(0.9 * len(dataset)))
         return dataset, max(subset, int((~later).sum()))
 
     def restore(self, arrays: Arrays) -> GapPotential:

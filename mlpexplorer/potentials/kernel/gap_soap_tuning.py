@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,23 +24,26 @@ if TYPE_CHECKING:
 
 Point = tuple[int, ...]  # a rung on each setting's ladder
 
-_TRIAL_POINTS = 600
+_TRIAL_POINTS = 200  # for each element, up to three
 _REACH = 6.0  # Å within which an atom's nearest neighbour is looked for
 _NOISE_RUNGS = range(-12, 3)  # half decades; below these, rounding in the normal equations takes over
 _ENERGY_SAY = 0.5  # on the logarithm of the energy error, where that of the force error has 2
 _GAIN = 0.02  # in loss per label, about 1% in the errors: worth leaving the usual settings for
 
 
-def _descend(loss: Callable[[Point], float], start: Point, moves: Sequence[np.ndarray], gain: float) -> Point:
-    """A pattern search: follows each move, forwards or back, while that lowers the loss by `gain`."""
+def _descend(
+    loss: Callable[[Point], float], best: Point, moves: Sequence[np.ndarray], gain: float, sweeps: int = 1
+) -> Point:
+    """A pattern search: follows each move in turn while that lowers the loss by `gain`."""
     loss = cache(loss)
-    best, before = start, None
-    while best != before:
-        before = best
-        for move in [sign * move for move in moves for sign in (1, -1)]:
-            while loss(best) - gain > loss(step := tuple((best + move).tolist())):
-                best = step
+    for move in list(moves) * sweeps:
+        while loss(best) - gain > loss(step := tuple((best + move).tolist())):
+            best = step
     return best
+
+
+def _both_ways(moves: np.ndarray) -> list[np.ndarray]:
+    return [sign * move for move in moves for sign in (1, -1)]
 
 
 def tune_noises(method: "GapSoap", regression: Regression) -> tuple["GapSoap", Solution]:
@@ -63,9 +67,9 @@ def tune_noises(method: "GapSoap", regression: Regression) -> tuple["GapSoap", S
                 return solutions[point].loss
         return math.inf
 
-    moves = [free, *np.diag(free)]
+    moves = _both_ways(np.vstack([free, np.diag(free)]))
     for start in ((-8, -6), (-4, -2), (0, 2)):  # more noise mends a singular matrix
-        if (best := _descend(loss, start[: len(free)], moves, gain=1.0)) in solutions:
+        if (best := _descend(loss, start[: len(free)], moves, gain=1.0, sweeps=4)) in solutions:
             return replace(method, **noises(best)), solutions[best]
     names = " and ".join(given)
     raise InputError(f"The fit is singular in double precision. Raise {names}, or leave them to be tuned.")
@@ -88,42 +92,53 @@ def _ladders(method: "GapSoap", dataset: Dataset) -> dict[str, dict[int, Any]]:
     return ladders | {name: {0: value} for name in ladders if (value := getattr(method, name)) is not None}
 
 
-def tune_descriptor(
-    method: "GapSoap", training: Dataset, validation: Dataset, anchored: np.ndarray, report: Reporter
-) -> "GapSoap":
-    """The method with its cutoff, atom_sigma, zeta and similarity filled in, from small fits.
+def _trial(
+    method: "GapSoap", training: Dataset, validation: Dataset, anchored: np.ndarray
+) -> tuple[float, Accuracy | None]:
+    """The loss of a small fit, and its errors where there are frames to validate on.
 
-    The marginal likelihood ranks them more surely than a few validation frames do. But forces outnumber
-    the energies in it, so the validation frames' energies get a say that grows with their number.
+    The marginal likelihood ranks settings more surely than a few validation frames do. But forces
+    outnumber the energies in it, so the validation frames' energies get a say that grows with their number.
     """
-    ladders, trials = _ladders(method, training), 0
-    points = min(method.sparse, _TRIAL_POINTS, 20 + 2 * len(training.numbers))
+    regression = method.regression(training, anchored)
+    regression.add(training)
+    method, solution = tune_noises(method, regression)
+    loss = solution.loss / sum(sums.count for sums in regression.sums)
+    if not len(validation):
+        return loss, None
+    model = method.restore(regression.basis.arrays(solution.weights, np.zeros(training.numbers.max() + 1)))
+    errors = Accuracy.of(model._predict(validation), validation)
+    assert errors is not None
+    say = _ENERGY_SAY * len(validation) / (len(validation) + 10)
+    return loss + say * math.log(errors.energy_rmse + 1e-6), errors
+
+
+def tune_descriptor(
+    method: "GapSoap", dataset: Dataset, subset: int, anchored: np.ndarray, report: Reporter
+) -> "GapSoap":
+    """The method with its cutoff, atom_sigma, zeta and similarity filled in, from fits to the first frames.
+
+    A small fit prefers a shorter and sharper view than the whole set does. So on a large set, a second
+    search with three times the frames may raise the cutoff and atom_sigma.
+    """
+    ladders, numbers = _ladders(method, dataset[:subset]), count(1)
+    elements = min(len(np.unique(dataset.numbers)), 3)
+    points = min(elements * _TRIAL_POINTS, 20 + 2 * int(dataset.sizes[:subset].sum()))
 
     def settings(point: Point) -> dict[str, Any]:
         return {name: ladder.get(rung) for (name, ladder), rung in zip(ladders.items(), point, strict=True)}
 
-    def loss(point: Point) -> float:
-        nonlocal trials
+    def loss(frames: int, points: int, point: Point) -> float:
         if report.stopped or None in settings(point).values():
             return math.inf
-        trial = replace(method, sparse=points, **settings(point))
-        regression = trial.regression(training, anchored)
-        regression.add(training)
-        trial, solution = tune_noises(trial, regression)
-        score = solution.loss / sum(sums.count for sums in regression.sums)
-        errors: tuple[float | None, ...] = ()
-        if len(validation):
-            model = trial.restore(
-                regression.basis.arrays(solution.weights, np.zeros(training.numbers.max() + 1))
-            )
-            accuracy = Accuracy.of(model._predict(validation), validation)
-            assert accuracy is not None
-            errors = accuracy.energy_rmse, accuracy.force_rmse
-            say = _ENERGY_SAY * len(validation) / (len(validation) + 10)
-            score += say * math.log(accuracy.energy_rmse + 1e-6)
-        trials += 1
-        report(Step("tuning", trials, *errors))
+        trial = replace(method, sparse=min(method.sparse, points), **settings(point))
+        score, errors = _trial(trial, dataset[:frames], dataset[frames : frames + frames // 4 + 1], anchored)
+        rmse = (errors.energy_rmse, errors.force_rmse) if errors else ()
+        report(Step("tuning", next(numbers), *rmse))
         return score
 
-    moves = list(np.eye(len(ladders), dtype=int))
-    return replace(method, **settings(_descend(loss, (0,) * len(ladders), moves, _GAIN)))
+    moves = np.eye(len(ladders), dtype=int)
+    best = _descend(partial(loss, subset, points), (0,) * len(ladders), _both_ways(moves), _GAIN)
+    if len(dataset) >= 8 * subset and None in (method.cutoff, method.atom_sigma):
+        best = _descend(partial(loss, 3 * subset, 2 * points), best, list(moves[:2]), _GAIN)
+    return replace(method, **settings(best))
