@@ -9,11 +9,19 @@ from mlpexplorer.errors import CalculatorError, InputError
 
 COMMANDS = {
     "neb": "find a reaction barrier with ML-NEB",
+    "dimer": "find a saddle from one structure",
+    "minimize": "relax a structure in few true calls",
+    "ask": "ML-NEB on your own jobs: write the next geometries",
+    "tell": "ML-NEB on your own jobs: read the finished outputs",
     "dashboard": "step through a search in the browser",
     "inspect": "show what a data set holds",
     "train": "train a potential on a data set",
     "predict": "predict energies and forces with a trained potential",
     "sample": "make a data set by molecular dynamics",
+    "curves": "compare potentials by their learning curves",
+    "advise": "say which potentials to try, or how many frames a study says they need",
+    "conformers": "show a molecule's conformers, and a study's errors between them",
+    "probe": "check a trained potential in molecular dynamics and along its bonds",
 }
 
 

@@ -45,11 +45,14 @@ class Sampler:
             f"a frame every {self.interval:g} fs, seed {self.seed}"
         )
 
+    def check(self, start: Atoms) -> None:
+        if self.timestep > (longest := _LONGEST_STEP * np.sqrt(start.get_masses().min())):
+            raise InputError(f"timestep (--timestep) is in fs, and these atoms need less than {longest:.2g}.")
+
     def run(self, start: Atoms, calculator: Any) -> Iterator[Atoms]:
         """Yields each frame with its labels. Constraints hold in the dynamics, but not in the labels."""
+        self.check(start)
         atoms = start.copy()
-        if self.timestep > (longest := _LONGEST_STEP * np.sqrt(atoms.get_masses().min())):
-            raise InputError(f"timestep (--timestep) is in fs, and these atoms need less than {longest:.2g}.")
         atoms.calc = calculator
         rng = np.random.default_rng(self.seed)
         thermal = units.kB * self.temperature

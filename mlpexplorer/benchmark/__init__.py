@@ -1,0 +1,1 @@
+"""Comparing potentials: learning curves, conformers, advice and checks beyond the test error."""

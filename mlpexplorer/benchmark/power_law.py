@@ -1,0 +1,90 @@
+"""A learning curve as error = a × size^slope, and the frames that a target error needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+CONFIDENCE = 0.9
+REACH = 10  # times the largest size; no number of frames beyond it is given
+_WINDOW = 3  # sizes in one fit: a learning curve is straight only over a stretch
+_SCATTER = 0.06  # the least spread of the log error between repeats that is believed
+# Beyond the sizes, the slope may change by a constant and a share of itself. It more often flattens.
+_STEEPER, _FLATTER = (0.15, 0.1), (0.1, 0.55)
+# A curve starts on a plateau at the baseline, and then drops by up to this much more steeply.
+_DROP = 1.3
+_PLATEAU = 0.1, 0.6  # the shares of the baseline at which it has surely left it, and surely not
+
+
+class Need(NamedTuple):
+    """Infinity is more than REACH times the largest size, and NaN that it is too early to tell."""
+
+    frames: float
+    low: float  # zero if even the smallest size may do
+    high: float
+    slope: float
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One error for each fit, at two sizes or more."""
+
+    sizes: np.ndarray
+    errors: np.ndarray
+    tested: int  # frames behind each error
+    baseline: float  # the error of a model that has learnt nothing
+
+    @cached_property
+    def means(self) -> dict[int, float]:
+        """Geometric, by rising size."""
+        logs = np.log(self.errors + 1e-300)
+        return {size: float(np.exp(logs[self.sizes == size].mean())) for size in np.unique(self.sizes)}
+
+    @property
+    def unlearnt(self) -> float:
+        """1 while the largest size is on the plateau, falling to 0 as it leaves it."""
+        return float(np.interp(self.means[max(self.means)], self.baseline * np.array(_PLATEAU), [0, 1]))
+
+    def expected(self, sizes: np.ndarray, near: float) -> tuple[np.ndarray, float]:
+        """The mean error over repeats with the low and high ends of its interval, and the slope.
+
+        They come from a line through the logarithms of the few sizes nearest to `near`.
+        """
+        window = sorted(self.means, key=lambda size: abs(np.log(size / near)))[:_WINDOW]
+        chosen = np.isin(self.sizes, window)
+        x, y = np.log(self.sizes[chosen]), np.log(self.errors[chosen] + 1e-300)
+        x, at = x - x.mean(), np.log(sizes) - x.mean()
+        slope, level = np.polyfit(x, y, 1)
+        residuals = y - level - slope * x
+        # Two imaginary points of typical scatter keep a lucky fit to few points from claiming too much.
+        scatter = max(np.sqrt((residuals @ residuals + 2 * _SCATTER**2) / len(x)), _SCATTER)
+        quantile = 0.5 + CONFIDENCE / 2
+        fitted = stats.t.ppf(quantile, len(x)) * scatter * np.sqrt(1 / len(x) + at**2 / (x @ x))
+        # All repeats share the test frames, so their scatter misses the luck of that draw.
+        noise = np.hypot(fitted, stats.norm.ppf(quantile) / np.sqrt(self.tested))
+        steeper, flatter = (constant + share * abs(slope) for constant, share in (_STEEPER, _FLATTER))
+        beyond, centre = np.maximum(at - x.max(), 0), level + slope * at
+        below, above = (np.hypot(noise, turn * beyond) for turn in (steeper + _DROP * self.unlearnt, flatter))
+        return np.exp([centre, centre - below, centre + above]), float(slope)
+
+    def need(self, target: float) -> Need:
+        measured = list(self.means)
+        reached = next((size for size, error in self.means.items() if error <= target), None)
+        # Nothing is claimed below the smallest size, or below the last one that missed the target by far.
+        missed = [size for size in measured if self.means[size] > 1.3 * target and size < (reached or np.inf)]
+        first = max(missed, default=measured[0])
+        grid = np.unique(np.round(np.geomspace(first, REACH * measured[-1], 2000)))
+        errors, slope = self.expected(grid, 0.9 * reached if reached else measured[-1])
+        frames, low, high = (float(grid[row <= target].min(initial=np.inf)) for row in errors)
+        if reached:  # what was measured outranks a line that a bend or noise has tilted
+            frames = float(np.clip(frames, max((s + 1 for s in measured if s < reached), default=0), reached))
+            if self.means[reached] < target / 1.3:
+                high = min(high, reached)
+        else:
+            frames = max(frames, measured[-1] + 1)
+        low, high = min(low, frames), max(high, frames)
+        if not reached and self.unlearnt == 1:
+            frames, high = np.nan, np.inf
+        return Need(frames, 0.0 if low == measured[0] and not missed else low, high, slope)

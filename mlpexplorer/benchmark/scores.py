@@ -1,0 +1,31 @@
+"""What a study keeps of a prediction on the test frames."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.potentials.accuracy import Accuracy
+from mlpexplorer.potentials.base import Prediction
+
+
+def score(prediction: Prediction, test: Dataset) -> dict[str, Any]:
+    """The mean errors, and under `errors` each frame's signed energy error and its force RMSE."""
+    accuracy = Accuracy.of(prediction, test)
+    assert accuracy is not None
+    forces = np.full(len(test), np.nan)
+    if test.flat_forces is not None:
+        squares = np.square(prediction.flat_forces - test.flat_forces).mean(1)
+        forces = np.sqrt(np.add.reduceat(squares, test.starts) / test.sizes)
+    errors = np.array([prediction.energies - test.energies, forces], np.float32)
+    means = {name: value for name, value in asdict(accuracy).items() if name != "frames"}
+    return {"status": "ok", "errors": errors} | means
+
+
+def failure(status: str, reason: str | BaseException) -> dict[str, Any]:
+    return {"status": status, "reason": reason if isinstance(reason, str) else _describe(reason)}
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:1000]

@@ -1,0 +1,160 @@
+"""Layers and axes that look alike in Bokeh, for the screen, and in Matplotlib, for files."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.mpl
+import matplotlib as mpl
+import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from mlpexplorer.data.files import replacing
+from mlpexplorer.errors import InputError
+from mlpexplorer.plots.style import ENERGY_UNITS, FRAME, STILL
+
+_MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "inverted_triangle": "v"}
+_GRID = "#e5e7eb"
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: str = "circle"
+    filled: bool = True
+    dash: str = "solid"
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    log: bool = False
+    ticks: Sequence[tuple[float, str]] = ()
+    limits: tuple[float, float] | None = None
+
+
+def energy_scale(unit: str) -> float:
+    if unit not in ENERGY_UNITS:
+        raise InputError(f"The unit is {' or '.join(ENERGY_UNITS)}, not {unit!r}.")
+    return ENERGY_UNITS[unit]
+
+
+def _both(element: Any, bokeh: dict[str, Any], matplotlib: dict[str, Any], legend: bool) -> Any:
+    element = element.opts(**bokeh, **STILL, show_legend=legend, backend="bokeh")
+    return element.opts(**matplotlib, show_legend=legend, backend="matplotlib")
+
+
+def line(x: Any, y: Any, look: Look, label: str = "", width: float = 1.6) -> Any:
+    return _both(
+        hv.Curve((x, y), label=label),
+        {"color": look.colour, "line_dash": look.dash, "line_width": width},
+        {"color": look.colour, "linestyle": look.dash, "linewidth": 0.8 * width},
+        bool(label),
+    )
+
+
+def points(x: Any, y: Any, look: Look, label: str = "", size: Any = 8.0) -> Any:
+    fill = look.colour if look.filled else "white"
+    sizes = np.broadcast_to(size, len(x)).astype(float)
+    hover = {"tools": ["hover"], "hover_tooltips": [("x", "@x"), ("y", "@y")]}
+    return _both(
+        hv.Scatter((x, y, sizes), "x", ["y", "size"], label=label),
+        {
+            "marker": look.marker,
+            "size": "size",
+            "fill_color": fill,
+            "line_color": look.colour,
+            "line_width": 1.5,
+        }
+        | hover,
+        {"marker": _MARKERS[look.marker], "s": 0.6 * hv.dim("size") ** 2, "color": fill}
+        | {"edgecolors": look.colour, "linewidth": 1.2},
+        bool(label),
+    )
+
+
+def band(x: Any, low: Any, high: Any, colour: str, alpha: float = 0.15, label: str = "") -> Any:
+    return _both(
+        hv.Area((x, low, high), "x", ["y", "high"], label=label),
+        {"fill_color": colour, "fill_alpha": alpha, "line_alpha": 0},
+        {"color": colour, "facecolor": colour, "alpha": alpha, "linewidth": 0},
+        bool(label),
+    )
+
+
+def strokes(segments: Iterable[Sequence[float]], look: Look, width: float = 1.2) -> Any:
+    """Separate lines, each given as x0, y0, x1, y1."""
+    x, y = np.array([[(x0, y0), (x1, y1), (np.nan, np.nan)] for x0, y0, x1, y1 in segments]).reshape(-1, 2).T
+    return line(x, y, look, width=width)
+
+
+def log_axis(label: str, values: Any, marks: Iterable[int] = ()) -> Axis:
+    """Around the positive values, with plain numbers: the `marks`, or round ones."""
+    values = np.asarray(values, float)
+    values = values[values > 0] if (values > 0).any() else np.ones(1)
+    margin = max((values.max() / values.min()) ** 0.05, 1.12)
+    low, high = values.min() / margin, values.max() * margin
+    decades = np.log10(high / low)
+    steps = (
+        (1,) if decades > 3.5 else (1, 3) if decades > 2.2 else (1, 2, 5) if decades > 0.8 else range(1, 10)
+    )
+    ticks = list(marks) or LogLocator(subs=list(steps), numticks=12).tick_values(low, high)
+    shown = [float(f"{tick:.6g}") for tick in ticks if low <= tick <= high] or [float(f"{values.mean():.2g}")]
+    return Axis(label, True, [(tick, f"{tick:,g}") for tick in shown], (low, high))
+
+
+def figure(layers: Sequence[Any], x: Axis, y: Axis, title: str = "") -> hv.Overlay:
+    # HoloViews takes a title as a template.
+    shared: dict[str, Any] = {"title": title.replace("{", "{{").replace("}", "}}"), "show_grid": True}
+    for name, axis in (("x", x), ("y", y)):
+        shared |= {f"{name}label": axis.label, f"log{name}": axis.log}
+        shared |= {f"{name}ticks": list(axis.ticks)} if axis.ticks else {}
+        shared |= {f"{name}lim": axis.limits} if axis.limits else {}
+    legend = {
+        "legend_position": "right",
+        "legend_opts": {"border_line_color": None, "spacing": 0, "location": "top"},
+    }
+    plot = hv.Overlay(list(layers)).opts(
+        **FRAME | shared | legend, height=360, min_width=520, backend="bokeh"
+    )
+
+    return plot.opts(
+        **shared,
+        fig_inches=5.6,
+        fontsize={"title": 11, "labels": 10, "ticks": 9},
+        hooks=[_tidy],
+        backend="matplotlib",
+    )
+
+
+def _tidy(plot: Any, element: Any) -> None:
+    axes = plot.handles["axis"]
+    axes.grid(color=_GRID, linewidth=0.6)
+
+    axes.set_aspect("auto")
+    axes.set_box_aspect(0.72)
+    # HoloViews shows the first layer of each label, and a curve's marker tells its family.
+    entries = defaultdict(list)
+    for layer in plot.subplots.values():
+        if layer.show_legend and "artist" in layer.handles:
+            entries[layer.hmap.last.label].append(layer.handles["artist"])
+    if entries:
+        beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False, "borderaxespad": 0}
+        axes.legend(list(map(tuple, entries.values())), list(entries), fontsize=9, handlelength=3, **beside)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_formatter(NullFormatter())
+        axis.set_zorder(-1)
+
+
+def save_plot(plot: Any, path: str | os.PathLike[str]) -> None:
+    """As PNG or SVG, by the file's suffix. It needs no browser."""
+    target = Path(path)
+    if (kind := target.suffix.lower()[1:]) not in ("png", "svg"):
+        raise InputError(f"Cannot write {target}: the name must end in .png or .svg.")
+    settings: Any = {"text.parse_math": False, "svg.fonttype": "none"}  # a $ in a name is only a $
+    with mpl.rc_context(settings), replacing(target) as draft:
+        hv.render(plot, backend="matplotlib").savefig(draft, format=kind, dpi=130, bbox_inches="tight")

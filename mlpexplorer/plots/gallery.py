@@ -1,0 +1,42 @@
+"""Every plot that a study has the fits for."""
+
+from collections.abc import Iterator
+
+import holoviews as hv
+
+from mlpexplorer.benchmark.curves import LearningCurves
+from mlpexplorer.plots import curves as plots
+
+
+def gallery(curves: LearningCurves, unit: str = "eV") -> Iterator[tuple[str, hv.Overlay]]:
+    """With a name for each that is safe as a file's."""
+    rows = curves.succeeded()
+    for place, dataset in enumerate(curves.datasets, 1):
+        safe = "".join(letter if letter.isalnum() else "-" for letter in dataset)[:60]
+        prefix = f"{place}-{safe}-" * (len(curves.datasets) > 1)
+        own = rows[rows.dataset == dataset]
+        for forces, group in own.groupby("forces"):
+            kind = prefix + _kind(forces)
+            for quantity in ["energy", "force"][: 1 + group.force_rmse.notna().any()]:
+                options = curves, quantity, dataset, forces, unit
+                yield f"{kind}-{quantity}-error", plots.error_against_size(*options)
+                yield f"{kind}-{quantity}-error-time", plots.error_against_time(*options)
+                yield f"{kind}-{quantity}-error-time-size", plots.error_against_time(*options, sizes=True)
+            for stage in ("train", "predict"):
+                yield f"{kind}-{stage}-time", plots.time_against_size(curves, stage, dataset, forces)
+        if own.forces.nunique() > 1:
+            yield (
+                f"{prefix}both-energy-error",
+                plots.error_against_size(curves, "energy", dataset, None, unit),
+            )
+    for forces, group in rows.groupby("forces"):
+        for quantity in ["energy", "force"][: 1 + group.force_rmse.notna().any()]:
+            name = f"{_kind(forces)}-{quantity}"
+            if group.dataset.nunique() > 1:
+                yield f"{name}-across", plots.across_datasets(curves, quantity, None, forces, unit)
+            if len(plots.comparable(curves, quantity, forces)):
+                yield f"{name}-boxes", plots.boxes_by_size(curves, quantity, forces, unit)
+
+
+def _kind(forces: bool) -> str:
+    return "with-forces" if forces else "energies-only"

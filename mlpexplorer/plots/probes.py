@@ -1,0 +1,35 @@
+"""Plots of the checks beyond the test error."""
+
+import holoviews as hv
+import numpy as np
+
+from mlpexplorer.benchmark.bond_scan import BondScan
+from mlpexplorer.benchmark.stability import STRETCH, Stability
+from mlpexplorer.plots.figure import Axis, Look, energy_scale, figure, line
+from mlpexplorer.plots.style import PREDICTED, TRUE
+
+_SHOWN = 12.0  # eV above the start; the wall would flatten all the rest
+
+
+def scan_profile(scan: BondScan, unit: str = "eV") -> hv.Overlay:
+    scale, table = energy_scale(unit), scan.table
+    layers = [line(table.distance, scale * table.energy, Look(PREDICTED), "model", 2)]
+    if "reference" in table:
+        layers.append(
+            line(table.distance, scale * table.reference, Look(TRUE, dash="dashed"), "reference", 2)
+        )
+    energies = table.drop(columns="distance").to_numpy()
+    low, high = scale * np.clip([np.nanmin(energies), np.nanmax(energies)], -_SHOWN, _SHOWN)
+    y = Axis(f"Energy above the start ({unit})", limits=(low - (high - low) / 20, high + (high - low) / 20))
+    return figure(layers, Axis(f"Distance {scan.name} (Å)"), y)
+
+
+def stability_trace(result: Stability) -> hv.Overlay:
+    times = result.trace.femtoseconds
+    layers = [
+        line(times, result.trace.bond_change, Look(PREDICTED), "model", 1),
+        line([0, times.max()], [STRETCH] * 2, Look(TRUE, dash="dashed"), "broken"),
+    ]
+    y = Axis("Largest change of a bond (Å)", limits=(0, 1.1 * max(STRETCH, result.trace.bond_change.max())))
+    title = f"{'Stable for' if result.stable else 'Failed after'} {result.femtoseconds:g} fs"
+    return figure(layers, Axis("Time (fs)"), y, title)
