@@ -7,6 +7,7 @@ import os
 import runpy
 import sys
 from contextlib import AbstractContextManager, redirect_stdout
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,16 @@ from ase.calculators.names import names as ase_names
 
 from mlpexplorer.data.examples import xtb
 from mlpexplorer.errors import InputError
+from mlpexplorer.loading import load
 from mlpexplorer.search.calculators import reconcile_tblite, resolve_calculator, set_state
+from mlpexplorer.search.pyscf_calculator import PySCF
+
+_CHOICES = "emt, xtb, pyscf, an ASE name, a model file, or file.py:function"
 
 # What each calculator calls the charge and the multiplicity. None: it reads the atoms' initial moments.
 _STATE_KEYWORDS = {
     "xtb": ("charge", "multiplicity"),
+    "pyscf": ("charge", "multiplicity"),
     "psi4": ("charge", "multiplicity"),
     "qchem": ("charge", "multiplicity"),
     "orca": ("charge", "mult"),
@@ -33,7 +39,7 @@ _STATE_KEYWORDS = {
 
 def add_calculator_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("calculator")
-    group.add_argument("--calculator", metavar="NAME", help="emt, xtb, an ASE name, or file.py:function")
+    group.add_argument("--calculator", metavar="NAME", help=_CHOICES)
     group.add_argument(
         "--param",
         "-p",
@@ -42,23 +48,45 @@ def add_calculator_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="a keyword for the calculator or function, such as method=GFN1-xTB or kpts=[4,4,1]; repeatable",
     )
-    group.add_argument("--charge", type=int, help="total charge")
-    group.add_argument("--multiplicity", type=int, help="2S + 1")
+    add_state_arguments(group)
+
+
+def add_state_arguments(parser: Any) -> None:
+    parser.add_argument("--charge", type=int, help="total charge")
+    parser.add_argument("--multiplicity", type=int, help="2S + 1")
+
+
+def state_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.multiplicity is not None and arguments.multiplicity < 1:
+        raise InputError(f"The multiplicity is 2S + 1, so it cannot be {arguments.multiplicity}.")
+    return {"charge": arguments.charge, "multiplicity": arguments.multiplicity}
 
 
 def make_calculator(arguments: argparse.Namespace, structures: list[Atoms]) -> Any:
-    """Also puts the charge and multiplicity on `structures`."""
-    name = arguments.calculator
-    if not name:
-        raise InputError("Choose a calculator with --calculator: emt, xtb, an ASE name, or file.py:function.")
-    if arguments.multiplicity is not None and arguments.multiplicity < 1:
-        raise InputError(f"The multiplicity is 2S + 1, so it cannot be {arguments.multiplicity}.")
-    parameters = dict(map(_parameter, arguments.param))
-    state = {"charge": arguments.charge, "multiplicity": arguments.multiplicity}
+    """Also puts the charge and multiplicity on `structures`. For a cluster, gives a function that makes it."""
+    if not arguments.calculator:
+        raise InputError(f"Choose a calculator with --calculator: {_CHOICES}.")
+    recipe = arguments.calculator, arguments.param, state_of(arguments)
+    calculator = _make(*recipe, structures)
+    return partial(_make, *recipe, []) if getattr(arguments, "scheduler", None) else calculator
+
+
+def make_guide(arguments: argparse.Namespace, structures: list[Atoms]) -> Any:
+    if not arguments.guide:
+        return None
+    takes_state = ":" in arguments.guide or arguments.guide.lower() in _STATE_KEYWORDS
+    state = state_of(arguments) if takes_state else dict.fromkeys(state_of(arguments))
+    return _make(arguments.guide, arguments.guide_param, state, [atoms.copy() for atoms in structures])
+
+
+def _make(name: str, words: list[str], state: dict[str, Any], structures: list[Atoms]) -> Any:
+    parameters = dict(map(_parameter, words))
     if ":" in name:
         factory = _function(name)
         accepted = inspect.signature(factory).parameters
         parameters |= {key: value for key, value in state.items() if value is not None and key in accepted}
+    elif Path(name).suffix and Path(name).is_file():
+        factory = load(name).calculator
     else:
         name = name.lower().replace("tblite", "xtb")
         factory = _named(name)
@@ -112,15 +140,15 @@ def _check_keywords(name: str, parameters: dict[str, Any], known: dict[str, Any]
 
 
 def _named(name: str) -> Any:
-    if name == "xtb":
-        return xtb
+    if name in ("xtb", "pyscf"):
+        return xtb if name == "xtb" else PySCF
     try:
         return get_calculator_class("Psi4" if name == "psi4" else name)
     except (ImportError, AttributeError, ValueError) as error:
         if name in ase_names or (name.isidentifier() and find_spec(f"ase.calculators.{name}")):
             raise InputError(f"Cannot load the calculator {name}: {error}") from error
         raise InputError(
-            f"There is no calculator {name!r}. Use xtb, file.py:function, or one of: {', '.join(ase_names)}."
+            f"There is no calculator {name!r}. Use xtb, pyscf, a model file, file.py:function, or one of: {', '.join(ase_names)}."
         ) from error
 
 

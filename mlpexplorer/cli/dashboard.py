@@ -1,16 +1,21 @@
 """`mlpexplorer dashboard`: serve the dashboard, to this machine alone unless told otherwise."""
 
 import argparse
+import os
+import signal
+import sys
+from functools import partial
+from pathlib import Path
 
+from mlpexplorer.cli.calculator_options import make_calculator
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import find_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="DIR", help="a run folder, or a folder of them (default: an example)")
+    add("folder", nargs="?", metavar="DIR", help="a search or a study, or a folder of them, for all to see")
     add("--port", type=int, default=5006, help="default: 5006")
-    add("--address", default="127.0.0.1", help="default: 127.0.0.1; anyone who can reach it sees the runs")
+    add("--address", default="127.0.0.1", help="default: 127.0.0.1; anyone who can reach it can start jobs")
     add(
         "--allow-origin",
         action="append",
@@ -18,22 +23,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="another name for this server",
     )
+    add("--prefix", default="", metavar="PATH", help="serve under this path, as behind a proxy")
     add("--show", action="store_true", help="open it in a browser")
+    add("--work", metavar="DIR", help="keeps each user's uploads, runs and models (default: runs/lab)")
+    add(
+        "--jobs",
+        type=int,
+        default=2,
+        metavar="N",
+        help="searches, fits and studies that run at once (default: 2)",
+    )
+    add(
+        "--calculator",
+        metavar="NAME",
+        help="one to offer beside EMT and xTB: an ASE name, or file.py:function",
+    )
+    add(
+        "--param", "-p", action="append", default=[], metavar="KEY=VALUE", help="a keyword for it; repeatable"
+    )
+    parser.set_defaults(charge=None, multiplicity=None)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.folder and not find_runs(arguments.folder):
-        raise InputError(f"{arguments.folder} is not a run folder, and holds none.")
+    if arguments.folder and not Path(arguments.folder).is_dir():
+        raise InputError(f"There is no folder {arguments.folder}.")
+    if arguments.jobs < 1 or (arguments.param and not arguments.calculator):
+        raise InputError(
+            "--jobs must be 1 or more." if arguments.jobs < 1 else "--param needs a --calculator."
+        )
+    calculators = {}
+    if arguments.calculator:
+        make_calculator(arguments, [])  # a mistake shows now, and not in a visitor's first run
+        label = " ".join([arguments.calculator, *arguments.param, "(served)"])
+        calculators[label] = partial(make_calculator, arguments, [])
+    if arguments.work:
+        os.environ["MLPEXPLORER_WORK"] = arguments.work
     import panel as pn
 
+    from mlpexplorer.jobs.job import LONG
     from mlpexplorer.widgets.dashboard import TITLE, Dashboard
 
-    address, port = arguments.address, arguments.port
+    address, port, LONG.size = arguments.address, arguments.port, arguments.jobs
     try:
         server = pn.serve(
-            lambda: Dashboard(arguments.folder),
+            lambda: Dashboard(arguments.folder, calculators),
             address=address,
             port=port,
+            prefix=arguments.prefix,
             websocket_origin=[f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
             + arguments.allow_origin,
             title=TITLE,
@@ -43,7 +79,10 @@ def run(arguments: argparse.Namespace) -> int:
         )
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {address}:{port}: {error}. Choose another --port.") from error
-    print(f"The dashboard is at http://{address}:{server.port}/ (Ctrl+C stops it).", flush=True)
+    print(
+        f"The dashboard is at http://{address}:{server.port}{server.prefix}/ (Ctrl+C stops it).", flush=True
+    )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the jobs' temporary files are cleared
     server.start()
     server.io_loop.start()
     return 0

@@ -8,7 +8,7 @@ from holoviews.operation import contours
 from scipy.interpolate import CubicHermiteSpline, PchipInterpolator, RectBivariateSpline
 
 from mlpexplorer.plots.style import CURSOR, EARLIER, ENERGY_UNITS, FRAME, LEGEND, PREDICTED, STILL, TRUE
-from mlpexplorer.search.iteration import Iteration
+from mlpexplorer.search.iteration import Iteration, largest_force
 from mlpexplorer.search.plane import Plane
 from mlpexplorer.search.result import Search
 
@@ -46,7 +46,7 @@ def energy_profile(search: Search, iteration: int = -1, unit: str = "eV") -> hv.
         max(low.min(), bottom - span / 2) - 0.08 * span,
         min(max(high.max(), top), top + span / 2) + 0.1 * span,
     )
-    guessed = ~np.isin(np.arange(len(true)), [0, len(true) - 1])
+    guessed = ~np.isin(np.arange(len(true)), step.true)
     layers = [
         hv.Area((distances, low, high), x, [y, "high"], label="±2σ").opts(
             fill_color=PREDICTED, fill_alpha=0.15, line_alpha=0, **STILL
@@ -72,25 +72,30 @@ def profile_cursor(step: Iteration, image: int, unit: str = "eV") -> hv.Scatter:
 
 def convergence(search: Search, iteration: int = -1, unit: str = "eV") -> hv.Overlay:
     """The true force and the surrogate's error at each call."""
-    scale, steps = ENERGY_UNITS[unit], search.iterations[: search.calls]
-    calls, fmax = np.arange(1, len(steps) + 1), scale * search.fmax
-    forces, errors = scale * np.abs(np.array([[step.force, step.error] for step in steps])).T.clip(1e-5)
-    limits = min(forces.min(), errors.min(), fmax) / 3, 3 * max(forces.max(), errors.max(), fmax)
-    x = hv.Dimension("call", label="True calls", range=(0.5, len(steps) + 0.5))
+    scale, count, fmax = ENERGY_UNITS[unit], max(search.calls, 1), ENERGY_UNITS[unit] * search.fmax
+    rows = [
+        (answer.number, largest_force(answer.forces), abs(step.energies[image] - answer.energy))
+        for step in search.iterations
+        for image, answer in step.answers.items()
+    ]
+    calls, *sizes = np.reshape(rows, (-1, 3)).T
+    forces, errors = scale * np.clip(sizes, 1e-5, None)
+    limits = min(*forces, *errors, fmax, 2 * fmax) / 3, 3 * max(*forces, *errors, fmax, 2 * fmax)
+    x = hv.Dimension("call", label="True calls", range=(0.5, count + 0.5))
     y = hv.Dimension("size", label=f"{unit}/Å or {unit}", range=limits)
-    shown = range(len(search.iterations))[iteration] + 1
-    cursor = [(shown, limit) for limit in limits] if shown <= len(steps) else []
+    shown = search.iterations[iteration].calls
+    cursor = [(shown[0] - 0.3, *limits), (shown[-1] + 0.3, *limits)] if shown else []
     layers = [
-        hv.Curve(cursor, x, y).opts(color=EARLIER, alpha=0.3, line_width=14),
-        hv.Curve([(0.5, fmax), (len(steps) + 0.5, fmax)], x, y, label="fmax").opts(
+        hv.Area(cursor, x, [y, "high"]).opts(fill_color=EARLIER, fill_alpha=0.2, line_alpha=0),
+        hv.Curve([(0.5, fmax), (count + 0.5, fmax)], x, y, label="fmax").opts(
             color=TRUE, line_dash="dashed", line_width=1
         ),
         hv.Curve((calls, forces), x, y).opts(color=TRUE),
-        hv.Scatter((calls, forces), x, y, label=f"true force ({unit}/Å)").opts(**_TRUE),
+        hv.Scatter((calls, forces), x, y, label="true force").opts(**_TRUE),
         hv.Curve((calls, errors), x, y).opts(color=PREDICTED),
-        hv.Scatter((calls, errors), x, y, label=f"energy error ({unit})").opts(**_PREDICTED),
+        hv.Scatter((calls, errors), x, y, label="error of the predicted energy").opts(**_PREDICTED),
     ]
-    ticks = calls[:: 1 + len(calls) // 12].tolist()
+    ticks = list(range(1, count + 1, 1 + count // 12))
     return hv.Overlay([layer.opts(framewise=True, logy=True, **STILL) for layer in layers]).opts(
         logy=True, xticks=ticks, **FRAME, **LEGEND
     )
@@ -133,8 +138,8 @@ def band_on_plane(search: Search, iteration: int) -> hv.Overlay:
     plane, step = search.plane, search.iterations[iteration]
     assert plane is not None
     axes, band = _plane_axes(search, plane), plane.project(step.positions)
-    called = [each.positions[each.image] for each in [*search.iterations[:iteration], step] if each.image]
-    true = plane.project(np.array([*step.positions[[0, -1]], *called]))
+    called = [each.positions[image] for each in search.iterations[:iteration] for image in each.answers]
+    true = plane.project(np.array([*step.positions[step.is_true], *called]))
     return (
         hv.Path([band], axes).opts(color=PREDICTED, line_width=2, **STILL)
         * hv.Points(band, axes).opts(**_PREDICTED)

@@ -30,15 +30,6 @@ def as_molecule(atoms: Atoms) -> np.ndarray | None:
     return whole if closed else None
 
 
-def superpose(moving: np.ndarray, target: np.ndarray, on: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """`moving` turned and shifted, never mirrored, to fit `target` at the atoms `on` (Kabsch)."""
-    centre, target_centre = moving[on].mean(0), target[on].mean(0)
-    # The small multiple of the identity leaves alone a rotation that the atoms do not determine.
-    left, _, right = np.linalg.svd((moving[on] - centre).T @ (target[on] - target_centre) + 1e-9 * np.eye(3))
-    left[:, -1] *= np.linalg.det(left @ right)
-    return (moving - centre) @ left @ right + target_centre
-
-
 def common_shift(initial: Atoms, final: Atoms, on: np.ndarray) -> np.ndarray:
     """The translation that the atoms `on` share, whichever of them were wrapped into the cell."""
     moves = (final.positions - initial.positions)[on]

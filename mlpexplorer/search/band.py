@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from mlpexplorer.descriptors.pairs import Pairs
-from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.path import respace
+from mlpexplorer.search.plan import Model
 
 TRUST = 0.4  # in feature space, from the nearest data
 BAND_FORCE = 0.1  # eV/Å, for the images that do not climb
@@ -22,10 +22,11 @@ class Relaxed(NamedTuple):
     trusted: bool
 
 
-def tangents(band: np.ndarray, energies: np.ndarray, rigid: np.ndarray, top: int | None = None) -> np.ndarray:
+def tangents(
+    band: np.ndarray, energies: np.ndarray, rigid: np.ndarray | None = None, top: int | None = None
+) -> np.ndarray:
     """Henkelman and Jónsson's improved tangent at the inner images, free of `rigid` motion."""
     segments = np.diff(band, axis=0)
-    segments /= np.linalg.norm(segments, axis=1, keepdims=True) + 1e-12
     rises = np.diff(energies)[:, None]
     before, after = rises[:-1], rises[1:]
     larger = np.maximum(abs(before), abs(after)) + 1e-12
@@ -35,8 +36,10 @@ def tangents(band: np.ndarray, energies: np.ndarray, rigid: np.ndarray, top: int
         uphill, smaller, larger
     )
     if top is not None:
-        result[top - 1] = segments[top] + segments[top - 1]
-    result -= ((rigid @ result[..., None]).transpose(0, 2, 1) @ rigid)[:, 0]
+        beside = segments[top - 1 : top + 1]
+        result[top - 1] = (beside / (np.linalg.norm(beside, axis=1, keepdims=True) + 1e-12)).sum(0)
+    if rigid is not None:
+        result -= ((rigid @ result[..., None]).transpose(0, 2, 1) @ rigid)[:, 0]
     return result / (np.linalg.norm(result, axis=1, keepdims=True) + 1e-30)
 
 
@@ -51,6 +54,9 @@ class Inertia:
         self._factor = splu(
             self._matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )
+
+    def solve(self, forces: np.ndarray) -> np.ndarray:
+        return self._factor.solve(forces)
 
     def across(self, forces: np.ndarray, tangent: np.ndarray) -> np.ndarray:
         """The acceleration of images that are held in the plane across their tangent."""
@@ -84,24 +90,29 @@ class Fire:
         return move * (0.1 / max(0.1, np.linalg.norm(move, axis=1).max()))
 
 
-def relax(surface: Surface, freedom: Freedom, start: np.ndarray, tolerance: float, floor: float) -> Relaxed:
+def reach_from(model: Model, start: np.ndarray) -> float:
+    """How far from the data the model may lead. Harmless shifts of many pairs add up in a large system."""
+    return max(TRUST * max(1, len(model.pairs) / 60) ** 0.25, model.novelty(start).max() + 0.1)
+
+
+def relax(model: Model, freedom: Freedom, start: np.ndarray, tolerance: float, floor: float) -> Relaxed:
     """Stops early at an image that leaves the data behind, or sinks below the energy `floor`.
 
     There are no springs: re-spacing keeps the band even, so no barrier can slip between two images.
     """
     band, fire = start.copy(), Fire(start[1:-1].shape)
-    # Harmless shifts of many pairs add up, so a large system may go further.
-    reach = max(TRUST * max(1, len(surface.pairs) / 60) ** 0.25, surface.novelty(band).max() + 0.1)
-    floor = min(floor, surface(band)[0].min() - 0.2)
+    reach = reach_from(model, band)
+    floor = min(floor, model(band)[0].min() - 0.2)
     top: int | None = None  # no image climbs until the band has found its valley
+    resting = False
     for step in range(MAX_STEPS):
         if step % 5 == 0:
-            band, top = respace(surface.pairs, band, top, len(band))
+            band, top = respace(model.pairs, band, top, len(band))
             rigid = freedom.rigid_motions(band[1:-1])
         if step % 40 == 0:
-            inertia = Inertia(surface.pairs, band[1:-1])
-        energies, gradients = surface(band)
-        if (novelty := surface.novelty(band)).max() > reach:
+            inertia = Inertia(model.pairs, band[1:-1])
+        energies, gradients = model(band)
+        if (novelty := model.novelty(band)).max() > reach:
             return Relaxed(band, int(novelty.argmax()), trusted=False)
         if energies.min() < floor:
             return Relaxed(band, int(energies.argmin()), trusted=False)
@@ -119,7 +130,11 @@ def relax(surface: Surface, freedom: Freedom, start: np.ndarray, tolerance: floa
         largest = np.abs(forces).max(1)
         if top is None:
             top = highest + 1 if largest.max() < 3 * BAND_FORCE or step >= 30 else None
-        elif (largest.max() < BAND_FORCE or step > 80) and (largest[highest] < tolerance or not climbs):
-            break
+        elif largest.max() < BAND_FORCE or step > 80 or resting:
+            if largest[highest] < tolerance or not climbs:
+                break
+            resting = True  # from now on only the top moves, which saves a guide most of its calls
+            for array in forces, acceleration, fire.velocity:
+                array[np.arange(len(array)) != highest] = 0
         band[1:-1] += fire.step(forces, acceleration)
     return Relaxed(band, highest + 1, trusted=True)

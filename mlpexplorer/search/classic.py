@@ -11,6 +11,7 @@ from mlpexplorer.data.structures import Structure
 from mlpexplorer.runs.journal import Journal
 from mlpexplorer.search.calculators import CalculatorSource, reconcile_tblite, resolve_calculator
 from mlpexplorer.search.end_points import read_route
+from mlpexplorer.search.evaluators import InProcess
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.start import Journalled
 from mlpexplorer.search.true_calculator import TrueCalculator
@@ -44,7 +45,7 @@ def classic_neb(
     route, calculator = read_route(initial, final), resolve_calculator(calculator)
     first, last = route.waypoints
     reconcile_tblite(calculator, first)
-    true = TrueCalculator(calculator, first, Journal({}))
+    true = TrueCalculator(InProcess(calculator, first), Journal({}))
     band = [first.copy() for _ in range(images - 1)] + [last]
     for image in band:
         image.calc = Journalled(true)

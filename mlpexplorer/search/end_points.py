@@ -13,9 +13,10 @@ from scipy.spatial import KDTree
 from mlpexplorer.data.structures import Frames, Structure, name_atoms, placed, read_frames, read_structure
 from mlpexplorer.descriptors.bonds import contacts
 from mlpexplorer.errors import InputError
-from mlpexplorer.search.alignment import as_molecule, common_shift, superpose, unwrap
-from mlpexplorer.search.atom_order import traded_places
+from mlpexplorer.search.alignment import as_molecule, common_shift, unwrap
+from mlpexplorer.search.atom_order import proposal, traded_places
 from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.rigid import superpose
 
 MAX_ATOMS = 5000
 MAX_MOVING_ATOMS = 500
@@ -40,6 +41,17 @@ def read_route(initial: Structure, final: Structure, path: Frames | None = None)
     return prepare_route(read_structure(initial), read_structure(final), via)
 
 
+def read_start(structure: Structure) -> Route:
+    """The route of a search with one end."""
+    given = read_structure(structure)
+    _check_structure(given, "the structure")
+    atoms = _shared_state(given, given)[0]
+    _check_freedom(atoms)
+    _check_overlap(atoms, "the structure")
+    whole = as_molecule(atoms)
+    return Route([atoms if whole is None else placed(atoms, whole)], whole is not None, [])
+
+
 def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None) -> Route:
     """`path` may or may not repeat the end points."""
     given = {"the initial state": initial}
@@ -47,14 +59,9 @@ def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None)
     given["the final state"] = final
     for which, atoms in given.items():
         _check_structure(atoms, which)
-        _check_same_system(initial, atoms, which)
+        check_same_system(initial, atoms, which)
     template, notes = _shared_state(initial, final)
-    moving = Freedom(template).moving.sum()
-    if not 0 < moving <= MAX_MOVING_ATOMS:
-        raise InputError(
-            f"{moving} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
-            "Fix those far from the reaction, and only those."
-        )
+    _check_freedom(template)
     frames = [placed(template, atoms.positions) for atoms in given.values()]
     for which, atoms in zip(given, frames, strict=True):
         _check_overlap(atoms, which)
@@ -83,7 +90,8 @@ def prepare_route(initial: Atoms, final: Atoms, path: list[Atoms] | None = None)
     if path is None and (swapped := traded_places(start, end)):
         raise InputError(
             f"The end points seem to list their atoms in a different order: {name_atoms(start, swapped)} "
-            "only trade places. Renumber one end. If this exchange is the reaction, pass a first path "
+            "only trade places."
+            f"{proposal(start, end)} If this exchange is the reaction, pass a first path "
             "(path=, --path); an end point alone will do."
         )
     return Route(waypoints, molecule, notes)
@@ -138,7 +146,16 @@ def _check_structure(atoms: Atoms, which: str) -> None:
         raise InputError(f"In {which}, a periodic cell vector is zero or not a number.")
 
 
-def _check_same_system(initial: Atoms, other: Atoms, which: str) -> None:
+def _check_freedom(atoms: Atoms) -> None:
+    moving = Freedom(atoms).moving.sum()
+    if not 0 < moving <= MAX_MOVING_ATOMS:
+        raise InputError(
+            f"{moving} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
+            "Fix those far from the reaction, and only those."
+        )
+
+
+def check_same_system(initial: Atoms, other: Atoms, which: str) -> None:
     both, shared = f"The initial state and {which}", min(len(initial), len(other))
     differ = np.flatnonzero(initial.numbers[:shared] != other.numbers[:shared])
     where = f"{name_atoms(initial, differ)} against {name_atoms(other, differ)}"
@@ -148,7 +165,7 @@ def _check_same_system(initial: Atoms, other: Atoms, which: str) -> None:
         formulas = f"{initial.get_chemical_formula()} and {other.get_chemical_formula()}"
         raise InputError(f"{both} have different atoms, {formulas}: {where}.")
     if len(differ):
-        raise InputError(f"{both} list their atoms in a different order: {where}.")
+        raise InputError(f"{both} list their atoms in a different order: {where}.{proposal(initial, other)}")
     if (initial.pbc != other.pbc).any():
         raise InputError(
             f"{both} have cells that are periodic in different directions: pbc is {initial.pbc.tolist()} "
@@ -199,7 +216,8 @@ def _shared_state(initial: Atoms, final: Atoms) -> tuple[Atoms, list[str]]:
     if start.constraints and end.constraints:
         held = [Freedom(atoms).projectors() for atoms in ends]
         if len(differ := np.flatnonzero(np.abs(held[0] - held[1]).max((1, 2)) > 1e-6)):
-            raise InputError(f"The end points have different constraints on {name_atoms(start, differ)}.")
+            where = name_atoms(start, differ)
+            raise InputError(f"The end points have different constraints on {where}.{proposal(start, end)}")
     start.constraints = start.constraints or end.constraints
     label = re.compile("energ|forc|stress|virial|momenta", re.IGNORECASE)
     start.info = {key: value for key, value in (end.info | start.info).items() if not label.search(str(key))}

@@ -6,6 +6,7 @@ from ase.constraints import FixAtoms, FixCartesian, FixedLine, FixedPlane, FixSc
 from scipy import sparse
 
 from mlpexplorer.errors import InputError
+from mlpexplorer.search.rigid import superpose
 
 
 def _held_directions(atoms: Atoms, constraint: object) -> np.ndarray:
@@ -45,7 +46,7 @@ class Freedom:
         self.origin = atoms.positions.copy()
         self.size = len(self.owners)
         self.unconstrained = self.size == self.origin.size
-        self._turns = molecule and self.unconstrained
+        self.turns = molecule and self.unconstrained
         self.moving = np.isin(np.arange(len(atoms)), self.owners)
         self.basis = sparse.csr_array(
             (
@@ -73,6 +74,12 @@ class Freedom:
     def constrain(self, vectors: np.ndarray) -> np.ndarray:
         return self.vectors(self.components(vectors))
 
+    def superposed(self, point: np.ndarray, onto: np.ndarray) -> np.ndarray:
+        """A free molecule turned to fit `onto`. Anything else stays as it is."""
+        return (
+            self.coordinates(superpose(self.positions(point), self.positions(onto))) if self.turns else point
+        )
+
     def projectors(self) -> np.ndarray:
         """For each atom, the 3×3 projector on its free directions."""
         projectors = np.zeros((len(self.origin), 3, 3))
@@ -86,6 +93,6 @@ class Freedom:
         arms = self.positions(coordinates)[:, None]
         arms = arms - arms.mean(2, keepdims=True)
         axes = np.eye(3)[:, None]
-        motions = np.concatenate([axes + 0 * arms, np.cross(axes, arms) * self._turns], axis=1)
+        motions = np.concatenate([axes + 0 * arms, np.cross(axes, arms) * self.turns], axis=1)
         _, sizes, directions = np.linalg.svd(self.components(motions), full_matrices=False)
         return directions * (sizes > 1e-3)[..., None]

@@ -11,20 +11,20 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Journal, Record
 from mlpexplorer.search.calculators import describe, identity
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.result import BAND_FILE, SADDLE_FILE
+from mlpexplorer.search.result import FILES
 
 
-def header_for(waypoints: list[Atoms], calculator: Any, relax_ends: bool) -> Record:
+def header_for(kind: str, waypoints: list[Atoms], calculator: Any, choices: Record) -> Record:
     initial = waypoints[0].copy()
     initial.info = {}
     for key, value in waypoints[0].info.items():
         with suppress(TypeError):  # `info` may hold any object, and a file cannot
             initial.info |= jsonio.decode(jsonio.encode({key: value}), always_array=False)
     return {
-        "kind": "neb",
+        "kind": kind,
         "initial": initial,
         "waypoints": np.array([atoms.positions for atoms in waypoints]),
-        "relax_ends": relax_ends,
+        "choices": choices,  # the options that the calls so far rest on
         "calculator": identity(calculator),
     }
 
@@ -33,9 +33,7 @@ def check_folder(journal: Journal, header: Record) -> None:
     if journal.resumed:
         problem = _difference(journal.header, header)
     else:
-        taken = [
-            name for name in (BAND_FILE, SADDLE_FILE) if journal.folder and (journal.folder / name).exists()
-        ]
+        taken = [name for name in FILES if journal.folder and (journal.folder / name).exists()]
         problem = f"a {taken[0]} that this search would overwrite" if taken else None
     if problem:
         raise InputError(f"{journal.folder} holds {problem}. Nothing in it was changed; use another folder.")
@@ -46,14 +44,19 @@ def _difference(stored: Record, header: Record) -> str | None:
         return "another kind of run"
     old, new = _facts(stored), _facts(header)
     for name, value in new.items():
-        if np.shape(value) != np.shape(old[name]) or not np.allclose(value, old[name], rtol=0, atol=1e-6):
+        if not _same(value, old[name]):
             return f"a search with other end points (they differ in {name})"
     if stored["calculator"] != header["calculator"]:
         theirs, ours = describe(stored["calculator"]), describe(header["calculator"])
         return f"a search with another calculator, {theirs}, not {ours}"
-    if stored["relax_ends"] != header["relax_ends"]:
-        return f"a search whose end points were {'' if stored['relax_ends'] else 'not '}relaxed first"
+    for name, value in header["choices"].items():
+        if not _same(value, stored["choices"][name]):
+            return f"a search with another choice of {name}"
     return None
+
+
+def _same(left: Any, right: Any) -> bool:
+    return np.shape(left) == np.shape(right) and np.allclose(left, right, rtol=0, atol=1e-6)
 
 
 def _facts(header: Record) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""One step of a search, as it is stored and shown."""
+"""One step of a search, as it is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,45 +11,43 @@ def largest_force(forces: np.ndarray) -> float:
     return float(np.linalg.norm(forces, axis=-1).max())
 
 
+class Answer(NamedTuple):
+    """What a true call said about one image."""
+
+    number: int  # of the call, from 1
+    energy: float
+    forces: np.ndarray  # (atoms, 3)
+
+
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """A band on the surrogate, and the true call made at one of its images.
+    """A band on the surrogate, and the true calls made at its images.
 
     Energies are in eV above the initial state, and forces have the constraints applied. The arrays hold
-    true values at the two ends, and elsewhere what the surrogate predicted before this iteration's call.
-    The last iteration of a finished search is its final band: it makes no call of its own, and its true
-    image is the saddle, if there is one.
+    what was known before this iteration's calls: true values at the images `true`, and predictions elsewhere.
+    The last iteration of a finished search is its final band, which makes no call.
     """
 
     positions: np.ndarray  # (images, atoms, 3), end points included
     energies: np.ndarray  # (images,)
     sigmas: np.ndarray  # (images,), one standard deviation
     forces: np.ndarray  # (images, atoms, 3)
+    true: list[int]
     reason: str  # why `image` was chosen
-    image: int | None = None
-    true_energy: float | None = None
-    true_forces: np.ndarray | None = None  # (atoms, 3)
+    image: int | None  # the one evaluated first, or in a final band the confirmed one
+    calls: range = range(0)  # the numbers of its calls, failed ones included
+    answers: dict[int, Answer] = field(default_factory=dict)  # by image
     surface: np.ndarray | None = None  # the surrogate on the search's Plane, if it has one
-
-    @property
-    def force(self) -> float | None:
-        """The largest true force on an atom, in eV/Å."""
-        return None if self.true_forces is None else largest_force(self.true_forces)
-
-    @property
-    def error(self) -> float | None:
-        """Predicted minus true energy at `image`."""
-        return None if self.true_energy is None else float(self.energies[self.image] - self.true_energy)
 
     @cached_property
     def is_true(self) -> np.ndarray:
-        return np.isin(np.arange(len(self.energies)), [0, self.image or 0, len(self.energies) - 1])
+        return np.isin(np.arange(len(self.energies)), [*self.true, *self.answers])
 
     def best_known(self) -> tuple[np.ndarray, np.ndarray]:
-        """Energies and forces, with the true ones in place of the predicted at `image`."""
+        """Energies and forces, with the answers in place of the predictions."""
         energies, forces = self.energies.copy(), self.forces.copy()
-        if self.image is not None:
-            energies[self.image], forces[self.image] = self.true_energy, self.true_forces
+        for image, answer in self.answers.items():
+            energies[image], forces[image] = answer.energy, answer.forces
         return energies, forces
 
     @cached_property

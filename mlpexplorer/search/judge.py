@@ -5,36 +5,26 @@ too, and curve downward along the path and nowhere else.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.band import Relaxed, relax, tangents
+from mlpexplorer.search.curvature import PROBE, RIDGE, curvature_along, modes_at
 from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.path import refine
+from mlpexplorer.search.plan import Model, Reason
+from mlpexplorer.search.true_calculator import Call
 
 SAME = 0.01  # eV; energies this close are level
 ACCURACY = 0.02  # eV that the path may exceed the saddle by, at two σ
 UNSURE = 0.05  # eV; while the saddle is unknown, a smaller σ does not divert a call from the top
 PARTS = 4  # points looked at for each image
-PROBE = 0.1  # Å, the step over which curvature is judged
-RIDGE = -0.1  # eV/Å²; a second curvature below this is a way down
-
-Reason = Literal["start", "explore", "unsure", "top", "curvature", "ridge", "saddle", "no-barrier"]
-
-
-class Known(NamedTuple):
-    """A true call in free coordinates."""
-
-    coordinates: np.ndarray
-    energy: float
-    force: float  # the largest on an atom
 
 
 class Decision(NamedTuple):
-    """Evaluate `band[image]`, unless the reason is a verdict: `saddle` or `no-barrier`."""
-
     band: np.ndarray
     image: int
     reason: Reason
@@ -44,50 +34,63 @@ class Decision(NamedTuple):
 class Judge:
     surface: Surface
     freedom: Freedom
-    known: list[Known]  # the two ends first
+    calls: list[Call]  # the two ends first
     fmax: float
 
     def decide(self, start: np.ndarray) -> Decision:
-        band, top, trusted = self._relax(start)
+        band, top, trusted = self._relax(self.surface, start)
         if not trusted:
             return Decision(band, top, "explore")
-        energies, higher_end = self.surface(band)[0], max(end.energy for end in self.known[:2])
+        energies, higher_end = self.surface(band)[0], max(end.energy for end in self.calls[:2])
         if energies[top] <= higher_end:
             return self._doubt(band, None, higher_end) or self._downhill(band, top)
         saddle = self._confirmed(band[top], energies[top], higher_end)
         if saddle is None:
             sigmas = self.surface.sigmas(band)
             rival = int((energies + 2 * sigmas)[1:-1].argmax()) + 1
-            return Decision(
-                band, *((rival, "unsure") if rival != top and sigmas[rival] > UNSURE else (top, "top"))
-            )
-        band[top] = saddle.coordinates
+            if rival != top and sigmas[rival] > UNSURE:
+                return Decision(band, rival, "rival")
+            return Decision(band, top, "top")
+        band[top] = self._beside(saddle, band[top])
         return self._doubt(band, top, saddle.energy) or self._curvature(band, top, energies)
 
-    def _relax(self, band: np.ndarray) -> Relaxed:
+    def propose(self, model: Model, start: np.ndarray) -> Decision:
+        """The next point according to another model."""
+        band, top, trusted = self._relax(model, start)
+        return Decision(band, top, "top" if trusted else "explore")
+
+    def _relax(self, model: Model, band: np.ndarray) -> Relaxed:
         """Relaxes until no peak between two images stands above the top."""
-        lower_end, lowest = min(end.energy for end in self.known[:2]), min(each.energy for each in self.known)
+        lower_end, lowest = min(end.energy for end in self.calls[:2]), min(call.energy for call in self.calls)
         floor = lowest - max(0.2, lower_end - lowest)  # a hole this deep is more likely an artefact than real
         for _ in range(3):
-            relaxed = relax(self.surface, self.freedom, band, self.fmax / 5, floor)
+            relaxed = relax(model, self.freedom, band, self.fmax / 5, floor)
+            if not relaxed.trusted:
+                break
             curve = refine(relaxed.band, PARTS)
-            energies = self.surface(curve)[0]
-            if not relaxed.trusted or energies.max() < energies[::PARTS].max() + SAME / 2:
+            energies = model(curve)[0]
+            if energies.max() < energies[::PARTS].max() + SAME / 2:
                 break
             band = _move_image(relaxed.band, curve, int(energies.argmax()), None)[0]
         return relaxed
 
-    def _confirmed(self, top: np.ndarray, energy: float, higher_end: float) -> Known | None:
+    def _force(self, call: Call) -> float:
+        return largest_force(self.freedom.constrain(call.forces))
+
+    def _beside(self, call: Call, point: np.ndarray) -> np.ndarray:
+        return self.freedom.superposed(self.freedom.coordinates(call.positions), point)
+
+    def _confirmed(self, top: np.ndarray, energy: float, higher_end: float) -> Call | None:
         """The true call with a small force that the top of the band stands for."""
         matches = [
-            each
-            for each in self.known[2:]
-            if each.force < self.fmax
-            and each.energy > higher_end
-            and abs(each.energy - energy) < SAME
-            and np.abs(each.coordinates - top).max() < 0.25
+            call
+            for call in self.calls[2:]
+            if call.energy > higher_end
+            and abs(call.energy - energy) < SAME
+            and self._force(call) < self.fmax
+            and np.abs(self._beside(call, top) - top).max() < 0.25
         ]
-        return min(matches, key=lambda each: each.force, default=None)
+        return min(matches, key=self._force, default=None)
 
     def _doubt(self, band: np.ndarray, top: int | None, ceiling: float) -> Decision | None:
         """A call at the point of the path that could most be above `ceiling`, if any could."""
@@ -100,38 +103,27 @@ class Judge:
 
     def _downhill(self, band: np.ndarray, highest: int) -> Decision:
         """A small barrier would hide beside the higher end, so look there before saying there is none."""
-        seen = self.surface.novelty(band)[highest] < 0.02 and len(self.known) > 3
+        seen = self.surface.novelty(band)[highest] < 0.02 and len(self.calls) > 3
         return Decision(band, highest, "no-barrier" if seen else "unsure")
 
     def _curvature(self, band: np.ndarray, top: int, energies: np.ndarray) -> Decision:
-        rigid = self.freedom.rigid_motions(band[1:-1])
-        tangent = tangents(band, energies, rigid, top)[top - 1]
-        curvatures, modes = self._modes(band[top], rigid[top - 1])
+        tangent = tangents(band, energies, self.freedom.rigid_motions(band[1:-1]), top)[top - 1]
+        curvatures, modes = modes_at(self.surface, self.freedom, band[top])
         overlaps = np.abs(modes @ tangent) * (curvatures < 0)
         crossing = int(overlaps.argmax())
         along = modes[crossing] * np.sign(modes[crossing] @ tangent) if overlaps[crossing] > 0.3 else tangent
-        steps = band[top] + PROBE * np.outer([-1, 0, 1], along)
-        stencil = np.array([1, -2, 1])
-        spread = np.sqrt(max(stencil @ self.surface.covariance(steps) @ stencil, 0))
-        if stencil @ self.surface(steps)[0] + 2 * spread >= 0:
-            side = 1 if len(self.known) % 2 else -1  # each in turn, should one call not settle it
+        curvature, spread = curvature_along(self.surface, band[top], along)
+        if curvature + 2 * spread >= 0:
+            side = 1 if len(self.calls) % 2 else -1  # each in turn, should one call not settle it
             image = top + side if 0 < top + side < len(band) - 1 else top
-            band[image] = steps[1 + side]
+            band[image] = band[top] + side * PROBE * along
             return Decision(band, image, "curvature")
         curvatures[crossing] = 0
         if curvatures.min() < RIDGE:
             push = np.exp(-((np.arange(1, len(band) - 1) - top) ** 2) / 8)
             band[1:-1] += 2 * PROBE * np.outer(push, modes[curvatures.argmin()])
             return Decision(band, top, "ridge")
-        return Decision(band, top, "saddle")
-
-    def _modes(self, point: np.ndarray, rigid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues of the surrogate's Hessian, and its eigenvectors as rows."""
-        steps = 1e-3 * np.eye(len(point))
-        hessian = (self.surface(point + steps)[1] - self.surface(point - steps)[1]) / 2e-3
-        internal = np.eye(len(point)) - rigid.T @ rigid
-        curvatures, modes = np.linalg.eigh(internal @ (hessian + hessian.T) @ internal / 2 + rigid.T @ rigid)
-        return curvatures, modes.T
+        return Decision(band, top, "converged")
 
 
 def _move_image(band: np.ndarray, curve: np.ndarray, point: int, keep: int | None) -> tuple[np.ndarray, int]:

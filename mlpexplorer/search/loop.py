@@ -1,139 +1,182 @@
 """Learn, relax, verify. All the loop's state is in the journal, so it resumes from any record."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 
 import numpy as np
-from ase import Atoms
 
-from mlpexplorer.descriptors.pairs import PairList, Pairs
-from mlpexplorer.potentials.kernel.evidence import Hyperparameters
-from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
-from mlpexplorer.search.judge import Decision, Judge, Known
-from mlpexplorer.search.path import respace
+from mlpexplorer.search.jumps import jumps_among
+from mlpexplorer.search.known import known_images
+from mlpexplorer.search.options import Options
+from mlpexplorer.search.plan import VERDICTS, Goal, Plan
 from mlpexplorer.search.plane import Plane
-from mlpexplorer.search.surrogate import Surrogate, threads_for
-from mlpexplorer.search.true_calculator import Call, TrueCalculator
+from mlpexplorer.search.steps import Step, steps_in
+from mlpexplorer.search.surrogate import Aids, threads_for
+from mlpexplorer.search.true_calculator import Call, Failure, Outcome, TrueCalculator, is_at
 
-STALLED_CALLS, STALLED_WITHIN = 8, 0.02  # so many calls within so many Å, and still no verdict
+STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # so many calls within so many Å, and still no verdict
+FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1
 
-
-def pairs_along(atoms: Atoms, freedom: Freedom, path: np.ndarray) -> Pairs:
-    """For a path in free coordinates. The list is fixed, so the features are smooth."""
-    frames = freedom.positions(path[np.unique(np.linspace(0, len(path) - 1, 5).round().astype(int))])
-    return Pairs(atoms.numbers, PairList.near(atoms, frames), freedom.origin, freedom.basis)
+Ending = tuple[str, str]  # status and message
 
 
 class Loop:
-    def __init__(self, true: TrueCalculator, atoms: Atoms, freedom: Freedom, fmax: float) -> None:
-        self.true, self.freedom, self.fmax = true, freedom, fmax
-        start = next(record for record in true.journal.records if record["record"] == "start")
+    def __init__(
+        self, true: TrueCalculator, start: Record, freedom: Freedom, goal: Goal, options: Options, aids: Aids
+    ) -> None:
+        self.true, self.freedom, self.goal, self.options, self.aids = true, freedom, goal, options, aids
         self.ends = [true.calls[index] for index in start["ends"]]
         self.plane = Plane(**start["plane"]) if start["plane"] else None
-        self.first_path = freedom.coordinates(start["path"])
-        self.pairs = pairs_along(atoms, freedom, self.first_path)
-        self.surrogate = Surrogate(self.pairs, freedom, self.ends, fmax)
+        # Those that relaxed the end points lie close together, and tell nothing of the path.
+        self._first = start["calls"]
 
-    def run(self, max_calls: int, images: int, log: Callable[[str], None]) -> Record:
+    def run(self, log: Callable[[str], None]) -> Record:
         """Makes calls until there is a verdict or a reason to stop, and returns the result record."""
         while True:
-            steps = [r for r in self.true.journal.records if r["record"] == "call" and "band" in r]
-            calls = self.ends + self.true.calls[len(self.true.calls) - len(steps) :]
+            steps = steps_in(self.true.journal.records)
+            self._evaluate(steps, log)
+            steps, calls = steps_in(self.true.journal.records), self.ends + self.true.calls[self._first :]
+            jumps = jumps_among(calls, len(self.ends))
+            calls = [call for call in calls if call not in jumps]
             with threads_for(self.freedom.size):
-                surface, decision = self._think(steps, calls)
-                positions = self.freedom.positions(decision.band[decision.image])
-                if ending := self._ending(decision, positions, calls, max_calls):
-                    return self._result(surface, decision, positions, images, *ending)
-                band = self._predict(surface, decision.band, decision.image, decision.reason)
-            call = self.true(positions, band=band, fmax=self.fmax, surrogate=asdict(surface.hyperparameters))
-            height = call.energy - self.ends[0].energy
+                memory = steps[-1].record["memory"] if steps else None
+                record = self.aids.attempt(lambda: self._think(steps, calls, jumps, memory), log)  # noqa: B023
+            record["guide_calls"] = self.aids.new_guide_calls()
+            if record["record"] == "result":
+                return record
+            self.true.journal.append(record)
+
+    def _evaluate(self, steps: list[Step], log: Callable[[str], None]) -> None:
+        if not steps or steps[-1].closed:
+            return
+        spent, step = sum(len(step.outcomes) for step in steps), steps[-1]
+        band = step.record["band"]
+        waiting = [index for index in band["asked"] if index not in step.outcomes]
+        waiting = waiting[: max(self.options.max_calls - spent, 0)]
+        for number, outcome in enumerate(self.true.attempt(list(band["positions"][waiting])), spent + 1):
+            line = f"call {number:3}  {band['reason']:9}"
+            if isinstance(outcome, Failure):
+                log(f"{line}  {outcome.message}")
+                continue
+            image = next(index for index in waiting if is_at(outcome, band["positions"][index]))
             log(
-                f"call {len(steps) + 1:3}  {decision.reason:9}  true {height:8.4f} eV"
-                f"  predicted {band['energies'][decision.image]:8.4f} ± {band['sigmas'][decision.image]:.4f}"
-                f"  force {self._force(call):7.3f} eV/Å"
+                f"{line}  true {outcome.energy - self.ends[0].energy:8.4f} eV"
+                f"  predicted {band['energies'][image]:8.4f} ± {band['sigmas'][image]:.4f}"
+                f"  force {self._force(outcome):7.3f} eV/Å"
             )
 
     def _force(self, call: Call) -> float:
         return largest_force(self.freedom.constrain(call.forces))
 
-    def _think(self, steps: list[Record], calls: list[Call]) -> tuple[Surface, Decision]:
-        if not steps:
-            surface = self.surrogate.fit(calls, Hyperparameters(noise=self.surrogate.least_noise))
-            return surface, Decision(self.first_path, len(self.first_path) // 2, "start")
-        surface = self.surrogate.fit(calls, Hyperparameters(**steps[-1]["surrogate"]))
-        # A band that strayed is no place to go on from.
-        start = next(step["band"] for step in reversed(steps) if step["band"]["reason"] != "explore")
-        known = [
-            Known(self.freedom.coordinates(call.positions), call.energy, self._force(call)) for call in calls
-        ]
-        judge = Judge(surface, self.freedom, known, self.fmax)
-        return surface, judge.decide(self.freedom.coordinates(start["positions"]))
+    def _think(
+        self, steps: list[Step], calls: list[Call], jumps: dict[Call, float], memory: Record | None
+    ) -> Record:
+        def useless(outcome: Outcome) -> bool:
+            return isinstance(outcome, Failure) or any(is_at(jump, outcome.positions) for jump in jumps)
 
-    def _ending(
-        self, decision: Decision, positions: np.ndarray, calls: list[Call], max_calls: int
-    ) -> tuple[str, str] | None:
-        if decision.reason == "saddle":
-            return "converged", f"The true force at the top of the path is under {self.fmax:g} eV/Å."
-        if decision.reason == "no-barrier":
+        plan = self.goal.plan(calls, memory)
+        # A run that is started again forgives earlier failures, whose cause may have been mended.
+        recent = [list(step.outcomes.values()) for step in steps if not step.closed]
+        streak = next(
+            (n for n, each in enumerate(reversed(recent)) if not all(map(useless, each))), len(recent)
+        )
+        if plan.reason not in VERDICTS and (streak or any(is_at(jump, self._where(plan)) for jump in jumps)):
+            plan = self._retreat(plan, calls, 0.5 ** max(streak, 1))
+        bad = [outcome for each in recent for outcome in each if useless(outcome)]
+        spent = sum(len(step.outcomes) for step in steps)
+        if not (
+            ending := self._verdict(plan) or self._failed(bad, streak) or self._spent(plan, calls, spent)
+        ):
+            return {
+                "record": "step",
+                "band": self._picture(plan, calls),
+                "memory": plan.memory,
+            } | self.options.aim
+        converged = ending[0] == "converged"
+        return {
+            "record": "result",
+            "status": ending[0],
+            "message": ending[1],
+            "notes": self.goal.findings(plan) if converged else [],
+            "band": self._picture(self.goal.final(plan), calls) | {"asked": [], "reason": "final"},
+        } | self.options.aim
+
+    def _where(self, plan: Plan) -> np.ndarray:
+        return self.freedom.positions(plan.band[plan.image])
+
+    def _retreat(self, plan: Plan, calls: list[Call], share: float) -> Plan:
+        """Only `share` of the way from the nearest geometry that worked."""
+        safe = self.freedom.coordinates(np.array([call.positions for call in calls]))
+        safe = np.array([self.freedom.superposed(each, plan.band[plan.image]) for each in safe])
+        nearest = safe[np.linalg.norm(safe - plan.band[plan.image], axis=1).argmin()]
+        band = plan.band.copy()
+        band[plan.image] = nearest + share * (band[plan.image] - nearest)
+        return plan._replace(band=band, reason="retreat", others=())
+
+    def _verdict(self, plan: Plan) -> Ending | None:
+        if plan.reason == "converged":
+            return "converged", self.goal.proof
+        if plan.reason == "no-barrier":
             return "no-barrier", (
                 "The path never rises above its higher end, so there is no saddle to report. "
                 "That end is probably not a minimum."
             )
-        if len(calls) - 2 >= max_calls:
-            return "out-of-calls", (
-                f"The search ran out of calls ({len(calls) - 2}) before it confirmed a saddle. "
-                "Raise max_calls (--max-calls) to go on."
-            )
-        near = [call for call in calls if np.abs(call.positions - positions).max() < STALLED_WITHIN]
-        if len(near) >= STALLED_CALLS or self.true.finished(positions):
-            least = min(map(self._force, near))
-            return "stalled", (
-                "The search keeps returning to one geometry, and cannot confirm a saddle there. The true "
-                f"force is {least:.3g} eV/Å at best, and fmax is {self.fmax:g}. The forces may be noisier "
-                "than that, disagree with the energies, or include an external field."
-            )
         return None
 
-    def _result(
-        self,
-        surface: Surface,
-        decision: Decision,
-        positions: np.ndarray,
-        images: int,
-        status: str,
-        message: str,
-    ) -> Record:
-        saddle = self.true.finished(positions) if status == "converged" else None
-        band, top = respace(self.pairs, decision.band, decision.image if saddle else None, images)
-        return {
-            "record": "result",
-            "status": status,
-            "message": message,
-            "fmax": self.fmax,
-            "saddle": self.true.calls.index(saddle) if saddle else None,
-            "band": self._predict(surface, band, top, "saddle" if saddle else "last"),
-        }
+    def _failed(self, bad: list[Outcome], streak: int) -> Ending | None:
+        nearby = sum(np.abs(each.positions - bad[-1].positions).max() < NEARBY for each in bad)
+        if streak < FAILURES_IN_A_ROW and not (streak and nearby >= FAILURES_NEARBY):
+            return None
+        cause = (
+            bad[-1].message if isinstance(bad[-1], Failure) else "Its energy jumps against its neighbours."
+        )
+        return "failed", (
+            f"The calculator keeps failing, also after stepping back. {cause} "
+            "The finished calls are kept, and the same search goes on from them."
+        )
 
-    def _predict(self, surface: Surface, band: np.ndarray, image: int | None, reason: str) -> Record:
-        """The fields of an Iteration that are known before its call."""
-        freedom, zero = self.freedom, self.ends[0].energy
-        (energies, gradients), sigmas = surface(band), surface.sigmas(band)
-        forces = -freedom.vectors(gradients)
-        for index, end in zip((0, -1), self.ends, strict=True):
-            energies[index], forces[index], sigmas[index] = end.energy, freedom.constrain(end.forces), 0
+    def _spent(self, plan: Plan, calls: list[Call], spent: int) -> Ending | None:
+        if spent >= self.options.max_calls:
+            return "out-of-calls", (
+                f"The search ran out of calls ({spent}) before it converged. "
+                "Raise max_calls (--max-calls) to go on."
+            )
+        positions = self._where(plan)
+        near = [call for call in calls if np.abs(call.positions - positions).max() < STALLED_WITHIN]
+        if len(near) < STALLED_CALLS and not (repeated := self.true.finished(positions)):
+            return None
+        least = min(map(self._force, near or [repeated]))  # type: ignore[list-item]
+        return "stalled", (
+            f"The search keeps returning to one geometry, and cannot confirm it. The true force is {least:.3g} "
+            f"eV/Å at best, and fmax is {self.options.fmax:g}. The forces may be noisier than that, disagree "
+            "with the energies, or include an external field."
+        )
+
+    def _picture(self, plan: Plan, calls: list[Call]) -> Record:
+        """The band as it is known before the plan's calls."""
+        freedom, zero, model = self.freedom, self.ends[0].energy, plan.model
+        (energies, gradients), sigmas = model(plan.band), model.sigmas(plan.band)
+        forces, known = -freedom.vectors(gradients).round(5), known_images(freedom, calls, plan.band)
+        for index, call in known.items():
+            energies[index], forces[index], sigmas[index] = call.energy, call.forces, 0
         grid = None
         if self.plane:
-            grid = surface(freedom.coordinates(self.plane.geometries(freedom.origin)))[0] - zero
+            grid = model(freedom.coordinates(self.plane.geometries(freedom.origin)))[0] - zero
             grid = grid.reshape(len(self.plane.y), -1).round(5)
+        positions = freedom.positions(plan.band)
+        others = [
+            index for index in plan.others if index not in known and not self.true.finished(positions[index])
+        ]
         return {
-            "positions": freedom.positions(band),
+            "positions": positions,
             "energies": energies - zero,
             "sigmas": sigmas,
-            "forces": forces.round(5),
-            "reason": reason,
-            "image": image,
+            "forces": forces,
+            "true": list(known),
+            "asked": [plan.image, *others],
+            "reason": plan.reason,
+            "image": plan.image,
             "surface": grid,
         }

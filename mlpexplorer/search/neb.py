@@ -1,24 +1,31 @@
 """ML-NEB: a climbing-image band on a learned surface, checked by the true calculator."""
 
 import os
-import warnings
-from collections.abc import Callable, Sequence
-from numbers import Integral, Real
+from typing import Any
 
-from mlpexplorer.data.structures import Structure, read_frames, read_structure
-from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import open_journal
-from mlpexplorer.search.calculators import CalculatorSource, reconcile_tblite, resolve_calculator
-from mlpexplorer.search.end_points import prepare_route
+import numpy as np
+from ase import Atoms
+
+from mlpexplorer.data.structures import Frames, Structure
+from mlpexplorer.errors import CalculatorError
+from mlpexplorer.potentials.base import Method
+from mlpexplorer.runs.journal import Journal, Record
+from mlpexplorer.search.band_goal import BandGoal
+from mlpexplorer.search.calculators import CalculatorSource
+from mlpexplorer.search.driver import Driver, Log
+from mlpexplorer.search.end_points import read_route
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.identity import check_folder, header_for
+from mlpexplorer.search.given import Data
+from mlpexplorer.search.guide import Guide
 from mlpexplorer.search.loop import Loop
+from mlpexplorer.search.options import Options
 from mlpexplorer.search.path import IMAGES
-from mlpexplorer.search.result import SADDLE_FILE, Search
-from mlpexplorer.search.start import start_record
-from mlpexplorer.search.true_calculator import TrueCalculator
+from mlpexplorer.search.result import Search
+from mlpexplorer.search.surrogate import Aids
+from mlpexplorer.search.true_calculator import Call, TrueCalculator
 
-MAX_IMAGES = 201
+POOLED_IMAGES = 4
+GUIDE_SEARCH = Options(fmax=0.05, max_calls=60)
 
 
 def ml_neb(
@@ -30,9 +37,15 @@ def ml_neb(
     folder: str | os.PathLike[str] | None = None,
     max_calls: int = 100,
     images: int = IMAGES,
-    path: Sequence[Structure] | str | os.PathLike[str] | None = None,
+    path: Frames | None = None,
     relax_ends: bool = False,
-    log: Callable[[str], None] | None = None,
+    verify: str = "saddle",
+    evaluate: str | int | None = None,
+    guide: CalculatorSource | None = None,
+    surrogate: str | Method | None = None,
+    data: Data | None = None,
+    executor: Any = None,
+    log: Log | None = None,
 ) -> Search:
     """Find the saddle between two minima in as few true calls as possible.
 
@@ -45,53 +58,38 @@ def ml_neb(
         images: the size of the returned band, end points included.
         path: structures, or a file of them, that the first path passes through.
         relax_ends: minimise both end points first.
+        verify: "saddle", or "band" for a true NEB force under fmax on every image.
+        evaluate: the images of each iteration: "one", "band" or a number. One, or four with an executor.
+        guide: a cheap calculator. The surrogate learns only the difference from it.
+        surrogate: a potential to propose the points, in place of the Gaussian process.
+        data: earlier results of the same calculator: structures, a Dataset, a search, or their files.
+        executor: a concurrent.futures.Executor or Dask client that makes the calls.
         log: gets a line of text for each call and each note, as `print` would.
     """
-    _check_options(fmax, max_calls, images)
-    if isinstance(path, str | os.PathLike):
-        path = read_frames(path)
-    via = None if path is None else [read_structure(each) for each in path]
-    route = prepare_route(read_structure(initial), read_structure(final), via)
-    calculator, atoms = resolve_calculator(calculator), route.waypoints[0]
-    reconcile_tblite(calculator, atoms)
-    header, freedom = header_for(route.waypoints, calculator, relax_ends), Freedom(atoms, route.molecule)
-    say = log or (lambda line: None)
+    if evaluate is None:
+        evaluate = "one" if executor is None else POOLED_IMAGES
+    options, route = Options(fmax, max_calls, images, verify, evaluate), read_route(initial, final, path)
+    atoms = route.waypoints[0]
 
-    with open_journal(folder, header) as journal:
-        check_folder(journal, header)
-        true = TrueCalculator(calculator, atoms, journal)
-        if true.calls:
-            say(f"Resuming from {len(true.calls)} finished single points in {folder}.")
-        start = next((record for record in journal.records if record["record"] == "start"), None)
-        if start is None:
-            start = start_record(true, route, freedom, fmax, relax_ends, say)
-            journal.append(start)
-        for note in start["notes"]:
-            say(f"Note: {note}")
-        for warning in start["warnings"]:
-            if log:
-                log(f"Warning: {warning}")
-            else:
-                warnings.warn(warning, stacklevel=2)
+    def goal(freedom: Freedom, start: Record, ends: list[Call], aids: Aids) -> BandGoal:
+        band = _guided(aids.guide, atoms, freedom, start["path"]) if aids.guide else start["path"]
+        return BandGoal(atoms, freedom, ends, band, options, aids)
 
-        search = Search(journal.header, journal.records, journal.folder)
-        spent = search.status == "out-of-calls" and search.calls >= max_calls
-        if not ((search.converged or spent) and search.fmax == fmax and len(search.images) == images):
-            if journal.folder:  # it met an earlier fmax, and the journal still has it
-                (journal.folder / SADDLE_FILE).unlink(missing_ok=True)
-            journal.append(Loop(true, atoms, freedom, fmax).run(max_calls, images, say))
-            search = Search(journal.header, journal.records, journal.folder)
-        if journal.folder:
-            search.write(journal.folder)
-    return search
+    aids = {"guide": guide, "surrogate": surrogate, "data": data}
+    driver = Driver(calculator=calculator, options=options, folder=folder, executor=executor, log=log, **aids)
+    return driver.run("neb", route, goal, relax_ends=relax_ends)
 
 
-def _check_options(fmax: float, max_calls: int, images: int) -> None:
-    if not isinstance(fmax, Real) or not 0 < fmax < float("inf"):
-        raise InputError(f"fmax must be a positive force in eV/Å, not {fmax!r}.")
-    if not isinstance(max_calls, Integral) or max_calls < 1:
-        raise InputError(f"max_calls must be a whole number of at least 1, not {max_calls!r}.")
-    if not isinstance(images, Integral) or not 3 <= images <= MAX_IMAGES:
-        raise InputError(
-            f"images counts both end points, and must be from 3 to {MAX_IMAGES}, not {images!r}."
-        )
+def _guided(guide: Guide, atoms: Atoms, freedom: Freedom, path: np.ndarray) -> np.ndarray:
+    """The guide's own path, by the same search, or `path` if that finds no saddle."""
+    cheap = TrueCalculator(guide.outcomes, Journal({}))
+    try:
+        ends = cheap.require([path[0], path[-1]])
+    except CalculatorError:
+        return path
+    goal, start = (
+        BandGoal(atoms, freedom, ends, path, GUIDE_SEARCH, Aids()),
+        {"ends": [0, 1], "calls": 2, "plane": None},
+    )
+    result = Loop(cheap, start, freedom, goal, GUIDE_SEARCH, Aids()).run(lambda line: None)
+    return result["band"]["positions"] if result["status"] == "converged" else path

@@ -7,35 +7,39 @@ from typing import Any, Self
 
 import ase.io
 from ase import Atoms
-from ase.calculators.singlepoint import SinglePointCalculator
 
 from mlpexplorer.data.files import replacing
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record, read_journal
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import Iteration
+from mlpexplorer.search.iteration import Answer, Iteration
+from mlpexplorer.search.jumps import jumps_among
 from mlpexplorer.search.plane import Plane
-from mlpexplorer.search.true_calculator import Call, calls_in
+from mlpexplorer.search.steps import steps_in
+from mlpexplorer.search.true_calculator import Call, Failure, calls_in, is_at, labelled
 
-SADDLE_FILE, BAND_FILE = "saddle.traj", "band.traj"
+BAND_FILE, SADDLE_FILE, MINIMUM_FILE = FILES = "band.traj", "saddle.traj", "minimum.traj"
 
 
 class Search:
-    """Energies are in eV. `status` is converged, out-of-calls, no-barrier, stalled or unfinished."""
+    """Energies are in eV. `kind` is neb, dimer or minimize.
+
+    `status` is converged, out-of-calls, no-barrier, stalled, failed or unfinished.
+    """
 
     def __init__(self, header: Record, records: list[Record], folder: Path | None = None) -> None:
-        self.folder, self.calculator, self._template = folder, header["calculator"], header["initial"]
-        self._records, self._calls = list(records), calls_in(records)
+        self.folder, self.kind, self.calculator = folder, header["kind"], header["calculator"]
+        self._template, self._calls, self._steps = header["initial"], calls_in(records), steps_in(records)
         self._start = next(record for record in records if record["record"] == "start")
         self._result = records[-1] if records[-1]["record"] == "result" else {}
         self._ends = [self._calls[index] for index in self._start["ends"]]
         self.status: str = self._result.get("status", "unfinished")
         self.message: str = self._result.get("message", "The search is still running, or was interrupted.")
-        self.notes: list[str] = self._start["notes"]  # what was done to the end points
-        self.warnings: list[str] = self._start["warnings"]  # end points that are not minima
+        self.notes: list[str] = self._start["notes"] + self._result.get("notes", [])
         self.fmax: float = next(record["fmax"] for record in reversed(records) if "fmax" in record)
-        self.calls = sum("band" in record for record in records if record["record"] == "call")
-        self.end_point_calls = len(self._calls) - self.calls
+        self.calls = sum(len(step.outcomes) for step in self._steps)  # failed ones included
+        self.end_point_calls: int = self._start["calls"]
+        self.guide_calls: int = sum(record.get("guide_calls", 0) for record in records)
         self.plane = Plane(**self._start["plane"]) if self._start["plane"] else None
 
     @classmethod
@@ -57,91 +61,130 @@ class Search:
     @property
     def barrier(self) -> float | None:
         """The true saddle energy above the true initial energy. None unless converged."""
-        return self._calls[self._result["saddle"]].energy - self._ends[0].energy if self.converged else None
+        return self._height if self.kind != "minimize" else None
+
+    @property
+    def _height(self) -> float | None:
+        band = self._result.get("band")
+        return float(band["energies"][band["image"]]) if band and self.converged else None
 
     @property
     def reverse_barrier(self) -> float | None:
-        return None if self.barrier is None else self.barrier - self.reaction_energy
+        return (
+            None
+            if self.barrier is None or self.reaction_energy is None
+            else self.barrier - self.reaction_energy
+        )
 
     @property
-    def reaction_energy(self) -> float:
-        return self._ends[1].energy - self._ends[0].energy
+    def reaction_energy(self) -> float | None:
+        return self._ends[1].energy - self._ends[0].energy if self.kind == "neb" else None
 
     @property
     def initial(self) -> Atoms:
-        return self._true_image(self._ends[0])
+        return self._image(self._ends[0])
 
     @property
-    def final(self) -> Atoms:
-        return self._true_image(self._ends[1])
+    def final(self) -> Atoms | None:
+        return self._image(self._ends[1]) if self.kind == "neb" else None
 
     @property
     def saddle(self) -> Atoms | None:
-        return self._true_image(self._calls[self._result["saddle"]]) if self.converged else None
+        return None if self.barrier is None else self.images[self._result["band"]["image"]]
+
+    @property
+    def minimum(self) -> Atoms | None:
+        return self.images[-1] if self.converged and self.kind == "minimize" else None
+
+    @property
+    def evaluated(self) -> list[Atoms]:
+        """Every true result, which `data=` of another search or `train` can take."""
+        return [self._image(call) for call in self._calls if call not in self._jumps]
+
+    @cached_property
+    def _jumps(self) -> dict[Call, float]:
+        return jumps_among(self._ends + self._calls[self.end_point_calls :], len(self._ends))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """End points that are not minima, failed calls, and energies that jumped."""
+        found = list(self._start["warnings"])
+        outcomes = [outcome for step in self._steps for outcome in step.outcomes.values()]
+        if failed := {n: each.message for n, each in enumerate(outcomes, 1) if isinstance(each, Failure)}:
+            found.append(f"No result came from call {', '.join(map(str, failed))}. {failed[max(failed)]}")
+        for jump, size in self._jumps.items():
+            number = next(n for n, outcome in enumerate(outcomes, 1) if is_at(outcome, jump.positions))
+            found.append(
+                f"The energy of call {number} jumps by {size:+.2f} eV against its neighbours, so it was left out. "
+                "The SCF may have found another spin state there."
+            )
+        return found
 
     @cached_property
     def iterations(self) -> list[Iteration]:
-        """One for each true call, then the final band if the search has stopped."""
-        stored = [
-            record["band"] for record in self._records if record["record"] == "call" and "band" in record
-        ]
-        steps: list[tuple[Record, Call | None]] = list(
-            zip(stored, self._calls[self.end_point_calls :], strict=True)
-        )
-        if self._result:
-            steps.append(
-                (self._result["band"], self._calls[self._result["saddle"]] if self.converged else None)
-            )
+        """One for each round of true calls, then the final band if the search has stopped."""
         constrain, zero = Freedom(self._template).constrain, self._ends[0].energy
-        return [
-            Iteration(**band, true_energy=call.energy - zero, true_forces=constrain(call.forces))
-            if call
-            else Iteration(**band)
-            for band, call in steps
-        ]
+
+        def iteration(band: Record, **changes: Any) -> Iteration:
+            fields = {
+                name: band[name] for name in ("positions", "energies", "sigmas", "reason", "image", "surface")
+            }
+            return Iteration(
+                **fields | changes, forces=constrain(band["forces"]), true=list(map(int, band["true"]))
+            )
+
+        found, first = [], 1
+        for step in filter(lambda step: step.outcomes, self._steps):
+            numbers, first = range(first, first + len(step.outcomes)), first + len(step.outcomes)
+            answers = {
+                int(image): Answer(number, outcome.energy - zero, constrain(outcome.forces))
+                for number, (image, outcome) in zip(numbers, step.outcomes.items(), strict=True)
+                if isinstance(outcome, Call)
+            }
+            found.append(iteration(step.record["band"], calls=numbers, answers=answers))
+        if self._result:
+            found.append(iteration(self._result["band"], **{} if self.converged else {"image": None}))
+        return found
+
+    def iteration_of(self, call: float) -> int:
+        """The index of the iteration that made this call, counted from 1."""
+        return max(sum(bool(step.calls) and step.calls[0] <= round(call) for step in self.iterations) - 1, 0)
 
     @property
     def images(self) -> list[Atoms]:
         """The last band. `info["predicted"]` marks the images whose energy and forces are not true."""
         if not self.iterations:
-            return [self.initial, self.final]
+            return [self._image(end) for end in self._ends]
         last, zero = self.iterations[-1], self._ends[0].energy
-        images = [
-            self._image(Call(positions, zero + energy, forces), predicted=True, sigma=float(sigma))
-            for positions, energy, forces, sigma in zip(
-                last.positions, last.energies, last.forces, last.sigmas, strict=True
+        energies, forces = last.best_known()
+        forces = self._result["band"]["forces"] if self._result else forces  # with no constraint applied
+        return [
+            self._image(
+                Call(last.positions[i], zero + energies[i], forces[i]), not true, last.sigmas[i] * (not true)
             )
+            for i, true in enumerate(last.is_true)
         ]
-        images[0], images[-1] = self.initial, self.final
-        if last.image is not None:
-            images[last.image] = self.saddle or self._true_image(self._calls[-1])
-        return images
 
-    def _true_image(self, call: Call) -> Atoms:
-        return self._image(call, predicted=False, sigma=0.0)
-
-    def _image(self, call: Call, **info: Any) -> Atoms:
-        atoms = self._template.copy()
-        atoms.positions = call.positions
-        atoms.info |= info
-        atoms.calc = SinglePointCalculator(
-            atoms, energy=call.energy, free_energy=call.energy, forces=call.forces
-        )
+    def _image(self, call: Call, predicted: bool = False, sigma: float = 0.0) -> Atoms:
+        atoms = labelled(self._template, call)
+        atoms.info |= {"predicted": predicted, "sigma": float(sigma)}
         return atoms
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write band.traj, and saddle.traj if there is a saddle."""
-        for name, frames in (BAND_FILE, self.images), (SADDLE_FILE, self.saddle):
-            if frames is not None:
-                with replacing(Path(folder, name)) as draft:
-                    ase.io.write(draft, frames, parallel=False)
+    def structures(self) -> dict[str, Any]:
+        """What `write` writes, by file name."""
+        files = {BAND_FILE: self.images if self.kind == "neb" else None}
+        files |= {SADDLE_FILE: self.saddle, MINIMUM_FILE: self.minimum}  # type: ignore[dict-item]
+        return {name: frames for name, frames in files.items() if frames is not None}
 
-    def iteration_of(self, call: float) -> int:
-        """The index of the iteration that made this call, counted from 1."""
-        return round(call) - 1
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        for name, frames in self.structures().items():
+            with replacing(Path(folder, name)) as draft:
+                ase.io.write(draft, frames, parallel=False)
 
     def energies(self) -> dict[str, float | None]:
         """The headline figures, by the names that displays use."""
+        if self.kind != "neb":
+            return {"Saddle above the start" if self.kind == "dimer" else "Energy change": self._height}
         return {
             "Barrier": self.barrier,
             "Reverse barrier": self.reverse_barrier,
@@ -150,9 +193,10 @@ class Search:
 
     def summary(self) -> dict[str, Any]:
         names = "converged status message barrier reverse_barrier reaction_energy calls end_point_calls"
-        names += " fmax notes warnings"
+        names += " guide_calls fmax notes warnings"
         return {name: getattr(self, name) for name in names.split()}
 
     def __repr__(self) -> str:
-        barrier = "no barrier" if self.barrier is None else f"barrier {self.barrier:.4f} eV"
-        return f"<Search {self.status}: {barrier}, {self.calls} true calls>"
+        name, value = next(iter(self.energies().items()))
+        found = "" if value is None else f"{name.lower()} {value:.4f} eV, "
+        return f"<Search {self.status}: {found}{self.calls} true calls>"

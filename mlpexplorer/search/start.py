@@ -1,4 +1,4 @@
-"""From checked end points to a first path: the true calls at the two ends, and their relaxation."""
+"""From checked structures to a search's start: the true calls at its ends, and the first path."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,17 +13,16 @@ from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.end_points import Route, check_distinct
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
-from mlpexplorer.search.loop import pairs_along
 from mlpexplorer.search.path import first_path, straight
 from mlpexplorer.search.plane import Plane
-from mlpexplorer.search.surrogate import threads_for
+from mlpexplorer.search.surrogate import pairs_along, threads_for
 from mlpexplorer.search.true_calculator import Call, TrueCalculator
 
 MAX_RELAXATION_STEPS = 200
 
 
 class Journalled(BaseCalculator):
-    """Lets an ASE optimiser use the true calculator. A resumed one replays its steps from the journal."""
+    """Lets ASE's own tools use the true calculator. A resumed one replays its steps from the journal."""
 
     implemented_properties = ("energy", "free_energy", "forces")  # type: ignore[assignment]
 
@@ -33,7 +32,7 @@ class Journalled(BaseCalculator):
 
     def calculate(self, atoms: Atoms, properties: Any, system_changes: Any) -> None:
         call, self.calls = self._evaluate(atoms.positions), self.calls + 1
-        self.results = {"energy": call.energy, "free_energy": call.energy, "forces": call.forces}
+        self.results = {"energy": call.energy, "free_energy": call.energy, "forces": call.forces.copy()}
 
 
 def start_record(
@@ -44,39 +43,45 @@ def start_record(
     relax_ends: bool,
     log: Callable[[str], None],
 ) -> Record:
-    ends, warnings, waypoints = [], [], route.waypoints
-    for which, atoms in ("initial", waypoints[0]), ("final", waypoints[-1]):
+    waypoints, warnings, kind = route.waypoints, [], true.journal.header["kind"]
+    states = dict(zip(("initial", "final"), waypoints[:: max(len(waypoints) - 1, 1)], strict=False))
 
-        def evaluate(positions: np.ndarray, which: str = which) -> Call:
-            known, call = true.finished(positions), true(positions)
-            if not known:
-                force = largest_force(freedom.constrain(call.forces))
-                log(f"{which:19}  true {call.energy:.4f} eV  force {force:.3f} eV/Å")
-            return call
+    def report(which: str, call: Call) -> Call:
+        log(
+            f"{which:19}  true {call.energy:.4f} eV  force {largest_force(freedom.constrain(call.forces)):.3f} eV/Å"
+        )
+        return call
 
-        if relax_ends:
-            atoms.calc = Journalled(evaluate)
-            BFGS(atoms, logfile=None).run(fmax=fmax, steps=MAX_RELAXATION_STEPS)
-        ends.append(evaluate(atoms.positions))
-        forces = np.linalg.norm(freedom.constrain(ends[-1].forces), axis=1)
-        if forces.max() > fmax:
+    for which, atoms in states.items() if relax_ends else ():
+        atoms.calc = Journalled(lambda positions: report(f"relax {which}", true(positions)))  # noqa: B023
+        BFGS(atoms, logfile=None).run(fmax=fmax, steps=MAX_RELAXATION_STEPS)
+    ends = true.require([atoms.positions for atoms in states.values()])
+    for which, end in zip(states, ends, strict=True):
+        forces = np.linalg.norm(freedom.constrain(report(which, end).forces), axis=1)
+        if forces.max() > fmax and kind != "minimize":
             advice = (
                 "Relaxation did not converge" if relax_ends else "relax_ends (--relax-ends) relaxes it first"
             )
-            warnings.append(
-                f"The {which} state is not a minimum: the force on {name_atoms(atoms, [forces.argmax()])} is "
-                f"{forces.max():.3f} eV/Å, and fmax is {fmax:g}. Barriers count from it as it is. {advice}."
+            advice = (
+                advice if kind == "neb" else "For a barrier, subtract your minimum's energy from the saddle's"
             )
-    check_distinct(waypoints[0], waypoints[-1], "relaxed end points")
-    path = opening_path(waypoints, freedom)
+            warnings.append(
+                f"The {which} state is not a minimum: the force on {name_atoms(waypoints[0], [forces.argmax()])} "
+                f"is {forces.max():.3f} eV/Å, and fmax is {fmax:g}. Barriers count from it as it is. {advice}."
+            )
+    path = None
+    if len(ends) == 2:
+        check_distinct(waypoints[0], waypoints[-1], "relaxed end points")
+        path = opening_path(waypoints, freedom)
     return {
         "record": "start",
         "ends": [true.calls.index(end) for end in ends],
+        "calls": len(true.calls),
         "notes": route.notes,
         "warnings": warnings,
         "fmax": fmax,
         "path": path,
-        "plane": vars(Plane.around(freedom, path)) if freedom.size == 2 else None,
+        "plane": vars(Plane.around(freedom, path)) if freedom.size == 2 and path is not None else None,
     }
 
 

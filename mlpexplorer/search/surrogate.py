@@ -1,17 +1,22 @@
 """The search's model of the surface: refitted after each call, on as many gradients as fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from functools import cache
 
 import numpy as np
 import torch
+from ase import Atoms
 from threadpoolctl import ThreadpoolController
 
-from mlpexplorer.descriptors.pairs import Pairs
+from mlpexplorer.descriptors.pairs import PairList, Pairs
+from mlpexplorer.potentials.base import Method
 from mlpexplorer.potentials.kernel.evidence import Hyperparameters
 from mlpexplorer.potentials.kernel.surface import Learner, Observation, Surface
+from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.guide import Guide, GuideFailed
 from mlpexplorer.search.true_calculator import Call
 
 MAX_ROWS = 5000  # force components in one fit; the calls furthest from the latest keep only their energy
@@ -19,33 +24,76 @@ FEWEST_GRADIENTS = 6
 CLOSE = 0.02  # in feature space
 
 
-class Surrogate:
-    def __init__(self, pairs: Pairs, freedom: Freedom, ends: list[Call], fmax: float) -> None:
-        self._freedom = freedom
-        self._learner = Learner(
-            pairs, freedom.coordinates(np.array([end.positions for end in ends])), ends[0].energy
-        )
-        self._observed: dict[Call, Observation] = {}
-        self.least_noise = min(1e-3, fmax / 50)
+@dataclass
+class Aids:
+    """What a search has besides its true calls. None of it can confirm a result."""
 
-    def fit(self, calls: list[Call], start: Hyperparameters) -> Surface:
+    guide: Guide | None = None
+    method: Method | None = None  # proposes the points, in place of the Gaussian process
+    given: list[Call] = field(default_factory=list)  # calculations from before the search
+
+    def attempt(self, think: Callable[[], Record], log: Callable[[str], None]) -> Record:
+        try:
+            return think()
+        except GuideFailed as error:
+            log(f"Note: this iteration goes without the guide. {error}")
+        guide, self.guide = self.guide, None
+        try:
+            return think()
+        finally:
+            self.guide = guide
+
+    def new_guide_calls(self) -> int:
+        """Since this was last asked."""
+        if not self.guide:
+            return 0
+        count, self.guide.calls = self.guide.calls, 0
+        return count
+
+
+def pairs_along(atoms: Atoms, freedom: Freedom, *paths: np.ndarray) -> Pairs:
+    """For paths in free coordinates. The list is fixed, so the features are smooth."""
+    samples = [path[np.unique(np.linspace(0, len(path) - 1, 5).round().astype(int))] for path in paths]
+    frames = freedom.positions(np.concatenate(samples))
+    return Pairs(atoms.numbers, PairList.near(atoms, frames), freedom.origin, freedom.basis)
+
+
+def coordinates_of(freedom: Freedom, calls: list[Call]) -> np.ndarray:
+    return freedom.coordinates(np.array([call.positions for call in calls]))
+
+
+class Surrogate:
+    """`references` set the force field's bonds, such as a reaction's two ends."""
+
+    def __init__(
+        self, pairs: Pairs, freedom: Freedom, references: list[Call], fmax: float, guide: Guide | None = None
+    ) -> None:
+        self._freedom = freedom
+        self._learner = Learner(pairs, coordinates_of(freedom, references), references[0].energy, guide=guide)
+        self._observed: dict[Call, Observation] = {}
+        self._least_noise = min(1e-3, fmax / 50)
+
+    def fit(self, calls: list[Call], memory: Record | None = None) -> tuple[Surface, Record]:
+        """Tuning starts from `memory`, and the record returned is the memory for the next fit."""
         pairs, freedom = self._learner.pairs, self._freedom
+        start = Hyperparameters(**memory["surrogate"]) if memory else Hyperparameters(noise=self._least_noise)
         sloped = min(len(calls), max(FEWEST_GRADIENTS, MAX_ROWS // freedom.size))
-        features = 1 / pairs(freedom.coordinates(np.array([call.positions for call in calls])))[0]
+        features = 1 / pairs(coordinates_of(freedom, calls))[0]
         gaps = np.linalg.norm(features - features[:, -1:], axis=0)
         observations = [self._observe(calls[index]) for index in np.argsort(gaps, kind="stable")]
         # Only calls close together can tell a noisy calculator from a rough surface.
-        most_noise = 0.1 if (gaps < CLOSE).sum() > 2 else max(start.noise, self.least_noise)
-        noises = (self.least_noise, most_noise) if len(calls) > 2 else None  # two minima tune nothing
-        return self._learner.fit(observations, sloped, start, noises)
+        most_noise = 0.1 if (gaps < CLOSE).sum() > 2 else max(start.noise, self._least_noise)
+        noises = (self._least_noise, most_noise) if len(calls) > 2 else None  # two minima tune nothing
+        surface = self._learner.fit(observations, sloped, start, noises)
+        return surface, {"surrogate": asdict(surface.hyperparameters)}
 
     def _observe(self, call: Call) -> Observation:
         if call not in self._observed:
-            coordinates, gradient = (
+            point, gradient = (
                 self._freedom.coordinates(call.positions),
                 -self._freedom.components(call.forces),
             )
-            self._observed[call] = self._learner.observe(coordinates, call.energy, gradient)
+            self._observed[call] = self._learner.observe(point, call.energy, gradient)
         return self._observed[call]
 
 

@@ -1,11 +1,14 @@
 """The expensive calculator: every call is counted, journalled and never made twice."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
 
+from mlpexplorer.data.structures import placed
 from mlpexplorer.errors import CalculatorError
 from mlpexplorer.runs.journal import Journal, Record
 
@@ -19,45 +22,72 @@ class Call:
     forces: np.ndarray  # (atoms, 3), with no constraint applied
 
 
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """A single point that gave no result."""
+
+    positions: np.ndarray
+    message: str
+
+
+Outcome = Call | Failure
+
+
+class Evaluator(Protocol):
+    def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+        """Each outcome as soon as it is known, in any order."""
+
+
+def labelled(template: Atoms, call: Call) -> Atoms:
+    atoms, energy = placed(template, call.positions), float(call.energy)
+    atoms.calc = SinglePointCalculator(atoms, energy=energy, free_energy=energy, forces=call.forces)
+    return atoms
+
+
+def outcomes_in(records: list[Record]) -> list[Outcome]:
+    return [
+        Call(r["positions"], r["energy"], r["forces"])
+        if r["record"] == "call"
+        else Failure(r["positions"], r["message"])
+        for r in records
+        if r["record"] in ("call", "failure")
+    ]
+
+
 def calls_in(records: list[Record]) -> list[Call]:
-    return [Call(r["positions"], r["energy"], r["forces"]) for r in records if r["record"] == "call"]
+    return [outcome for outcome in outcomes_in(records) if isinstance(outcome, Call)]
+
+
+def record_of(outcome: Outcome) -> Record:
+    return {"record": "call" if isinstance(outcome, Call) else "failure", **vars(outcome)}
+
+
+def is_at(outcome: Outcome, positions: np.ndarray) -> bool:
+    return bool(np.abs(outcome.positions - positions).max() < 1e-6)
 
 
 class TrueCalculator:
-    def __init__(self, calculator: Any, template: Atoms, journal: Journal) -> None:
-        self.journal = journal
-        self.calls = calls_in(journal.records)
-        self._atoms = template.copy()  # one object throughout, so that a DFT code can reuse its density
-        self._atoms.calc = calculator
-
-    def __call__(self, positions: np.ndarray, **context: Any) -> Call:
-        """The result at `positions`. `context` goes into the same record, so that no kill can part them."""
-        call = self.finished(positions)
-        if call is None:
-            call = self._calculate(positions)
-            self.journal.append({"record": "call", **vars(call), **context})
-            self.calls.append(call)
-        return call
+    def __init__(self, evaluator: Evaluator, journal: Journal) -> None:
+        self.journal, self.calls, self._evaluator = journal, calls_in(journal.records), evaluator
 
     def finished(self, positions: np.ndarray) -> Call | None:
-        return next((call for call in self.calls if np.abs(call.positions - positions).max() < 1e-6), None)
+        return next((call for call in self.calls if is_at(call, positions)), None)
 
-    def _calculate(self, positions: np.ndarray) -> Call:
-        atoms = self._atoms
-        atoms.positions = positions
-        kept = f" The calls before it are kept in {self.journal.folder}." * bool(
-            self.journal.folder and self.calls
-        )
-        failed = f"{type(atoms.calc).__name__} failed on single point {len(self.calls) + 1}"
-        try:
-            forces = np.array(atoms.get_forces(apply_constraint=False), float)
-            energy = atoms.get_potential_energy(apply_constraint=False)
-        except Exception as error:
-            raise CalculatorError(
-                f"{failed}: {type(error).__name__}: {str(error).rstrip('. ')}.{kept}"
-            ) from error
-        # Asking for a free energy that is not there would make some calculators run again.
-        energy = float(getattr(atoms.calc, "results", {}).get("free_energy", energy))
-        if not np.isfinite([energy, forces.sum()]).all():
-            raise CalculatorError(f"{failed}: its energy or forces are not finite numbers.{kept}")
-        return Call(positions.copy(), energy, forces)
+    def attempt(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+        """The outcomes at those geometries that have no result yet, each on disk before it is given."""
+        if new := [positions.copy() for positions in geometries if not self.finished(positions)]:
+            for outcome in self._evaluator(new):
+                self.journal.append(record_of(outcome))
+                if isinstance(outcome, Call):
+                    self.calls.append(outcome)
+                yield outcome
+
+    def require(self, geometries: list[np.ndarray]) -> list[Call]:
+        """For results that there is no stepping back from, such as an end point's."""
+        if failures := [outcome for outcome in self.attempt(geometries) if isinstance(outcome, Failure)]:
+            kept = f" The finished calls are kept in {self.journal.folder}."
+            raise CalculatorError(failures[0].message + kept * bool(self.journal.folder and self.calls))
+        return [call for positions in geometries if (call := self.finished(positions))]
+
+    def __call__(self, positions: np.ndarray) -> Call:
+        return self.require([positions])[0]

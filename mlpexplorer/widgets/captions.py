@@ -13,9 +13,13 @@ from mlpexplorer.widgets.parts import alert, tiles
 from mlpexplorer.widgets.scene import LONGEST_ARROW
 
 REASONS = {
-    "start": "the middle of the first path",
+    "start": "the first guess",
     "explore": "where the band left the known region",
     "unsure": "where the path might be higher than it seems",
+    "rival": "where the path might be higher than at the predicted top",
+    "verify": "to check its NEB force",
+    "descend": "the predicted minimum",
+    "retreat": "a step back from a call that failed",
     "top": "the predicted top",
     "curvature": "beside the top, to check its curvature",
     "ridge": "down a ridge from the top",
@@ -33,16 +37,28 @@ def headline(search: Search, unit: str) -> str:
     }
     system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
     status = f"{'Converged' if search.converged else 'Not converged'} at fmax {search.fmax:g} eV/Å"
+    values |= {"True calls": str(search.calls)} | (
+        {"Guide calls": str(search.guide_calls)} if search.guide_calls else {}
+    )
     alerts = [search.message] * (not search.converged) + search.warnings
-    return tiles(values | {"True calls": str(search.calls)}, system, status) + "".join(map(alert, alerts))
+    return tiles(values, system, status, *search.notes) + "".join(map(alert, alerts))
 
 
 def iteration_caption(search: Search, iteration: int) -> str:
-    step = search.iterations[iteration]
-    if iteration == search.calls:
-        saddle = f"the saddle at image {step.image}" if search.converged else "no confirmed saddle"
-        return escape(f"The final band, with {saddle}")
-    return escape(f"Call {iteration + 1} went to image {step.image}: {REASONS.get(step.reason, step.reason)}")
+    step, goal = search.iterations[iteration], "minimum" if search.kind == "minimize" else "saddle"
+    if not step.calls:
+        found = f"the {goal} at image {step.image}" if search.converged else f"no confirmed {goal}"
+        return escape(
+            f"The final band, with {found}" if search.kind == "neb" else f"A straight line, with {found}"
+        )
+    calls = f"Call {step.calls[0]}" if len(step.calls) == 1 else f"Calls {step.calls[0]} to {step.calls[-1]}"
+    where = (
+        f"image {step.image}"
+        if len(step.calls) == 1
+        else f"{len(step.calls)} images, among them {step.image}"
+    )
+    failed = f" ({len(step.calls) - len(step.answers)} failed)" * (len(step.calls) > len(step.answers))
+    return escape(f"{calls} went to {where}: {REASONS.get(step.reason, step.reason)}{failed}")
 
 
 def image_caption(step: Iteration, image: int, unit: str) -> str:

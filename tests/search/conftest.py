@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from ase.build import add_adsorbate, fcc100
 from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms
 from ase.optimize import BFGS
 
 
@@ -51,3 +53,18 @@ def downward_modes():
         return (np.linalg.eigvalsh(hessian + hessian.T) / 2 < -0.1).sum()
 
     return count
+
+
+@pytest.fixture(scope="session")
+def long_hop(relaxed):
+    """End points of Au on rigid Al(100), so many hollows apart."""
+
+    def ends(along_x, along_y):
+        initial = fcc100("Al", size=(5, 3, 2), vacuum=5)
+        initial.set_constraint(FixAtoms(range(len(initial))))
+        add_adsorbate(initial, "Au", 1.7, "hollow")
+        final = initial.copy()
+        final.positions[-1, :2] += np.array([along_x, along_y]) * initial.cell[0, 0] / 5
+        return relaxed(initial), relaxed(final)
+
+    return ends

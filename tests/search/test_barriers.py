@@ -6,9 +6,9 @@ import ase.io
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.build import add_adsorbate, bulk, fcc100
+from ase.build import bulk
 from ase.calculators.emt import EMT
-from ase.constraints import FixAtoms, FixCartesian, FixedLine, FixedPlane, FixScaled
+from ase.constraints import FixCartesian, FixedLine, FixedPlane, FixScaled
 from ase.mep import NEB
 from ase.optimize import BFGS
 
@@ -103,26 +103,18 @@ def test_linear_end_points_are_bent_past_each_other(xtb, relaxed, downward_modes
     assert downward_modes(search.saddle, xtb) == 1
 
 
-def long_hop(move, relaxed):
-    initial = fcc100("Al", size=(5, 3, 2), vacuum=5)
-    initial.set_constraint(FixAtoms(range(len(initial))))
-    add_adsorbate(initial, "Au", 1.7, "hollow")
-    final = initial.copy()
-    final.positions[-1, :2] += np.array(move) * initial.cell[0, 0] / 5
-    return relaxed(initial), relaxed(final)
-
-
-def test_a_minimum_in_the_middle_of_the_path_is_no_saddle(relaxed, downward_modes):
+def test_a_minimum_in_the_middle_of_the_path_is_no_saddle(long_hop, downward_modes):
     """Two hops in a row: the first call lands on a point with no force at all."""
-    search = mx.ml_neb(*long_hop((2, 0), relaxed), EMT)
-    assert search.barrier == pytest.approx(classic_barrier(*long_hop((1, 0), relaxed)), abs=0.01)
+    search = mx.ml_neb(*long_hop(2, 0), EMT)
+    assert "intermediate minimum near image" in search.notes[-1]
+    assert search.barrier == pytest.approx(classic_barrier(*long_hop(1, 0)), abs=0.01)
     assert downward_modes(search.saddle, EMT) == 1
 
 
-def test_a_hilltop_in_the_middle_of_the_path_is_no_saddle(relaxed, downward_modes):
+def test_a_hilltop_in_the_middle_of_the_path_is_no_saddle(long_hop, downward_modes):
     """A diagonal hop starts out over the top of an atom, where symmetry leaves no force."""
-    search = mx.ml_neb(*long_hop((1, 1), relaxed), EMT)
-    assert search.barrier == pytest.approx(classic_barrier(*long_hop((1, 0), relaxed)), abs=0.01)
+    search = mx.ml_neb(*long_hop(1, 1), EMT)
+    assert search.barrier == pytest.approx(classic_barrier(*long_hop(1, 0)), abs=0.01)
     assert downward_modes(search.saddle, EMT) == 1
 
 

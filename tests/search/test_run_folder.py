@@ -101,24 +101,21 @@ def test_the_same_command_resumes_after_kill_9(tmp_path):
     assert (tmp_path / "started").stat().st_size == result["calls"] + 2 + 1  # the ends, and the killed call
 
 
-@pytest.mark.parametrize("fault", ["raises", "nan"])
-def test_a_failing_calculator_loses_nothing(hop, tmp_path, fault):
-    class Flaky(EMT):
+def test_an_interrupted_search_opens_and_goes_on(hop, tmp_path):
+    class Interrupted(EMT):
         started = 0
 
         def calculate(self, *args, **kwargs):
+            Interrupted.started += 1
+            if Interrupted.started == 4:
+                raise KeyboardInterrupt
             super().calculate(*args, **kwargs)
-            Flaky.started += 1
-            if Flaky.started == 4:
-                if fault == "raises":
-                    raise RuntimeError("no licence")
-                self.results["forces"][3] = np.nan
 
-    with pytest.raises(mx.CalculatorError, match="no licence" if fault == "raises" else "not finite"):
-        mx.ml_neb(*hop, Flaky, folder=tmp_path)
-    interrupted = mx.load(tmp_path)
-    assert (interrupted.status, interrupted.calls, interrupted.barrier) == ("unfinished", 1, None)
-    assert mx.ml_neb(*hop, Flaky, folder=tmp_path).calls == Flaky.started - 3
+    with pytest.raises(KeyboardInterrupt):
+        mx.ml_neb(*hop, Interrupted, folder=tmp_path)
+    stored = mx.load(tmp_path)
+    assert (stored.status, stored.calls, stored.barrier, len(stored.images)) == ("unfinished", 1, None, 15)
+    assert mx.ml_neb(*hop, Interrupted, folder=tmp_path).calls == Interrupted.started - 3
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(hop, tmp_path):

@@ -4,7 +4,6 @@ from ase.build import molecule
 from ase.calculators.emt import EMT
 
 from mlpexplorer.descriptors.pairs import PairList, Pairs
-from mlpexplorer.potentials.kernel.evidence import Hyperparameters
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.surrogate import Surrogate
 from mlpexplorer.search.true_calculator import Call
@@ -20,7 +19,7 @@ def fitted(request, hop):
     for positions in freedom.positions(0.04 * random.normal(size=(10, freedom.size))):
         atoms.positions = positions
         calls.append(Call(positions, atoms.get_potential_energy(), atoms.get_forces(apply_constraint=False)))
-    surface = Surrogate(pairs, freedom, calls[:2], 0.05).fit(calls[:6], Hyperparameters())
+    surface = Surrogate(pairs, freedom, calls[:2], 0.05).fit(calls[:6])[0]
     return surface, freedom, calls[:6], calls[6:]
 
 

@@ -1,8 +1,10 @@
 """A gradient-enhanced Gaussian process for one set of atoms, in chosen coordinates.
 
 The energy is a force field with learned coefficients plus a Matérn 5/2 process on inverse distances.
+A guide takes the place of the force field's prior mean, with a learned coefficient of its own.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,9 @@ from mlpexplorer.potentials.kernel.expansion import Expansion
 from mlpexplorer.potentials.kernel.radial import Matern52
 
 TUNING_ROWS = 1200  # tuning factorises several times, so it sees only this many derivatives
+GUIDE_SPREAD = 0.2  # of the guide's coefficient about 1, so that a misleading guide can be learned away
+
+Function = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # coordinates to energies and gradients
 
 
 class Observation(NamedTuple):
@@ -32,12 +37,22 @@ class Observation(NamedTuple):
 class Learner:
     """Turns labelled geometries into surfaces. The first of `references` has the energy `zero`."""
 
-    def __init__(self, pairs: Pairs, references: np.ndarray, zero: float, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        references: np.ndarray,
+        zero: float,
+        device: str = "cpu",
+        guide: Function | None = None,
+    ) -> None:
         distances = pairs(references)[0]
         self.pairs, self.zero, self.device = pairs, zero, device
         self.force_field = ForceField(pairs, distances)
         self._origin = 1 / distances[:, 0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
+        self.guide, self.guide_origin = guide, guide(references[:1])[0] if guide else 0.0
+        groups = self.force_field.groups
+        self._groups = np.r_[groups, groups.max() + 1] if guide else groups
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -53,12 +68,20 @@ class Learner:
         jacobian = self.pairs.jacobian(np.ones_like(distances), units)
         gradients = jacobian.T @ slopes(np.eye(len(values)))
         stretch, axes = np.linalg.eigh((jacobian.T @ jacobian).toarray())
+        # The energy and then the gradient, for the labels and for each basis function.
+        terms = np.vstack([values, gradients])
+        labels, basis = np.r_[energy - self.zero, gradient] - terms @ field.mean, terms * field.spread
+        if self.guide:
+            guided, slope = self.guide(coordinates[None])
+            lift = np.r_[guided - self.guide_origin, slope[0]] - terms @ field.mean
+            labels, basis = labels - lift, np.column_stack([basis, GUIDE_SPREAD * lift])
+        table = np.column_stack([labels, basis])
         return Observation(
             self.features(distances)[0],
-            np.r_[energy - self.zero - values @ field.mean, values * field.spread],
+            table[0],
             self.pairs.jacobian(-1 / distances**2, units),
             axes,
-            axes.T @ np.column_stack([gradient - gradients @ field.mean, gradients * field.spread]),
+            axes.T @ table[1:],
             stretch > 1e-10 * stretch[-1],
         )
 
@@ -88,7 +111,7 @@ class Learner:
             ),
             self.tensor(np.flatnonzero([each.informative for each in chosen])),
             self.tensor(np.concatenate(table)),
-            self.force_field.groups,
+            self._groups,
         )
 
 
@@ -108,7 +131,10 @@ class Surface:
         vectors[: len(jacobians)] = (along @ jacobians)[:, 0]
         self._expansion = Expansion(self._kernel, evidence.features, weights[:count], vectors)
         field = learner.force_field
-        self._weights = field.mean + field.spread * posterior.coefficients
+        self._guided = 1 + GUIDE_SPREAD * posterior.coefficients[-1] if learner.guide else 0.0
+        self._weights = (1 - self._guided) * field.mean + field.spread * posterior.coefficients[
+            : len(field.mean)
+        ]
         self._offset = learner.zero + float(weights[:count].sum()) - self._weights @ learner.basis_origin
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +147,14 @@ class Surface:
         values, slopes = self._learner.force_field(distances)
         energies, by_feature = (each.cpu().numpy() for each in self._expansion(self._features(distances)))
         by_distance = slopes(self._weights[:, None]) - by_feature.T / distances**2
-        return energies + self._weights @ values + self._offset, self.pairs.pull_back(by_distance, units)
+        energies = energies + self._weights @ values + self._offset
+        gradients = self.pairs.pull_back(by_distance, units)
+        if self._learner.guide:
+            guided, slope = self._learner.guide(coordinates)
+            return energies + self._guided * (
+                guided - self._learner.guide_origin
+            ), gradients + self._guided * slope
+        return energies, gradients
 
     def _features(self, distances: np.ndarray) -> Tensor:
         return self._learner.tensor(self._learner.features(distances))
@@ -139,7 +172,11 @@ class Surface:
         shared = self._evidence.covariance_with(features, self._kernel)
         explained = torch.linalg.solve_triangular(posterior.factor, shared, upper=False)
         process = self._kernel(squared_distances(features, features)).value + 1 - explained.T @ explained
-        basis = (learner.force_field(distances)[0] - learner.basis_origin).T * learner.force_field.spread
+        terms = (learner.force_field(distances)[0] - learner.basis_origin).T
+        basis = terms * learner.force_field.spread
+        if learner.guide:
+            lift = learner.guide(coordinates)[0] - learner.guide_origin - terms @ learner.force_field.mean
+            basis = np.column_stack([basis, GUIDE_SPREAD * lift])
         basis -= explained.cpu().numpy().T @ posterior.basis
         linear = basis @ posterior.coefficient_covariance @ basis.T
         return self.hyperparameters.amplitude**2 * process.cpu().numpy() + linear

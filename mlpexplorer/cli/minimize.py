@@ -1,0 +1,21 @@
+"""`mlpexplorer minimize`: relax a structure in few true calls."""
+
+import argparse
+from pathlib import Path
+
+import mlpexplorer as mx
+from mlpexplorer.cli.calculator_options import add_calculator_arguments
+from mlpexplorer.cli.search_options import add_run_arguments, add_search_arguments, run_search
+from mlpexplorer.data.structures import read_structure
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("start", metavar="START", help="a file that ASE reads; its last frame is used")
+    add_search_arguments(parser)
+    add_run_arguments(parser, saddle=False)
+    add_calculator_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    name = f"{Path(arguments.start).stem}-minimum"
+    return run_search(arguments, name, [read_structure(arguments.start)], mx.ml_minimize)

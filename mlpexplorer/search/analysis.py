@@ -1,0 +1,167 @@
+"""After the saddle: true frequencies, the way down on both sides, the zero-point correction and a rate."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ase.io
+import numpy as np
+from ase import Atoms, units
+from ase.optimize import BFGS
+from ase.thermochemistry import HarmonicThermo
+from ase.vibrations import Vibrations, VibrationsData
+
+from mlpexplorer.data.files import replacing
+from mlpexplorer.data.structures import placed
+from mlpexplorer.descriptors.bonds import bond_set
+from mlpexplorer.errors import InputError
+from mlpexplorer.runs.journal import open_journal
+from mlpexplorer.search.alignment import as_molecule
+from mlpexplorer.search.calculators import CalculatorSource, describe, identity, resolve_calculator
+from mlpexplorer.search.evaluators import InProcess, Pooled
+from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.result import Search
+from mlpexplorer.search.start import Journalled
+from mlpexplorer.search.true_calculator import TrueCalculator, labelled
+
+FOLDER, MODE_FILE, DESCENT_FILE = "analysis", "imaginary-mode.traj", "descents.traj"
+SAME_PLACE, SAME_ENERGY = 0.3, 0.03  # Å for any atom, and eV
+PLANCK = units._hplanck * units.J  # eV·s
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Wavenumbers are in 1/cm, with imaginary ones negative. What cannot be had is None, and `notes` says why."""
+
+    frequencies: np.ndarray  # at the saddle, without rigid or fixed motion
+    initial_frequencies: np.ndarray
+    animation: list[Atoms]  # one period of the lowest mode
+    descents: list[Atoms]  # the minima on its two sides
+    connects: bool  # whether those are the search's end points
+    zero_point_barrier: float | None  # eV, the barrier with the zero-point correction
+    rate: float | None  # 1/s, by harmonic transition-state theory with quantum vibrations
+    temperature: float  # K
+    calls: int
+    notes: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        plain = {name: value for name, value in vars(self).items() if name not in ("animation", "descents")}
+        return {
+            name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in plain.items()
+        }
+
+
+def analyse(
+    search: Search,
+    calculator: CalculatorSource,
+    *,
+    temperature: float = 298.15,
+    executor: Any = None,
+    log: Callable[[str], None] | None = None,
+) -> Analysis:
+    """Costs 12 true calls for each moving atom, and two relaxations. In a run folder, it resumes."""
+    saddle, initial, made = search.saddle, search.initial, resolve_calculator(calculator)
+    if saddle is None or search.barrier is None:
+        raise InputError("This search has no saddle to analyse.")
+    if identity(made) != search.calculator:
+        raise InputError(
+            f"The saddle belongs to {describe(search.calculator)}, not {describe(identity(made))}."
+        )
+    check_temperature(temperature)
+    freedom, folder = (
+        Freedom(saddle, as_molecule(saddle) is not None),
+        search.folder and search.folder / FOLDER,
+    )
+    say = log or (lambda line: None)
+
+    with open_journal(folder, {"kind": "analysis", "calculator": search.calculator}) as journal:
+        if (journal.header["kind"], journal.header.get("calculator")) != ("analysis", search.calculator):
+            raise InputError(f"{folder} holds something else. Nothing in it was changed.")
+        pooled = executor is not None
+        true = TrueCalculator(
+            Pooled(calculator, saddle, executor, folder) if pooled else InProcess(made, saddle), journal
+        )
+        say(f"Frequencies of the saddle and the initial state: {12 * freedom.moving.sum() + 2} true calls.")
+        energies, vibrations, lowest = _vibrations(saddle, freedom, true)
+        initial_energies = _vibrations(initial, freedom, true)[0]
+        say("Relaxing down both sides of the saddle.")
+        mode = vibrations.get_modes(all_atoms=True)[lowest]
+        descents = [_descend(saddle, side * mode, true, search.fmax) for side in (-1, 1)]
+    animation = list(vibrations.iter_animated_mode(lowest, temperature=3000 * units.kB, frames=20))
+    for name, frames in ((MODE_FILE, animation), (DESCENT_FILE, descents)) if folder else ():
+        with replacing(Path(str(folder), name)) as draft:
+            ase.io.write(draft, frames, parallel=False)
+
+    notes = _unreached(search, descents, freedom)
+    connects, corrected, rate = not notes, None, None
+    imaginary = (energies <= 0).sum(), (initial_energies <= 0).sum()
+    if imaginary == (1, 0):
+        top, bottom = HarmonicThermo(energies[1:], search.barrier), HarmonicThermo(initial_energies)
+        corrected = search.barrier + top.get_ZPE_correction() - bottom.get_ZPE_correction()
+        free = top.get_helmholtz_energy(temperature, False) - bottom.get_helmholtz_energy(temperature, False)
+        rate = float(units.kB * temperature / PLANCK * np.exp(-free / (units.kB * temperature)))
+    else:
+        notes.append(
+            f"The saddle has {imaginary[0]} imaginary modes and the initial state {imaginary[1]}, where a rate "
+            "needs 1 and 0. If the extra ones are small, search again with a smaller fmax."
+        )
+    wavenumbers = energies / units.invcm, initial_energies / units.invcm
+    return Analysis(
+        *wavenumbers, animation, descents, connects, corrected, rate, temperature, len(true.calls), notes
+    )
+
+
+def check_temperature(temperature: float) -> None:
+    if not 0 < temperature < np.inf:
+        raise InputError(f"The temperature must be a positive number of kelvin, not {temperature!r}.")
+
+
+def _vibrations(
+    atoms: Atoms, freedom: Freedom, true: TrueCalculator
+) -> tuple[np.ndarray, VibrationsData, int]:
+    """Signed energies of the real degrees of freedom, ASE's data, and the index of the lowest in that."""
+    atoms, moving = atoms.copy(), np.flatnonzero(freedom.moving)
+    atoms.constraints, atoms.calc = [], Journalled(true)
+    with tempfile.TemporaryDirectory() as scratch:
+        vibrations = Vibrations(atoms, indices=moving, name=str(Path(scratch, "vib")))
+        true.require([each.positions.copy() for _, each in vibrations.iterdisplace()])  # all at once
+        vibrations.run()
+        hessian = vibrations.get_vibrations().get_hessian_2d()
+    # Away from an exact stationary point, rotations would pass for soft vibrations. Project them out.
+    roots = np.sqrt(atoms.get_masses())
+    rigid = freedom.rigid_motions(freedom.coordinates(atoms.positions)[None])[0] * roots[freedom.owners]
+    internal = np.linalg.svd(rigid)[2][np.linalg.matrix_rank(rigid) :] if len(rigid) else np.eye(freedom.size)
+    basis, roots = freedom.vectors(internal)[:, moving].reshape(len(internal), -1), roots[moving].repeat(3)
+    projector = roots[:, None] * (basis.T @ basis) / roots
+    data = VibrationsData.from_2d(atoms, projector @ hessian @ projector.T, moving)
+    signed = data.get_energies().real - data.get_energies().imag
+    kept = np.sort(np.argsort(np.abs(signed))[-len(internal) :])
+    return signed[kept], data, int(kept[0])
+
+
+def _descend(saddle: Atoms, mode: np.ndarray, true: TrueCalculator, fmax: float) -> Atoms:
+    atoms = placed(saddle, saddle.positions + 0.2 * mode / np.linalg.norm(mode))
+    atoms.calc = Journalled(true)
+    BFGS(atoms, logfile=None, maxstep=0.1).run(fmax=min(fmax, 0.01), steps=500)
+    return labelled(saddle, true(atoms.positions))
+
+
+def _unreached(search: Search, descents: list[Atoms], freedom: Freedom) -> list[str]:
+    notes = []
+    for which, end in ("initial", search.initial), ("final", search.final):
+        if end is None:
+            continue
+        place, energy = freedom.coordinates(end.positions), end.get_potential_energy()
+        moves = [freedom.superposed(freedom.coordinates(each.positions), place) - place for each in descents]
+        gaps = np.linalg.norm(freedom.vectors(np.array(moves)), axis=2).max(1)
+        nearest = descents[gaps.argmin()]
+        excess = nearest.get_potential_energy() - energy
+        if gaps.min() > SAME_PLACE or abs(excess) > SAME_ENERGY:
+            bonds = "the same" if bond_set(nearest) == bond_set(end) else "other"
+            notes.append(
+                f"Neither side leads down to the {which} state. The nearer minimum has {bonds} bonds, differs by "
+                f"{excess:+.3f} eV, and has an atom {gaps.min():.2f} Å away."
+            )
+    return notes

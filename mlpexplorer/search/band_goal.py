@@ -1,0 +1,119 @@
+"""The goal of ML-NEB: the top of the path between two end points, and on request the whole band."""
+
+import numpy as np
+from ase import Atoms
+from scipy.signal import find_peaks
+
+from mlpexplorer.potentials.kernel.surface import Surface
+from mlpexplorer.runs.journal import Record
+from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.judge import Decision, Judge
+from mlpexplorer.search.learned import Learned
+from mlpexplorer.search.options import Options
+from mlpexplorer.search.path import refine, respace
+from mlpexplorer.search.plan import Model, Plan
+from mlpexplorer.search.surrogate import Aids, Surrogate, coordinates_of, pairs_along
+from mlpexplorer.search.true_calculator import Call
+from mlpexplorer.search.verification import resample, settle, unverified
+
+WELL = 0.05  # eV that an intermediate lies below the passes on both sides
+INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
+
+
+class BandGoal:
+    def __init__(
+        self, atoms: Atoms, freedom: Freedom, ends: list[Call], path: np.ndarray, options: Options, aids: Aids
+    ) -> None:
+        self.atoms, self.freedom, self.options, self.aids = atoms, freedom, options, aids
+        self._path = freedom.coordinates(path)
+        given = [coordinates_of(freedom, aids.given)] if aids.given else []
+        self._pairs = pairs_along(atoms, freedom, self._path, *given)
+        self._ends, self._surrogates = ends, {}  # type: ignore[var-annotated]
+        where = "on every image" if options.verify == "band" else "at the top of the path"
+        self.proof = f"The true force {where} is under {options.fmax:g} eV/Å."
+
+    def _fit(self, calls: list[Call], memory: Record | None) -> tuple[Surface, Record]:
+        guide = self.aids.guide
+        if guide not in self._surrogates:
+            self._surrogates[guide] = Surrogate(
+                self._pairs, self.freedom, self._ends, self.options.fmax, guide
+            )
+        return self._surrogates[guide].fit(self.aids.given + calls, memory)
+
+    def plan(self, calls: list[Call], memory: Record | None) -> Plan:
+        freedom, options, aids = self.freedom, self.options, self.aids
+        surface, kept = self._fit(calls, memory)
+        start = freedom.coordinates(memory["path"]) if memory else self._path
+        judge, middle = Judge(surface, freedom, calls, options.fmax), len(start) // 2
+        blind = len(calls) == 2 and not aids.guide and surface.sigmas(start)[middle] > 0.1
+        decision = Decision(start, middle, "start") if blind else judge.decide(start)
+        model: Model = surface
+        searching = decision.reason in ("explore", "rival", "top")
+        verifying = decision.reason == "converged" and options.verify == "band"
+        if aids.method and (searching or verifying):
+            model = Learned(aids.method, self.atoms, freedom, aids.given + calls, surface, aids.guide)
+            decision = judge.propose(model, start) if searching else decision
+        # A band that strayed is no place to go on from.
+        kept["path"] = freedom.positions(start if decision.reason == "explore" else decision.band)
+        plan = Plan(model, *decision, kept)
+        if verifying:
+            return self._verify(plan, calls, memory or {})
+        if options.evaluate == "band" and decision.reason not in ("converged", "no-barrier"):
+            band, top = resample(plan.band, plan.image, options.images)
+            if decision.reason == "top":
+                band = settle(model, freedom, band, top, [], options.fmax / 5)
+            return self._on_band(plan, band, top, [top, *set(range(1, len(band) - 1)) - {top}])
+        return plan._replace(others=_companions(surface, plan.band, plan.image, options.batch - 1))
+
+    def _verify(self, plan: Plan, calls: list[Call], memory: Record) -> Plan:
+        if len(memory.get("band", ())) == self.options.images and memory["verifiable"]:
+            band, top = self.freedom.coordinates(memory["band"]), memory["top"]
+            band[top] = self.freedom.superposed(plan.band[plan.image], band[top])
+        else:
+            band, top = resample(plan.band, plan.image, self.options.images)
+        band, waiting = unverified(plan.model, self.freedom, band, top, calls, self.options.fmax)
+        if not waiting:
+            return plan._replace(band=band, image=top)
+        return self._on_band(plan._replace(reason="verify"), band, top, waiting[: self.options.batch])
+
+    def _on_band(self, plan: Plan, band: np.ndarray, top: int, asked: list[int]) -> Plan:
+        """A plan on the band of the user's size."""
+        verifiable = plan.reason in ("top", "verify")  # else `top` is only the image that was wanted
+        memory = plan.memory | {"band": self.freedom.positions(band), "top": top, "verifiable": verifiable}
+        return plan._replace(band=band, image=asked[0], others=tuple(asked[1:]), memory=memory)
+
+    def final(self, plan: Plan) -> Plan:
+        if plan.reason == "converged" and self.options.verify == "band":
+            return plan
+        path = self.freedom.coordinates(plan.memory["path"])
+        band, top = respace(
+            self._pairs, path, plan.image if plan.reason == "converged" else None, self.options.images
+        )
+        return plan._replace(band=band, image=top or 0)
+
+    def findings(self, plan: Plan) -> list[str]:
+        curve = refine(self.freedom.coordinates(plan.memory["path"]), 4)
+        energies, sigmas = plan.model(curve)[0] - self._ends[0].energy, plan.model.sigmas(curve)
+        images = self.final(plan).band
+        wells, shape = find_peaks(-energies, prominence=WELL)
+        return [
+            f"The path has an intermediate minimum near image {np.linalg.norm(images - curve[well], axis=1).argmin()}, "
+            f"predicted at {energies[well]:z.2f} ± {2 * sigmas[well]:.2f} eV. The barrier is that of the highest saddle."
+            for well, depth in zip(wells, shape["prominences"], strict=True)
+            if depth > sigmas[well]
+        ]
+
+
+def _companions(surface: Surface, band: np.ndarray, image: int, count: int) -> tuple[int, ...]:
+    """Images to evaluate beside `image`: those that could be highest, given the ones chosen before them."""
+    if not count:
+        return ()
+    energies, covariance, chosen = surface(band)[0], surface.covariance(band), [image]
+    for _ in range(count):
+        shared = covariance[chosen[-1]]
+        covariance = covariance - np.outer(shared, shared) / (shared[chosen[-1]] + 1e-12)
+        sigmas = np.sqrt(covariance.diagonal().clip(0))
+        if not len(open_ := 1 + np.flatnonzero(sigmas[1:-1] > INFORMATIVE)):
+            break
+        chosen.append(int(open_[(energies + 2 * sigmas)[open_].argmax()]))
+    return tuple(chosen[1:])

@@ -1,0 +1,30 @@
+"""Second derivatives of the surrogate, and whether it is sure of them."""
+
+import numpy as np
+
+from mlpexplorer.potentials.kernel.surface import Surface
+from mlpexplorer.search.freedom import Freedom
+from mlpexplorer.search.plan import Model
+
+PROBE = 0.1  # Å, the step over which curvature is judged
+RIDGE = -0.1  # eV/Å²; a second curvature below this is a way down
+RIGID = 100.0  # eV/Å², given to rigid motions so that nothing follows them
+
+
+def hessian_at(model: Model, freedom: Freedom, point: np.ndarray, step: float = 2e-3) -> np.ndarray:
+    moves, rigid = step * np.eye(len(point)), freedom.rigid_motions(point[None])[0]
+    hessian = (model(point + moves)[1] - model(point - moves)[1]) / (2 * step)
+    internal = np.eye(len(point)) - rigid.T @ rigid
+    return internal @ (hessian + hessian.T) @ internal / 2 + RIGID * rigid.T @ rigid
+
+
+def modes_at(model: Model, freedom: Freedom, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curvatures in rising order, and their modes as rows."""
+    curvatures, modes = np.linalg.eigh(hessian_at(model, freedom, point))
+    return curvatures, modes.T
+
+
+def curvature_along(surface: Surface, point: np.ndarray, direction: np.ndarray) -> tuple[float, float]:
+    """Over one probe to each side, with its standard deviation."""
+    steps, stencil = point + PROBE * np.outer([-1, 0, 1], direction), np.array([1, -2, 1]) / PROBE**2
+    return stencil @ surface(steps)[0], np.sqrt(max(stencil @ surface.covariance(steps) @ stencil, 0))

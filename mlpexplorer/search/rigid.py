@@ -1,0 +1,17 @@
+"""Kabsch's superposition."""
+
+import numpy as np
+
+
+def rotation_onto(moving: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The proper rotation that fits centred `moving @ rotation` to centred `target`."""
+    # The small multiple of the identity leaves alone a rotation that the atoms do not determine.
+    overlap = (moving - moving.mean(0)).T @ (target - target.mean(0)) + 1e-9 * np.eye(3)
+    left, _, right = np.linalg.svd(overlap)
+    left[:, -1] *= np.linalg.det(left @ right)
+    return left @ right
+
+
+def superpose(moving: np.ndarray, target: np.ndarray, on: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """`moving` turned and shifted, never mirrored, to fit `target` at the atoms `on`."""
+    return (moving - moving[on].mean(0)) @ rotation_onto(moving[on], target[on]) + target[on].mean(0)

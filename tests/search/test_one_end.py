@@ -1,0 +1,73 @@
+import json
+
+import ase.io
+import numpy as np
+import pytest
+from ase.build import molecule
+from ase.calculators.emt import EMT
+
+import mlpexplorer as mx
+from mlpexplorer.cli import main
+
+BARRIER = 0.3745  # classic NEB's, for the hop
+
+
+def test_minimize_finds_the_minimum_of_bfgs(hop, spy, tmp_path):
+    rattled = hop[0].copy()
+    rattled.rattle(0.1)
+    search = mx.ml_minimize(rattled, spy, fmax=0.01, folder=tmp_path)
+    minimum = ase.io.read(tmp_path / "minimum.traj")
+    assert minimum.positions == pytest.approx(hop[0].positions, abs=0.03)
+    minimum.calc = EMT()
+    assert np.linalg.norm(minimum.get_forces(), axis=1).max() < 0.01
+    assert (search.barrier, search.saddle, search.calls) == (None, None, len(spy.seen) - 1)
+    assert mx.load(tmp_path).minimum.get_potential_energy() == pytest.approx(minimum.get_potential_energy())
+
+
+def test_minimize_a_molecule(xtb, relaxed):
+    atoms = molecule("CH3CH2OH")
+    reference = relaxed(atoms, xtb)
+    reference.calc = xtb()
+    atoms.rattle(0.05)
+    found = mx.ml_minimize(atoms, xtb, fmax=0.01).minimum
+    assert found.get_potential_energy() == pytest.approx(reference.get_potential_energy(), abs=2e-3)
+
+
+def test_a_minimum_needs_no_further_call(hop):
+    assert mx.ml_minimize(hop[0], EMT).calls == 0
+
+
+@pytest.mark.parametrize("push", [(1, 0, 0), (0, -1, 0), None])
+def test_dimer_from_a_minimum(hop, downward_modes, push):
+    direction = push and np.outer(np.arange(13) == 12, push)
+    search = mx.ml_dimer(hop[0], EMT, direction=direction)
+    assert downward_modes(search.saddle, EMT) == 1
+    if push:
+        assert search.barrier == pytest.approx(BARRIER, abs=0.005)
+        assert (search.saddle.positions[12] - hop[0].positions[12]) @ push > 1
+
+
+def test_dimer_from_a_guess_says_that_its_barrier_counts_from_there(xtb, downward_modes):
+    saddle = mx.ml_neb(*mx.example("keto-enol")).saddle
+    guess = saddle.copy()
+    guess.rattle(0.04)
+    with pytest.warns(UserWarning, match="not a minimum"):
+        search = mx.ml_dimer(guess, xtb)
+    assert search.saddle.get_potential_energy() == pytest.approx(saddle.get_potential_energy(), abs=0.005)
+
+
+@pytest.mark.parametrize("direction", [np.zeros((13, 3)), np.eye(13, 3), np.ones(3)])
+def test_a_direction_that_moves_nothing_is_refused(hop, direction):
+    with pytest.raises(mx.InputError, match="direction"):
+        mx.ml_dimer(hop[0], EMT, direction=direction)
+
+
+def test_the_commands_and_their_folders(hop, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ase.io.write("a.traj", hop[0])
+    start = ["a.traj", "--calculator", "emt", "--out", "run"]
+    assert main(["dimer", *start, "--push", "12", "1", "0", "0", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["barrier"] == pytest.approx(BARRIER, abs=0.005)
+    assert main(["dimer", *start, "--push", "12", "0", "1", "0"]) == main(["minimize", *start]) == 2
+    assert main(["minimize", *start[:3]]) == 0
+    assert "minimum.traj" in capsys.readouterr().out
