@@ -63,7 +63,7 @@ def state_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def make_calculator(arguments: argparse.Namespace, structures: list[Atoms]) -> Any:
-    """Also puts the charge and multiplicity on `structures`. For a cluster, gives a function that makes it."""
+    """Also puts the charge and multiplicity on `structures`. For a cluster, it gives a factory."""
     if not arguments.calculator:
         raise InputError(f"Choose a calculator with --calculator: {_CHOICES}.")
     recipe = arguments.calculator, arguments.param, state_of(arguments)
@@ -148,7 +148,8 @@ def _named(name: str) -> Any:
         if name in ase_names or (name.isidentifier() and find_spec(f"ase.calculators.{name}")):
             raise InputError(f"Cannot load the calculator {name}: {error}") from error
         raise InputError(
-            f"There is no calculator {name!r}. Use xtb, pyscf, a model file, file.py:function, or one of: {', '.join(ase_names)}."
+            f"There is no calculator {name!r}. Use xtb, pyscf, a model file, file.py:function, or one of: "
+            f"{', '.join(ase_names)}."
         ) from error
 
 

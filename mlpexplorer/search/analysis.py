@@ -33,7 +33,7 @@ PLANCK = units._hplanck * units.J  # eV·s
 
 @dataclass(frozen=True)
 class Analysis:
-    """Wavenumbers are in 1/cm, with imaginary ones negative. What cannot be had is None, and `notes` says why."""
+    """Frequencies are in 1/cm, imaginary ones negative. What cannot be had is None, and `notes` says why."""
 
     frequencies: np.ndarray  # at the saddle, without rigid or fixed motion
     initial_frequencies: np.ndarray
@@ -98,14 +98,14 @@ def analyse(
     connects, corrected, rate = not notes, None, None
     imaginary = (energies <= 0).sum(), (initial_energies <= 0).sum()
     if imaginary == (1, 0):
-        top, bottom = HarmonicThermo(energies[1:], search.barrier), HarmonicThermo(initial_energies)
+        top, bottom = HarmonicThermo([*energies[1:]], search.barrier), HarmonicThermo([*initial_energies])
         corrected = search.barrier + top.get_ZPE_correction() - bottom.get_ZPE_correction()
         free = top.get_helmholtz_energy(temperature, False) - bottom.get_helmholtz_energy(temperature, False)
         rate = float(units.kB * temperature / PLANCK * np.exp(-free / (units.kB * temperature)))
     else:
         notes.append(
-            f"The saddle has {imaginary[0]} imaginary modes and the initial state {imaginary[1]}, where a rate "
-            "needs 1 and 0. If the extra ones are small, search again with a smaller fmax."
+            f"The saddle has {imaginary[0]} imaginary modes and the initial state {imaginary[1]}, where a "
+            "rate needs 1 and 0. If the extra ones are small, search again with a smaller fmax."
         )
     wavenumbers = energies / units.invcm, initial_energies / units.invcm
     return Analysis(
@@ -122,7 +122,7 @@ def _vibrations(
     atoms: Atoms, freedom: Freedom, true: TrueCalculator
 ) -> tuple[np.ndarray, VibrationsData, int]:
     """Signed energies of the real degrees of freedom, ASE's data, and the index of the lowest in that."""
-    atoms, moving = atoms.copy(), np.flatnonzero(freedom.moving)
+    atoms, moving = atoms.copy(), np.flatnonzero(freedom.moving).tolist()
     atoms.constraints, atoms.calc = [], Journalled(true)
     with tempfile.TemporaryDirectory() as scratch:
         vibrations = Vibrations(atoms, indices=moving, name=str(Path(scratch, "vib")))
@@ -161,7 +161,7 @@ def _unreached(search: Search, descents: list[Atoms], freedom: Freedom) -> list[
         if gaps.min() > SAME_PLACE or abs(excess) > SAME_ENERGY:
             bonds = "the same" if bond_set(nearest) == bond_set(end) else "other"
             notes.append(
-                f"Neither side leads down to the {which} state. The nearer minimum has {bonds} bonds, differs by "
-                f"{excess:+.3f} eV, and has an atom {gaps.min():.2f} Å away."
+                f"Neither side leads down to the {which} state. The nearer minimum has {bonds} bonds, "
+                f"differs by {excess:+.3f} eV, and has an atom {gaps.min():.2f} Å away."
             )
     return notes

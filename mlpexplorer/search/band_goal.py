@@ -28,9 +28,10 @@ class BandGoal:
         self._path = freedom.coordinates(path)
         given = [coordinates_of(freedom, aids.given)] if aids.given else []
         self._pairs = pairs_along(atoms, freedom, self._path, *given)
-        self._ends, self._surrogates = ends, {}  # type: ignore[var-annotated]
+        self._ends = ends
+        self._surrogates: dict[object, Surrogate] = {}  # with the guide, and without it where it fails
         where = "on every image" if options.verify == "band" else "at the top of the path"
-        self.proof = f"The true force {where} is under {options.fmax:g} eV/Å."
+        self.proof = f"The true force {where} is under {{fmax:g}} eV/Å."
 
     def _fit(self, calls: list[Call], memory: Record | None) -> tuple[Surface, Record]:
         guide = self.aids.guide
@@ -97,8 +98,9 @@ class BandGoal:
         images = self.final(plan).band
         wells, shape = find_peaks(-energies, prominence=WELL)
         return [
-            f"The path has an intermediate minimum near image {np.linalg.norm(images - curve[well], axis=1).argmin()}, "
-            f"predicted at {energies[well]:z.2f} ± {2 * sigmas[well]:.2f} eV. The barrier is that of the highest saddle."
+            "The path has an intermediate minimum near image "
+            f"{np.linalg.norm(images - curve[well], axis=1).argmin()}, predicted at {energies[well]:z.2f} ± "
+            f"{2 * sigmas[well]:.2f} eV. The barrier is that of the highest saddle."
             for well, depth in zip(wells, shape["prominences"], strict=True)
             if depth > sigmas[well]
         ]

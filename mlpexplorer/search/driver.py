@@ -31,16 +31,16 @@ Log = Callable[[str], None]
 GoalMaker = Callable[[Freedom, Record, list[Call], Aids], Goal]  # from the start record and the true ends
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Driver:
     calculator: CalculatorSource
     options: Options
-    folder: str | os.PathLike[str] | None
-    guide: CalculatorSource | None
-    surrogate: str | Method | None
-    data: Data | None
-    executor: Any
-    log: Log | None
+    folder: str | os.PathLike[str] | None = None
+    guide: CalculatorSource | None = None
+    surrogate: str | Method | None = None
+    data: Data | None = None
+    executor: Any = None
+    log: Log | None = None
 
     def run(self, kind: str, route: Route, make_goal: GoalMaker, **choices: Any) -> Search:
         atoms, options, say = route.waypoints[0], self.options, self.log or (lambda line: None)
@@ -112,9 +112,9 @@ class Driver:
         )
 
     def _tell(self, notes: list[str], alarms: list[str]) -> None:
-        for text in alarms if not self.log else ():
-            warnings.warn(text, stacklevel=4)
-        for line in (
-            [f"Note: {text}" for text in notes] + [f"Warning: {text}" for text in alarms] if self.log else ()
-        ):
-            self.log(line)
+        if self.log:
+            for line in [f"Note: {text}" for text in notes] + [f"Warning: {text}" for text in alarms]:
+                self.log(line)
+        else:
+            for text in alarms:
+                warnings.warn(text, stacklevel=4)

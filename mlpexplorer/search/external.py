@@ -109,8 +109,8 @@ def tell(
             }
             if not matches and not any(_match(frames, template, each, output) for each in told):
                 raise InputError(
-                    f"{output} holds none of the geometries that were asked for. Run a single point with forces, "
-                    "and keep the atoms' order and the cell."
+                    f"{output} holds none of the geometries that were asked for. Run a single point with "
+                    "forces, and keep the atoms' order and the cell."
                 )
             found |= matches
         for outcome in found.values():

@@ -75,7 +75,8 @@ def select_given(
     points, band = coordinates_of(freedom, given), freedom.coordinates(path)
     pairs = pairs_along(atoms, freedom, band)
     features, wanted = 1 / pairs(points)[0].T, 1 / pairs(band)[0].T
-    taken, chosen = list(1 / pairs(coordinates_of(freedom, ends))[0].T), []
+    taken = list(1 / pairs(coordinates_of(freedom, ends))[0].T)
+    chosen: list[int] = []
     gaps = np.array([np.linalg.norm(features - image, axis=1) for image in wanted])
     for index in np.argsort(gaps.min(0)):
         if len(chosen) < MAX_USED and np.linalg.norm(taken - features[index], axis=1).min() > CLOSE:
@@ -91,7 +92,7 @@ def select_given(
         unexpected = call.energy - surface(point)[0][0]
         if excess or abs(unexpected) > 5 + 10 * surface.sigmas(point)[0]:
             raise InputError(
-                f"Frame {index} of the data lies {excess or unexpected:+.2f} eV off the surface of the end points. "
-                "Was it calculated with the same calculator and settings, and is it in eV and Å?"
+                f"Frame {index} of the data lies {excess or unexpected:+.2f} eV off the surface of the end "
+                "points. Was it calculated with the same calculator and settings, and is it in eV and Å?"
             )
     return [given[index] for index in chosen]

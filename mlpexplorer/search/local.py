@@ -1,6 +1,5 @@
 """Searches from one structure: `ml_dimer` for a saddle, and `ml_minimize` for a minimum."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,11 @@ from numpy.typing import ArrayLike
 
 from mlpexplorer.data.structures import Structure
 from mlpexplorer.errors import InputError
-from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.calculators import CalculatorSource
-from mlpexplorer.search.driver import Driver, Log
+from mlpexplorer.search.driver import Driver
 from mlpexplorer.search.end_points import Route, read_start
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.given import Data
 from mlpexplorer.search.local_goals import MinimumGoal, SaddleGoal
 from mlpexplorer.search.options import Options
 from mlpexplorer.search.result import Search
@@ -22,29 +19,19 @@ from mlpexplorer.search.surrogate import Aids
 from mlpexplorer.search.true_calculator import Call
 
 
-def _driver(
+def ml_minimize(
+    atoms: Structure,
     calculator: CalculatorSource,
     *,
     fmax: float = 0.05,
-    folder: str | os.PathLike[str] | None = None,
     max_calls: int = 100,
-    guide: CalculatorSource | None = None,
-    surrogate: str | Method | None = None,
-    data: Data | None = None,
-    executor: Any = None,
-    log: Log | None = None,
-) -> Driver:
-    aids = {"guide": guide, "surrogate": surrogate, "data": data}
-    options = Options(fmax, max_calls)
-    return Driver(calculator=calculator, options=options, folder=folder, executor=executor, log=log, **aids)
-
-
-def ml_minimize(atoms: Structure, calculator: CalculatorSource, **options: Any) -> Search:
+    **options: Any,
+) -> Search:
     """Relax to the nearest minimum, which is `search.minimum`. `atoms` is not changed.
 
-    The options are `ml_neb`'s fmax, folder, max_calls, guide, surrogate, data, executor and log.
+    The other options are `ml_neb`'s folder, guide, surrogate, data, executor and log.
     """
-    driver, route = _driver(calculator, **options), read_start(atoms)
+    driver, route = Driver(calculator, Options(fmax, max_calls), **options), read_start(atoms)
 
     def goal(freedom: Freedom, start: Record, ends: list[Call], aids: Aids) -> MinimumGoal:
         return MinimumGoal(route.waypoints[0], freedom, ends[0], driver.options, aids)
@@ -53,13 +40,19 @@ def ml_minimize(atoms: Structure, calculator: CalculatorSource, **options: Any) 
 
 
 def ml_dimer(
-    atoms: Structure, calculator: CalculatorSource, *, direction: ArrayLike | None = None, **options: Any
+    atoms: Structure,
+    calculator: CalculatorSource,
+    *,
+    direction: ArrayLike | None = None,
+    fmax: float = 0.05,
+    max_calls: int = 100,
+    **options: Any,
 ) -> Search:
     """Climb from a minimum or a guess to a first-order saddle. `search.barrier` counts from `atoms`.
 
     `direction`, shaped (atoms, 3), is the motion to start along. The other options are `ml_minimize`'s.
     """
-    driver, route = _driver(calculator, **options), read_start(atoms)
+    driver, route = Driver(calculator, Options(fmax, max_calls), **options), read_start(atoms)
     mode = None if direction is None else _free_direction(direction, route)
 
     def goal(freedom: Freedom, start: Record, ends: list[Call], aids: Aids) -> SaddleGoal:

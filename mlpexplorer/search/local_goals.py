@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from ase import Atoms
+from scipy.linalg import null_space
 from scipy.optimize import minimize
 
 from mlpexplorer.potentials.kernel.surface import Surface
@@ -19,6 +20,7 @@ from mlpexplorer.search.surrogate import Aids, Surrogate, coordinates_of, pairs_
 from mlpexplorer.search.true_calculator import Call
 
 FRAMES = 9  # on the line from the start to the proposed point, which stands in for a band
+MAX_STEPS = 60
 STRIDE = 0.4  # Å that a saddle search moves between two calls
 
 
@@ -28,11 +30,13 @@ class LocalGoal(ABC):
     def __init__(self, atoms: Atoms, freedom: Freedom, start: Call, options: Options, aids: Aids) -> None:
         self.atoms, self.freedom, self.start, self.fmax, self.aids = atoms, freedom, start, options.fmax, aids
 
-    def _fit(self, calls: list[Call], here: Call, memory: Record | None) -> tuple[Surface, Model, Record]:
+    def _fit(
+        self, calls: list[Call], references: list[Call], memory: Record | None
+    ) -> tuple[Surface, Model, Record]:
         """The pair list and the force field follow the search, since it may go far."""
         aids, freedom = self.aids, self.freedom
-        pairs = pairs_along(self.atoms, freedom, coordinates_of(freedom, [*calls, here]))
-        surface, kept = Surrogate(pairs, freedom, [here], self.fmax, aids.guide).fit(
+        pairs = pairs_along(self.atoms, freedom, coordinates_of(freedom, calls))
+        surface, kept = Surrogate(pairs, freedom, references, self.fmax, aids.guide).fit(
             aids.given + calls, memory
         )
         if aids.method and len(aids.given + calls) > 2:
@@ -61,13 +65,11 @@ class LocalGoal(ABC):
 
 
 class MinimumGoal(LocalGoal):
-    @property
-    def proof(self) -> str:  # type: ignore[override]
-        return f"The true force at the lowest point found is under {self.fmax:g} eV/Å."
+    proof = "The true force at the lowest point found is under {fmax:g} eV/Å."
 
     def plan(self, calls: list[Call], memory: Record | None) -> Plan:
         best = min(calls, key=lambda call: call.energy)
-        _, model, kept = self._fit(calls, best, memory)
+        _, model, kept = self._fit(calls, [best], memory)
         level = min((call for call in calls if call.energy < best.energy + 0.002), key=self._force)
         if self._force(level) < self.fmax:
             return self._toward(model, self.freedom.coordinates(level.positions), "converged", kept)
@@ -95,6 +97,8 @@ class MinimumGoal(LocalGoal):
 
 
 class SaddleGoal(LocalGoal):
+    proof = "The true force is under {fmax:g} eV/Å, at a point that curves down in one direction."
+
     def __init__(
         self,
         atoms: Atoms,
@@ -106,39 +110,36 @@ class SaddleGoal(LocalGoal):
     ) -> None:
         super().__init__(atoms, freedom, start, options, aids)
         self._direction = direction
-        self.proof = (
-            f"The true force is under {self.fmax:g} eV/Å, at a point that curves down in one direction."
-        )
 
     def plan(self, calls: list[Call], memory: Record | None) -> Plan:
         freedom = self.freedom
-        anchor = memory["anchor"] if memory else self.start.positions
-        here = min(calls, key=lambda call: np.linalg.norm(call.positions - anchor))
-        surface, model, kept = self._fit(calls, here, memory)
-        point = freedom.coordinates(here.positions)
+        start, points = freedom.coordinates(self.start.positions), coordinates_of(freedom, calls)
+        surface, model, kept = self._fit(calls, [self.start, calls[-1]], memory)
+        first = self._first_mode(surface, start)
+        if len(calls) == 1:
+            step = 2 * PROBE if self._force(self.start) < self.fmax else PROBE / 2
+            return self._toward(model, start + step * first, "start", kept)
+        for call in sorted(calls, key=self._force):
+            if self._force(call) < self.fmax and (found := self._examine(surface, call, len(calls))):
+                return self._toward(model, *found, kept)
+        # From the start each time, since what was learned on the way may show a nearer saddle.
+        target, arrived = self._climb(model, start, first, points)
+        if not arrived or np.abs(points - target).max(1).min() < 1e-4:
+            target = self._climb(model, points[-1], first, points)[0]
+        return self._toward(model, target, "top", kept)
 
-        def plan(target: np.ndarray, mode: np.ndarray, reason: Reason, probes: int = 0) -> Plan:
-            """A probe only looks around, and the search goes on from where it was."""
-            place = {"anchor": freedom.positions(point if probes else target), "mode": freedom.vectors(mode)}
-            return self._toward(model, target, reason, kept | place | {"probes": probes})
-
-        if memory is None:
-            mode = self._first_mode(surface, point)
-            if self._force(here) < self.fmax:
-                return plan(point + 2 * PROBE * mode, mode, "start")
-            return plan(point + PROBE / 2 * mode, mode, "start", 1)
-        curvatures, modes = modes_at(surface, freedom, point)
-        mode = _followed(curvatures, modes, freedom.components(memory["mode"]))[1]
-        curvature, spread = curvature_along(surface, point, mode)
-        stationary = self._force(here) < self.fmax
-        if stationary and curvature + 2 * spread < 0:
-            if len(curvatures) > 1 and curvatures[1] < RIDGE:
-                return plan(point + 2 * PROBE * modes[1], modes[0], "ridge")
-            return plan(point, mode, "converged")
-        if curvature - 2 * spread < 0 < curvature + spread * (1 + stationary) and memory["probes"] < 3:
-            side = (-1) ** memory["probes"]
-            return plan(point + side * PROBE / 2 * mode, mode, "curvature", memory["probes"] + 1)
-        return plan(*self._climb(model, point, mode), "top")
+    def _examine(self, surface: Surface, call: Call, count: int) -> tuple[np.ndarray, Reason] | None:
+        """What follows from a point without force, unless it is a minimum."""
+        point = self.freedom.coordinates(call.positions)
+        curvatures, modes = modes_at(surface, self.freedom, point)
+        curvature, spread = curvature_along(surface, point, modes[0])
+        if curvature >= 0:
+            return None
+        if curvature + 2 * spread >= 0:
+            return point + (-1) ** count * PROBE * modes[0], "curvature"
+        if len(curvatures) > 1 and curvatures[1] < RIDGE:
+            return point + (-1) ** count * 2 * PROBE * modes[1], "ridge"
+        return point, "converged"
 
     def _first_mode(self, surface: Surface, point: np.ndarray) -> np.ndarray:
         """The given direction, or else a soft motion: along the force if there is one."""
@@ -153,35 +154,44 @@ class SaddleGoal(LocalGoal):
             mode /= np.linalg.norm(mode)
         return mode
 
-    def _climb(self, model: Model, start: np.ndarray, mode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rational-function steps, up one mode and down the others, as far as the model can be trusted."""
-        point, reach = start, reach_from(model, start[None])
-        gradient = model(point[None])[1][0]
-        for count in range(40):
+    def _climb(
+        self, model: Model, point: np.ndarray, mode: np.ndarray, seen: np.ndarray
+    ) -> tuple[np.ndarray, bool]:
+        """Rational-function steps up one mode and down the rest, to a saddle or the edge of what is `seen`.
+
+        Also says whether it got there.
+        """
+        reach, gradient = reach_from(model, point[None]), model(point[None])[1][0]
+        for count in range(MAX_STEPS):
             if count % 8 == 0:
                 hessian = hessian_at(model, self.freedom, point)
-            curvatures, vectors = np.linalg.eigh(hessian)
-            index, mode = _followed(curvatures, vectors.T, mode)
-            slopes = gradient @ vectors
-            if count and curvatures[index] < 0 and np.abs(gradient).max() < self.fmax / 10:
-                break
+            curvatures, modes = _followed(hessian, mode)
+            mode, slopes = modes[0], modes @ gradient
+            if count and curvatures[0] < 0 and np.abs(gradient).max() < self.fmax / 10:
+                return point, True
             steps = -2 * slopes / (np.abs(curvatures) + np.sqrt(curvatures**2 + 4 * slopes**2) + 1e-12)
-            steps[index] *= -1
-            if curvatures[index] > 0:  # still in the well, which only a full step leaves
-                steps[index] = PROBE * np.sign(slopes[index] + self.fmax * mode @ vectors[:, index])
-            step = vectors @ steps * min(1, PROBE / (np.linalg.norm(steps) + 1e-30))
+            # In a well, only a full step leads out.
+            steps[0] = -steps[0] if curvatures[0] < 0 else PROBE * np.sign(slopes[0] + self.fmax)
+            step = steps @ modes * min(1, PROBE / (np.linalg.norm(steps) + 1e-30))
             point = point + step
-            if model.novelty(point[None])[0] > reach or np.linalg.norm(point - start) > STRIDE:
-                break
+            if model.novelty(point[None])[0] > reach or np.linalg.norm(seen - point, axis=1).min() > STRIDE:
+                return point, True
             before, gradient = gradient, model(point[None])[1][0]
             hessian = hessian + _bofill(step, gradient - before - hessian @ step)
-        return point, mode
+        return point, False
 
 
-def _followed(curvatures: np.ndarray, modes: np.ndarray, last: np.ndarray) -> tuple[int, np.ndarray]:
-    """The lowest mode once it curves down, and until then the one most like the last. It keeps its sense."""
-    index = 0 if curvatures[0] < RIDGE else int(np.abs(modes @ last).argmax())
-    return index, modes[index] * np.copysign(1, modes[index] @ last)
+def _followed(hessian: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curvatures and modes as rows, with the one to climb first.
+
+    That is the lowest once it curves down, and until then `last`: the soft modes of a well lead anywhere.
+    """
+    curvatures, modes = np.linalg.eigh(hessian)
+    if curvatures[0] < RIDGE or (curvatures[0] < 0 and abs(last @ modes[:, 0]) > 0.7):
+        return curvatures, modes.T * np.copysign(1, last @ modes)[:, None]
+    across = null_space(last[None])
+    curvatures, modes = np.linalg.eigh(across.T @ hessian @ across)
+    return np.r_[last @ hessian @ last, curvatures], np.vstack([last, modes.T @ across.T])
 
 
 def _bofill(step: np.ndarray, miss: np.ndarray) -> np.ndarray:

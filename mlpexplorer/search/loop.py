@@ -117,7 +117,7 @@ class Loop:
 
     def _verdict(self, plan: Plan) -> Ending | None:
         if plan.reason == "converged":
-            return "converged", self.goal.proof
+            return "converged", self.goal.proof.format(fmax=self.options.fmax)
         if plan.reason == "no-barrier":
             return "no-barrier", (
                 "The path never rises above its higher end, so there is no saddle to report. "
@@ -145,13 +145,14 @@ class Loop:
             )
         positions = self._where(plan)
         near = [call for call in calls if np.abs(call.positions - positions).max() < STALLED_WITHIN]
-        if len(near) < STALLED_CALLS and not (repeated := self.true.finished(positions)):
+        repeated = [call for call in self.true.calls if is_at(call, positions)]
+        if len(near) < STALLED_CALLS and not repeated:
             return None
-        least = min(map(self._force, near or [repeated]))  # type: ignore[list-item]
+        least = min(map(self._force, near + repeated))
         return "stalled", (
-            f"The search keeps returning to one geometry, and cannot confirm it. The true force is {least:.3g} "
-            f"eV/Å at best, and fmax is {self.options.fmax:g}. The forces may be noisier than that, disagree "
-            "with the energies, or include an external field."
+            "The search keeps returning to one geometry, and cannot confirm it. The true force is "
+            f"{least:.3g} eV/Å at best, and fmax is {self.options.fmax:g}. The forces may be noisier than "
+            "that, disagree with the energies, or include an external field."
         )
 
     def _picture(self, plan: Plan, calls: list[Call]) -> Record:

@@ -75,8 +75,7 @@ def ml_neb(
         band = _guided(aids.guide, atoms, freedom, start["path"]) if aids.guide else start["path"]
         return BandGoal(atoms, freedom, ends, band, options, aids)
 
-    aids = {"guide": guide, "surrogate": surrogate, "data": data}
-    driver = Driver(calculator=calculator, options=options, folder=folder, executor=executor, log=log, **aids)
+    driver = Driver(calculator, options, folder, guide, surrogate, data, executor, log)
     return driver.run("neb", route, goal, relax_ends=relax_ends)
 
 

@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
 
 class Goal(Protocol):
-    proof: str  # what convergence has shown
+    proof: str  # what convergence has shown, with a place for {fmax}
 
     def plan(self, calls: list[Call], memory: Record | None) -> Plan: ...
 

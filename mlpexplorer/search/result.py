@@ -115,8 +115,8 @@ class Search:
         for jump, size in self._jumps.items():
             number = next(n for n, outcome in enumerate(outcomes, 1) if is_at(outcome, jump.positions))
             found.append(
-                f"The energy of call {number} jumps by {size:+.2f} eV against its neighbours, so it was left out. "
-                "The SCF may have found another spin state there."
+                f"The energy of call {number} jumps by {size:+.2f} eV against its neighbours, so it was left "
+                "out. The SCF may have found another spin state there."
             )
         return found
 

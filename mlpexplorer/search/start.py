@@ -47,9 +47,8 @@ def start_record(
     states = dict(zip(("initial", "final"), waypoints[:: max(len(waypoints) - 1, 1)], strict=False))
 
     def report(which: str, call: Call) -> Call:
-        log(
-            f"{which:19}  true {call.energy:.4f} eV  force {largest_force(freedom.constrain(call.forces)):.3f} eV/Å"
-        )
+        force = largest_force(freedom.constrain(call.forces))
+        log(f"{which:19}  true {call.energy:.4f} eV  force {force:.3f} eV/Å")
         return call
 
     for which, atoms in states.items() if relax_ends else ():
@@ -66,8 +65,9 @@ def start_record(
                 advice if kind == "neb" else "For a barrier, subtract your minimum's energy from the saddle's"
             )
             warnings.append(
-                f"The {which} state is not a minimum: the force on {name_atoms(waypoints[0], [forces.argmax()])} "
-                f"is {forces.max():.3f} eV/Å, and fmax is {fmax:g}. Barriers count from it as it is. {advice}."
+                f"The {which} state is not a minimum: the force on "
+                f"{name_atoms(waypoints[0], [forces.argmax()])} is {forces.max():.3f} eV/Å, and fmax is "
+                f"{fmax:g}. Barriers count from it as it is. {advice}."
             )
     path = None
     if len(ends) == 2:
