@@ -44,9 +44,9 @@ def ethanol():
     """All ten methods, with and without forces."""
     data, folder = rmd17("ethanol"), RUNS / "ethanol"
     methods = [*GLOBAL, "sgdml", *LOCAL]
-    mx.learning_curves(data, methods, [50, 100, 250], 2, forces="both", folder=folder)
-    mx.learning_curves(data, methods, [1000], 1, forces="both", folder=folder)
     mx.learning_curves(data, GLOBAL, [500, 1000, 2500], 2, forces=False, folder=folder)
+    mx.learning_curves(data, methods, [50, 100, 250, 1000], 1, forces="both", folder=folder)
+    mx.learning_curves(data, methods, [50, 100, 250], 2, forces="both", folder=folder)
 
 
 def molecules():
@@ -68,10 +68,10 @@ def aspirin():
 
 def larger():
     """The local methods on a larger molecule and on liquid water, for their times."""
-    water = rmd17("aspirin").parents[1] / "formats/deepmd/npy_water"
-    options = {"test_size": 5, "folder": RUNS / "larger"}
-    mx.learning_curves({"water": water}, ["ani", "gap-soap"], [4], 1, **options)
-    mx.learning_curves({"aspirin": rmd17("aspirin")}, LOCAL, [50], 1, **options)
+    data, folder = rmd17("aspirin"), RUNS / "larger"
+    mx.learning_curves(data, LOCAL, [50], 1, forces="both", test_size=200, folder=folder)
+    water = {"water": data.parents[1] / "formats/deepmd/npy_water"}
+    mx.learning_curves(water, ["ani", "gap-soap"], [4], 1, test_size=5, folder=folder)
 
 
 def bundle():

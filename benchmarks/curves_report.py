@@ -108,9 +108,8 @@ def estimates():
     table = pd.DataFrame(found, columns=[*table.columns, "expected", "inside"])
     miss = np.exp(np.abs(np.log(table.expected / table.seconds)))
     print(table.round(1).to_string())
-    print(
-        f"{table.inside.sum()} of {len(table)} in range; median miss {miss.median():.1f}×, worst {miss.max():.1f}×"
-    )
+    print(f"{table.inside.sum()} of {len(table)} in range")
+    print(f"The median miss is {miss.median():.1f}×, and the worst {miss.max():.1f}×")
 
 
 def plots():

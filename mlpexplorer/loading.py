@@ -8,15 +8,17 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import read_journal
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], **options: Any) -> Any:
     """A Search or LearningCurves from its folder, or a Potential from its model file.
 
-    The name "ethanol-study" opens the bundled study.
+    The name "ethanol-study" opens the bundled study. A model takes `device=` and `energy_unit=`.
     """
     if Path(path).is_file():
         from mlpexplorer.potentials.saving import load_model
 
-        return load_model(path)
+        return load_model(path, **options)
+    if options:
+        raise InputError(f"Only a model file takes {', '.join(options)}, and {path} is not a file.")
     from mlpexplorer.benchmark.curves import BUNDLED, KIND, LearningCurves
 
     if not Path(path).exists():

@@ -55,7 +55,7 @@ class FitProcess:
         seconds, memory = self.limits.max_seconds or np.inf, self.limits.max_memory or np.inf
         stage, deadline, peak, outcome = "", np.inf, 0, None
         while outcome is None:
-            peak = max(peak, resident := self._resident())
+            peak = max(peak, self._resident())
             try:
                 reply = self._replies.get(timeout=_POLL)
             except Empty:
@@ -69,7 +69,9 @@ class FitProcess:
                 self._resting = self._resting or self._resident()
             else:
                 outcome = reply or self._death(began=bool(stage))
-        self.reusable = outcome["status"] in ("ok", "refused") and resident < self._resting + _LEFTOVER
+        self.reusable = (
+            outcome["status"] in ("ok", "refused") and self._resident() < self._resting + _LEFTOVER
+        )
         return outcome | {"peak_memory_mb": round(peak / 1e6)}
 
     def close(self) -> None:

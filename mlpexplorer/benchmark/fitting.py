@@ -62,6 +62,8 @@ def main() -> None:
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    with suppress(OSError):  # on Linux, offer this process first when memory runs out, and not the study's
+        Path("/proc/self/oom_score_adj").write_text("1000")
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:

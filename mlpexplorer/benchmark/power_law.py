@@ -15,6 +15,7 @@ _SCATTER = 0.06  # the least spread of the log error between repeats that is bel
 _STEEPER, _FLATTER = (0.15, 0.1), (0.1, 0.55)
 # A curve starts on a plateau at the baseline, and then drops by up to this much more steeply.
 _DROP = 1.3
+_CLIFF = 3.0  # the slope at which it may fall straight off the plateau
 _PLATEAU = 0.1, 0.6  # the shares of the baseline at which it has surely left it, and surely not
 
 
@@ -86,5 +87,7 @@ class Curve:
             frames = max(frames, measured[-1] + 1)
         low, high = min(low, frames), max(high, frames)
         if not reached and self.unlearnt == 1:
-            frames, high = np.nan, np.inf
+            start = min(self.means[measured[-1]], self.baseline)
+            soonest = np.round(measured[-1] * max(1, start / target) ** (1 / _CLIFF))
+            frames, low, high = np.nan, min(low, float(soonest)), np.inf
         return Need(frames, 0.0 if low == measured[0] and not missed else low, high, slope)

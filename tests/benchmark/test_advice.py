@@ -7,6 +7,7 @@ from ase.build import bulk
 import mlpexplorer as mx
 from mlpexplorer.benchmark.power_law import Curve
 from mlpexplorer.benchmark.store import Store
+from mlpexplorer.benchmark.subjects import fingerprint
 
 SIZES = np.repeat([50, 100, 200, 400], 3)
 
@@ -109,3 +110,15 @@ def test_crystals_get_local_methods_and_the_reason():
     )
     assert table.index[table.advice == "try"].tolist() == ["gap-soap", "ani"]
     assert "periodic" in table.reason["sgdml"]
+
+
+def test_the_bundled_study_foresees_its_own_largest_size():
+    curves = mx.load("ethanol-study")
+    subject, rows = curves.subjects["ethanol-xtb"], curves.succeeded(forces=False)
+    assert subject["fingerprint"] == fingerprint(mx.read_dataset("ethanol-xtb"))
+    for method in rows[rows["size"] == 1400].method.unique():
+        own = rows[rows.method == method]
+        seen, target = own[own["size"] <= 800], own[own["size"] == 1400].energy_rmse.mean()
+        errors = seen["size"].to_numpy(), seen.energy_rmse.to_numpy()
+        need = Curve(*errors, 400, subject["baseline"]["energy_rmse"]).need(target)
+        assert need.low <= 1400 <= need.high < 5000
