@@ -1,8 +1,8 @@
 """GAP-SOAP: beside gap_fit, on rMD17 ethanol, and on data that its defaults were not chosen on.
 
-python benchmarks/gap_soap.py [ethanol|others|scaling|peer ...]
+python benchmarks/gap_soap.py [ethanol|others|scaling|peer|peer_water ...]
 
-Needs MLPEXPLORER_TEST_DATA. `peer` also needs quippy-ase, which is for non-commercial use and no dependency:
+Needs MLPEXPLORER_TEST_DATA. The peer parts also need quippy-ase, whose GAP is for non-commercial use:
 
     pip install --no-deps --target /tmp/quippy quippy-ase f90wrap
     PYTHONPATH=/tmp/quippy python benchmarks/gap_soap.py peer
@@ -81,25 +81,29 @@ def water(folder):
     return data[:60:2], data[60:]
 
 
-def peer(folder):
-    """gap_fit is handed its settings. Our time includes tuning, at the same number of sparse points."""
+def against_peer(label, train, test, points, each, cutoff, sigmas):
+    """gap_fit is handed its settings, and our time includes tuning. The last of our `points` is judged."""
     if not find_spec("quippy"):
         print("Skipped: quippy-ase is not installed.")
         return
+    theirs = gap_fit(train, test, sigmas, n_sparse=each, cutoff=cutoff, cutoff_transition_width=cutoff - 0.1)
+    for sparse in points:
+        energy, force, seconds, method = ours(label, train, test, sparse=sparse)
+        print(f"  speed-up {theirs[2] / seconds:.3g}", end="; ")
+        print(f"with both handed their settings {theirs[2] / timed(method.fit, train)[1]:.3g}")
+    yield target("energy RMSE over gap_fit's", energy / theirs[0], at_most=1)
+    yield target("force RMSE over gap_fit's", force / theirs[1], at_most=1)
+    yield target("speed-up of the fit, with our tuning", theirs[2] / seconds, at_least=2)
+
+
+def peer(folder):
     data = mx.read_dataset(folder / "rmd17/ethanol.npz")
-    cases = [
-        ("ethanol", data[:1000], data[1000:2000], 1000, 3.5, (3e-4, 6e-3)),
-        ("liquid water", *water(folder), 600, 3.6, (3e-4, 0.03)),
-    ]
-    for label, train, test, each, cutoff, sigmas in cases:
-        mine = ours(label, train, test, sparse=each * len(set(train.numbers)))
-        theirs = gap_fit(
-            train, test, sigmas, n_sparse=each, cutoff=cutoff, cutoff_transition_width=cutoff - 0.1
-        )
-        yield target("energy RMSE over gap_fit's", mine[0] / theirs[0], at_most=1)
-        yield target("force RMSE over gap_fit's", mine[1] / theirs[1], at_most=1)
-        yield target("speed-up of the fit, with our tuning", theirs[2] / mine[2], at_least=2)
-        print(f"  speed-up with both handed their settings: {theirs[2] / timed(mine[3].fit, train)[1]:.3g}")
+    return against_peer("ethanol", data[:1000], data[1000:2000], [3000], 1000, 3.5, (3e-4, 6e-3))
+
+
+def peer_water(folder):
+    """With as many points as gap_fit, then with half as many, which comes nearer to equal error."""
+    return against_peer("liquid water", *water(folder), [1200, 600], 600, 3.6, (3e-4, 0.03))
 
 
 def ethanol(folder):
@@ -133,7 +137,7 @@ def scaling(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (ethanol, others, scaling, peer)}
+    parts = {part.__name__: part for part in (ethanol, others, scaling, peer, peer_water)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", choices=["all", *parts], default="all")
     chosen, folder = parser.parse_args().parts, os.environ.get("MLPEXPLORER_TEST_DATA")
