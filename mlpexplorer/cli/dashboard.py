@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     import panel as pn
 
     from mlpexplorer.jobs.job import LONG
-    from mlpexplorer.widgets.dashboard import TITLE, Dashboard
+    from mlpexplorer.widgets.dashboard import TITLE, Dashboard, cookie_name
 
     address, port, LONG.size = arguments.address, arguments.port, arguments.jobs
     try:
@@ -72,6 +72,9 @@ def run(arguments: argparse.Namespace) -> int:
             prefix=arguments.prefix,
             websocket_origin=[f"{host}:{port}" for host in ("localhost", "127.0.0.1", address)]
             + arguments.allow_origin,
+            # Bokeh would copy all that the browser sends, Jupyter's login too, into the page.
+            include_cookies=[cookie_name()],
+            include_headers=["Host"],
             title=TITLE,
             show=arguments.show,
             start=False,

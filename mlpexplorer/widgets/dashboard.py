@@ -1,54 +1,79 @@
-"""The dashboard page: choose a run or an example, and step through it."""
+"""The dashboard page: the launcher, the trainer and the curve browser, in one user's workspace."""
 
+import hashlib
 import os
+import re
+import secrets
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import panel as pn
 
-from mlpexplorer.data.examples import EXAMPLES, example
-from mlpexplorer.errors import CalculatorError, InputError
-from mlpexplorer.runs.journal import find_runs
-from mlpexplorer.search.result import Search
-from mlpexplorer.widgets.parts import alert, html
-from mlpexplorer.widgets.stepper import NEBStepper
+from mlpexplorer.jobs.watching import runs_in
+from mlpexplorer.jobs.workspace import Workspace, work_folder
+from mlpexplorer.search.calculators import CalculatorSource
+from mlpexplorer.widgets import controls
+from mlpexplorer.widgets.curve_browser import CurveBrowser
+from mlpexplorer.widgets.launcher import SearchLauncher
+from mlpexplorer.widgets.parts import column
+from mlpexplorer.widgets.trainer import Trainer
 
 TITLE = "mlpexplorer"
+_PAGES = {"barrier": "Find a barrier", "train": "Train a potential", "curves": "Compare potentials"}
+_REMEMBERED = 365 * 86400  # seconds
 
 
-@cache
-def example_search(name: str) -> Search:
-    from mlpexplorer.search.neb import ml_neb  # loads torch, which looking at a run does not need
+def cookie_name() -> str:
+    """Cookies ignore ports, and a server with another work folder must not take this one's over."""
+    return f"mlpexplorer-{hashlib.sha256(os.fsencode(work_folder())).hexdigest()[:8]}"
 
-    return ml_neb(*example(name), fmax=0.01)
+
+def _identify() -> tuple[Workspace, str]:
+    """The browser's workspace, and the script that lets it find that again.
+
+    The secret is in a cookie and not in the address, so that passing on a link passes on nothing else.
+    """
+    name = cookie_name()
+    secret = pn.state.cookies.get(name, "")
+    secret = secret if re.fullmatch("[0-9a-f]{32}", secret) else secrets.token_hex(16)
+    cookie = f"{name}={secret}; max-age={_REMEMBERED}; samesite=lax"
+    return Workspace.of(secret), f'<script>document.cookie = "{cookie}"</script>'
 
 
 class Dashboard(pn.viewable.Viewer):
-    """`folder` is a run folder, or a folder of them."""
+    """`folder` is a run folder or a folder of them, which every visitor sees. So are the `calculators`."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None, **params: Any) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        calculators: Mapping[str, CalculatorSource] | None = None,
+        **params: Any,
+    ) -> None:
         super().__init__(**params)
-        # The browser sends back only a label, so it can name no other path.
-        self._sources: dict[str, Path | str] = (
-            {f"Run: {run.resolve().name}": run for run in find_runs(folder)} if folder else {}
-        )
-        self._sources |= {f"Example: {recipe.title}": name for name, recipe in EXAMPLES.items()}
-        self._choice = pn.widgets.Select(options=list(self._sources), width=360, align="center")
+        workspace, self._script = _identify()
+        pages: dict[str, Callable[[], Any]] = {
+            "barrier": lambda: SearchLauncher(folder, calculators, workspace=workspace),
+            "train": lambda: Trainer(workspace=workspace),
+            "curves": lambda: CurveBrowser(served=folder, workspace=workspace),
+        }
+        self._page = cache(lambda name: pages[name]().__panel__())
+        served = Path(folder) if folder else None
+        only_studies = runs_in(served, studies=True) and not runs_in(served, studies=False)
+        asked = pn.state.session_args.get("page", [b""])[0].decode(errors="replace")
+        self._bar = controls.tabs({title: name for name, title in _PAGES.items()})
+        self._bar.value = asked if asked in pages else "curves" if only_studies else "barrier"
+        self._body = column(self._page(self._bar.value))
+        controls.on_change(self._turn, self._bar)
 
-    def _open(self, label: str) -> pn.viewable.Viewable:
-        source = self._sources[label]
-        try:
-            return NEBStepper(source if isinstance(source, Path) else example_search(source)).__panel__()
-        except (InputError, CalculatorError) as error:
-            return html(alert(error))
+    def _turn(self) -> None:
+        self._body.objects = [self._page(self._bar.value)]
+        if pn.state.location:
+            pn.state.location.update_query(page=self._bar.value)  # a reload comes back to it
 
     def __panel__(self) -> pn.viewable.Viewable:
-        name = pn.pane.HTML(f'<b style="font-size: 17px">{TITLE}</b> &nbsp; ML-NEB', align="center")
-        bar = pn.Row(
-            name, self._choice, sizing_mode="stretch_width", styles={"border-bottom": "1px solid #e3e6ea"}
-        )
-        body = pn.panel(
-            pn.bind(self._open, self._choice), loading_indicator=True, sizing_mode="stretch_width"
-        )
-        return pn.Column(bar, body, sizing_mode="stretch_width", max_width=1500, margin=(0, 12))
+        name = pn.pane.HTML(f'<b style="font-size: 17px">{TITLE}</b>{self._script}', align="center")
+        line = {"border-bottom": "1px solid #e3e6ea", "gap": "18px"}
+        top = pn.Row(name, self._bar, sizing_mode="stretch_width", styles=line, margin=(4, 0, 8, 0))
+        return column(top, self._body, max_width=1700, margin=(0, 12))

@@ -1,10 +1,11 @@
 """The small pieces that the components are laid out from, in one style."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
 import holoviews as hv
+import numpy as np
 import panel as pn
 import param
 
@@ -16,6 +17,24 @@ STYLE = """
   margin-top: 6px; padding: 6px 10px; border-left: 3px solid #d97706; background: #fffbeb; color: #422006;
   overflow-wrap: anywhere;
 }
+.alert.failure { border-color: #b91c1c; background: #fef2f2; color: #450a0a; }
+.note { margin-top: 6px; padding: 6px 10px; border-left: 3px solid #2563a8; background: #f0f5fb; }
+.note, .muted, td { overflow-wrap: anywhere; }
+.empty { margin: 70px auto; max-width: 460px; text-align: center; color: #5b6470; line-height: 1.5; }
+.empty b { display: block; margin-bottom: 4px; font-size: 16px; color: #111827; }
+h3 { margin: 10px 0 2px; font-size: 14px; }
+.scroll { overflow: auto; max-height: 640px; }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th { position: sticky; top: 0; background: white; color: #5b6470; font-size: 12px; font-weight: normal; }
+th, td { padding: 5px 14px 5px 6px; border-bottom: 1px solid #e3e6ea; text-align: left; vertical-align: top; }
+td.short { white-space: nowrap; }
+tr.chosen td { background: #f0f5fb; }
+tr.off td { color: #6b7280; }
+pre {
+  margin: 0; padding: 10px 12px; overflow: auto; user-select: all; font-size: 12px; line-height: 1.45;
+  background: #f6f7f9; border: 1px solid #e3e6ea; border-radius: 4px;
+}
+progress { display: block; width: 100%; height: 8px; margin: 4px 0; accent-color: #2563a8; }
 """
 
 # Panel stacks a player's title, slider and buttons, and styles them inline.
@@ -36,8 +55,52 @@ def html(content: Any, **params: Any) -> pn.pane.HTML:
     return pn.pane.HTML(content, disable_math=True, **defaults | params)
 
 
-def alert(text: object) -> str:
-    return f'<div class="alert" role="alert">{escape(str(text))}</div>'
+def alert(text: object, failure: bool = False) -> str:
+    return f'<div class="alert{" failure" * failure}" role="alert">{escape(str(text))}</div>'
+
+
+def note(text: str) -> str:
+    return f'<div class="note">{escape(text)}</div>'
+
+
+def muted(text: str) -> str:
+    return f'<div class="muted">{escape(text)}</div>'
+
+
+def heading(text: str) -> str:
+    return f"<h3>{escape(text)}</h3>"
+
+
+def empty(title: str, advice: str = "") -> pn.pane.HTML:
+    """What a view says while it has nothing to show."""
+    return html(f'<div class="empty"><b>{escape(title)}</b>{escape(advice)}</div>')
+
+
+def table(titles: Sequence[str], rows: Sequence[Sequence[object]], marks: Sequence[str] = ()) -> str:
+    """`marks` holds "chosen", "off" or "" for each row."""
+
+    def cell(value: object) -> str:
+        return f'<td class="{"short" * (len(str(value)) < 28)}">{escape(str(value))}</td>'
+
+    head = "".join(f"<th>{escape(title)}</th>" for title in titles)
+    body = "".join(
+        f'<tr class="{mark}">{"".join(map(cell, row))}</tr>'
+        for row, mark in zip(rows, marks or [""] * len(rows), strict=True)
+    )
+    return f'<div class="scroll" tabindex="0"><table><tr>{head}</tr>{body}</table></div>'
+
+
+def column(*items: Any, **params: Any) -> pn.Column:
+    return pn.Column(*items, **{"sizing_mode": "stretch_width"} | params)
+
+
+def row(*items: Any, **styles: str) -> pn.Row:
+    """A line of things, which wraps in a narrow window."""
+    # Not a FlexBox: a plot that joins the page inside one is sometimes never laid out.
+    styles = {"flex-wrap": "wrap", "contain": "inline-size"} | {
+        k.replace("_", "-"): v for k, v in styles.items()
+    }
+    return pn.Row(*items, styles=styles, sizing_mode="stretch_width")
 
 
 def tiles(values: dict[str, str], *remarks: str) -> str:
@@ -63,6 +126,16 @@ def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) 
     return hv.DynamicMap(lambda counter: draw(), streams=[changed], cache_size=1)
 
 
+def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
+    plot = plot.opts(height=height, min_height=height)  # the pane's own height is lost at the first update
+    return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
+
+
+def nearest(places: np.ndarray, tap: tuple[float, float], spans: Any) -> int:
+    """Which of the (points, 2) looks closest to the tap, on axes that cover `spans`."""
+    return int(np.nanargmin(np.linalg.norm((places - tap) / np.maximum(spans, 1e-12), axis=1)))
+
+
 def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, height: int) -> pn.pane.HoloViews:
     """Calls `on_tap(x, y)` with the place of each tap, in the plot's units."""
 
@@ -73,8 +146,7 @@ def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, heigh
         if not drawn.state.subscribed_events:
             drawn.state.on_event("tap", tapped)
 
-    plot = plot.opts(height=height, hooks=[listen])  # the pane's own height is lost at the first update
-    return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
+    return plot_pane(plot.opts(hooks=[listen]), name, height)
 
 
 def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:
@@ -96,8 +168,8 @@ def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:
     )
 
 
-def side_by_side(*items: Any) -> pn.FlexBox:
+def side_by_side(*items: Any) -> pn.Row:
     """Equal columns, which stack in a narrow window."""
     for item in items:
         item.param.update(sizing_mode="stretch_width", styles={"flex": "1 1 340px", "min-width": "0"})
-    return pn.FlexBox(*items, sizing_mode="stretch_width")
+    return row(*items)

@@ -7,11 +7,17 @@ import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
 from ase.data.colors import jmol_colors
+from matplotlib.colors import to_rgb
 from scipy.spatial.transform import Rotation
 
 from mlpexplorer.descriptors.bonds import NONMETALS, contacts
 
 LONGEST_ARROW = 2.0  # Å
+
+
+def arrow_unit(force: float) -> float:
+    """A round force in eV/Å for each Å of arrow, which draws `force` a little over 1 Å long."""
+    return float(f"{max(force / 1.2, 0.05):.1g}")
 
 
 class Scene:
@@ -40,18 +46,20 @@ class Scene:
             "camera": self._camera(),
         }
 
-    def frames(self, positions: np.ndarray, arrows: np.ndarray, colours: list[str]) -> list[dict[str, Any]]:
-        """`arrows` are in Å. A bond that some frame lacks is marked as changing."""
+    def frames(self, positions: np.ndarray, arrows: list[dict[str, np.ndarray]]) -> list[dict[str, Any]]:
+        """Each frame has its arrows in Å, by colour. A bond that some frame lacks is marked as changing."""
         bonds = [self._bonds(each) for each in positions]
         lasting = set.intersection(*bonds)
         return [
             {
                 "positions": each.round(3).tolist(),
                 "bonds": [[*bond, bond not in lasting] for bond in sorted(present)],
-                "arrows": self._arrows(each, vectors).round(3).tolist(),
-                "arrow_colour": [part / 255 for part in bytes.fromhex(colour[1:])],
+                "arrows": [
+                    {"colour": to_rgb(colour), "spans": self._arrows(each, vectors).round(3).tolist()}
+                    for colour, vectors in sets.items()
+                ],
             }
-            for each, present, vectors, colour in zip(positions, bonds, arrows, colours, strict=True)
+            for each, present, sets in zip(positions, bonds, arrows, strict=True)
         ]
 
     def _bonds(self, positions: np.ndarray) -> set[tuple[int, int]]:
@@ -80,7 +88,7 @@ class Scene:
         if self._atoms.pbc.any():
             axes = Rotation.from_euler("zx", [-20, -55], degrees=True).as_matrix()
         else:
-            axes = np.linalg.eigh(np.cov(self._points.T))[1].T[::-1]
+            axes = np.linalg.eigh(np.cov(self._points.T, bias=True))[1].T[::-1]
             axes[2] = np.cross(axes[0], axes[1])
         seen = self._points @ axes.T
         low, high = seen.min(0), seen.max(0)

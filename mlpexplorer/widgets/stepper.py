@@ -1,6 +1,7 @@
 """Stepping through a search: iteration × image, in plots and in 3D."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,61 +10,124 @@ import param
 from ase import Atoms
 
 from mlpexplorer.errors import InputError
+from mlpexplorer.jobs.snippets import Code, call, script
+from mlpexplorer.jobs.watching import SearchFolder
 from mlpexplorer.plots import search as plots
 from mlpexplorer.plots.style import ENERGY_UNITS, FRAME, LEGEND, PREDICTED, TRUE
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import Iteration, largest_force
 from mlpexplorer.search.result import Search
 from mlpexplorer.search.true_surface import true_surface
-from mlpexplorer.widgets import captions
+from mlpexplorer.widgets import captions, controls
 from mlpexplorer.widgets.hosts import prepare_notebook
-from mlpexplorer.widgets.parts import live_html, live_plot, player, side_by_side, tap_plot
-from mlpexplorer.widgets.scene import Scene
+from mlpexplorer.widgets.mode_view import mode_frames, mode_view
+from mlpexplorer.widgets.parts import (
+    alert,
+    column,
+    empty,
+    html,
+    live_html,
+    live_plot,
+    player,
+    side_by_side,
+    tap_plot,
+)
+from mlpexplorer.widgets.polling import Poller
+from mlpexplorer.widgets.python_code import PythonCode
+from mlpexplorer.widgets.ruler import Ruler
+from mlpexplorer.widgets.scene import Scene, arrow_unit
 from mlpexplorer.widgets.structure_view import StructureView
+
+_BAND = ("iteration", "revision")
+
+
+def band_scene(search: Search) -> tuple[Scene, np.ndarray]:
+    """With the mask of the fixed atoms."""
+    fixed = ~Freedom(search.initial).moving
+    return Scene(search.initial, fixed, np.concatenate([step.positions for step in search.iterations])), fixed
+
+
+def band_frames(scene: Scene, search: Search, iteration: int) -> list[dict[str, Any]]:
+    step = search.iterations[iteration]
+    arrows = zip(step.is_true, step.best_known()[1] / band_arrow_unit(search), strict=True)
+    return scene.frames(step.positions, [{TRUE if true else PREDICTED: each} for true, each in arrows])
+
+
+def band_arrow_unit(search: Search) -> float:
+    return arrow_unit(largest_force(search.iterations[-1].forces))
+
+
+def top_image(step: Iteration) -> int:
+    return int(step.energies.argmax()) if step.image is None else step.image
 
 
 class NEBStepper(pn.viewable.Viewer):
-    """Opens on the top of the last band. Set `iteration`, `image` or `unit` to move it from Python."""
+    """Opens on the top of the last band. Set `iteration`, `image`, `unit` or `picked` to move it from Python.
+
+    Given a run folder, it follows whatever process writes there, for as long as it shows the last iteration.
+    """
 
     iteration = param.Integer(0, doc="An index into `search.iterations`.")
     image = param.Integer(0)
     unit: Any = param.Selector(objects=list(ENERGY_UNITS))
+    picked = param.List(item_type=int, doc="Two to four atoms, for a distance, an angle or a dihedral.")
+    revision = param.Integer(0, doc="Rises whenever the run folder has grown.")
+    nested = param.Boolean(False, doc="Leave the unit switch and the Python to the view around it.")
+
+    analysis = param.Parameter(
+        doc="From `analyse`, for the imaginary mode. A run folder's is found by itself."
+    )
+
+    search: Search
+    view: StructureView
 
     def __init__(self, search: Search | str | os.PathLike[str], **params: Any) -> None:
-        search = Search.load(search) if isinstance(search, str | os.PathLike) else search
-        if not isinstance(search, Search):
+        if not isinstance(search, Search | str | os.PathLike):
             raise InputError(f"NEBStepper takes a search or its run folder, not a {type(search).__name__}.")
-        if not search.iterations:
-            raise InputError(
-                "This search has made no call between its end points, so it has nothing to show."
-            )
         prepare_notebook()
-        self.search, last = search, search.iterations[-1]
         super().__init__(
-            iteration=len(search.iterations) - 1, image=last.image or int(last.energies.argmax())
+            **{name: params.pop(name) for name in ("unit", "nested", "analysis") if name in params}
         )
-
-        self._fixed = ~Freedom(search.initial).moving
-        extent = np.concatenate([step.positions for step in search.iterations])
-        self._scene = Scene(search.initial, self._fixed, extent)
-        self._arrow_unit = float(f"{max(largest_force(last.forces) / 1.2, 0.05):.1g}")  # eV/Å for each Å
-        self.view = StructureView(scene=self._scene.shared(), frames=self._frames(), frame=self.image)
-        self._iterations = player("iteration", 900, start=1, value=self.iteration + 1)
-        self._images = player("image", 160, value=self.image)
-        self._iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
-        self._images.param.watch(lambda event: self._go("image", event.new), "value")
-        self._images.jslink(self.view, value="frame")  # in the browser, so that playing waits for no server
-        self.param.watch(self._follow, ["iteration", "image"])
-        self._follow()
-        self.param.update(**params)
-        self._layout = self._compose()
+        self._opening, self._trouble = params, html("")
+        self._layout = column(
+            empty("Waiting for the first call", "The path appears as soon as there is one.")
+        )
+        self._folder = None if isinstance(search, Search) else SearchFolder(Path(search))
+        if found := self._folder.news() if self._folder else search:
+            self._show(found)  # type: ignore[arg-type]
+        if self._folder and not self.nested:
+            self._poller = Poller(self.refresh, 1000)
+            self._poller.wake()
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self._layout
 
     @property
+    def ready(self) -> bool:
+        """False until the run in its folder has made a call between the end points."""
+        return hasattr(self, "search")
+
+    @property
     def step(self) -> Iteration:
         return self.search.iterations[self.iteration]
+
+    def refresh(self) -> bool:
+        """Reads the run folder again if it has changed. Says whether it may change further."""
+        try:
+            if self._folder and (found := self._folder.news()):
+                self._show(found)
+                self._trouble.object = ""
+        except InputError as error:
+            self._trouble.object = alert(error, failure=True)
+            self._layout.objects = self._layout.objects if self.ready else [self._trouble]
+        return self._folder is not None and not (self.ready and self.search.converged)
+
+    def python(self, source: str = "") -> str:
+        """The code for this view. `source` is code that makes `search`."""
+        folder = self._folder.path if self._folder else self.search.folder
+        source = source or (f"search = mx.load({str(folder)!r})" if folder else "# search is from mx.ml_neb")
+        shown = {"iteration": self.iteration, "image": self.image, "picked": self.picked or None}
+        return script(source, call("mx.NEBStepper", Code("search"), **shown, unit=self.unit))
 
     def to_nglview(self) -> Any:
         """This iteration's band in nglview's own widget, for notebooks."""
@@ -75,26 +139,61 @@ class NEBStepper(pn.viewable.Viewer):
         widget.frame = self.image
         return widget
 
-    def _frames(self) -> list[dict[str, Any]]:
-        colours = [TRUE if true else PREDICTED for true in self.step.is_true]
-        return self._scene.frames(self.step.positions, self.step.best_known()[1] / self._arrow_unit, colours)
+    def _show(self, search: Search) -> None:
+        if not search.iterations:
+            raise InputError(
+                "This search has made no call between its end points, so it has nothing to show."
+            )
+        first, count = not self.ready, len(search.iterations)
+        other = not first and not np.array_equal(search.initial.positions, self.search.initial.positions)
+        if other:
+            raise InputError("The folder now holds another search. Open it again.")
+        moves = first or self.iteration >= min(count, len(self.search.iterations)) - 1
+        self.search = search
+        iteration = count - 1 if moves else self.iteration
+        step = search.iterations[iteration]
+        image = top_image(step) if moves else min(self.image, len(step.energies) - 1)
+        self.param.iteration.bounds, self.param.image.bounds = (0, count - 1), (0, len(step.energies) - 1)
+        self.param.update(iteration=iteration, image=image, revision=self.revision + 1)
+        if first:
+            self._connect()
+            self.param.update(**self._opening)
+            self._layout.objects = self._compose()
+
+    def _connect(self) -> None:
+        self._scene, self._fixed = band_scene(self.search)
+        frames = band_frames(self._scene, self.search, self.iteration)
+        self.view = StructureView(scene=self._scene.shared(), frames=frames, frame=self.image)
+        self._ruler = Ruler(
+            self.view, self.search.initial, lambda x: self._go("image", x), band=self.step.positions
+        )
+        self.view.link(self, picked="picked", bidirectional=True)
+        self._iterations = player("iteration", 900, start=1, value=self.iteration + 1)
+        self._images = player("image", 160, value=self.image)
+        self._iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
+        self._images.param.watch(lambda event: self._go("image", event.new), "value")
+        self._images.jslink(self.view, value="frame")  # in the browser, so that playing waits for no server
+        self.param.watch(self._follow, [*_BAND, "image"])
+        self._follow()
 
     def _follow(self, *events: param.parameterized.Event) -> None:
-        count, last = len(self.search.iterations), len(self.step.energies) - 1
+        last = len(self.step.energies) - 1
         self.image = min(self.image, last)  # the final band may have fewer images than the others
-        self.param.iteration.bounds, self.param.image.bounds = (0, count - 1), (0, last)
-        if any(event.name == "iteration" for event in events):
-            self.view.frames = self._frames()
+        self.param.image.bounds = (0, last)
+        if any(event.name in _BAND for event in events):
+            self.view.frames = band_frames(self._scene, self.search, self.iteration)
+            self._ruler.band = self.step.positions
         if self._images.value != self.image:  # else the browser has moved it, and may be further on by now
             self.view.frame = self.image
-        self._iterations.param.update(end=count, value=self.iteration + 1)
+        self._ruler.image = self.image
+        self._iterations.param.update(end=len(self.search.iterations), value=self.iteration + 1)
         self._images.param.update(end=last, value=self.image)
 
     def _go(self, name: str, index: Any) -> None:
         setattr(self, name, int(np.clip(round(index), *self.param[name].bounds)))
 
-    def _compose(self) -> pn.Column:
-        band, point = ("iteration", "unit"), ("iteration", "image", "unit")
+    def _compose(self) -> list[Any]:
+        band, point, whole = (*_BAND, "unit"), (*_BAND, "image", "unit"), ("revision", "unit")
         profile = live_plot(self, lambda: plots.energy_profile(self.search, self.iteration, self.unit), *band)
         profile *= live_plot(self, lambda: plots.profile_cursor(self.step, self.image, self.unit), *point)
         calls = live_plot(self, lambda: plots.convergence(self.search, self.iteration, self.unit), *band)
@@ -105,23 +204,47 @@ class NEBStepper(pn.viewable.Viewer):
                 profile.opts(**FRAME, **LEGEND),
                 lambda x, y: self._go("image", np.abs(self.step.distances - x).argmin()),
                 "energy-profile",
-                height=360,
+                height=380,
             ),
         )
         right = pn.Column(
             self._images,
             live_html(self, lambda: captions.image_caption(self.step, self.image, self.unit), *point),
             self.view,
-            live_html(self, lambda: captions.view_legend(self._arrow_unit, self._fixed, self.unit), "unit"),
+            self._ruler.entry,
+            live_html(
+                self,
+                lambda: captions.view_legend(band_arrow_unit(self.search), self._fixed, self.unit),
+                *whole,
+            ),
         )
-        header = pn.Row(
-            live_html(self, lambda: captions.headline(self.search, self.unit), "unit"),
-            pn.widgets.RadioButtonGroup.from_param(self.param.unit),
-            margin=(6, 0),
-        )
-        lower = tap_plot(calls, lambda x, y: self._go("iteration", x - 1), "convergence", height=260)
-        rows = header, side_by_side(left, right), side_by_side(lower, *self._maps())
-        return pn.Column(*rows, sizing_mode="stretch_width")
+        headline = live_html(self, lambda: captions.headline(self.search, self.unit), *whole)
+        lower = tap_plot(calls, self._go_to_call, "convergence", height=260)
+        views = [
+            self._trouble,
+            side_by_side(left, self._with_mode(right)),
+            side_by_side(*self._maps()),
+            side_by_side(lower, self._ruler.plot),
+        ]
+        if self.nested:
+            return [headline, *views]
+        code = PythonCode(self.python).following(self, *point, "picked")
+        return [pn.Row(headline, controls.unit_switch(self), margin=(6, 0)), *views, code]
+
+    def _with_mode(self, band: pn.Column) -> pn.Column:
+        if not (frames := mode_frames(self.search, self.analysis)):
+            return band
+        switch = controls.ticks(["Imaginary mode"])
+        whole = column(column(*band), switch)
+
+        def swap() -> None:
+            whole[0] = mode_view(frames, self._fixed, self.analysis) if switch.value else column(*band)
+
+        controls.on_change(swap, switch)
+        return whole
+
+    def _go_to_call(self, x: float, y: float) -> None:
+        self._go("iteration", self.search.iteration_of(np.clip(round(x), 1, max(self.search.calls, 1))))
 
     def _maps(self) -> list[pn.pane.HoloViews]:
         if (plane := self.search.plane) is None:
@@ -132,13 +255,11 @@ class NEBStepper(pn.viewable.Viewer):
 
         def under_band(title: str, energies: Any, *names: str) -> pn.pane.HoloViews:
             plot = live_plot(self, lambda: plots.surface_map(self.search, energies(), self.unit), *names)
-            plot *= live_plot(self, lambda: plots.band_on_plane(self.search, self.iteration), "iteration")
-            plot *= live_plot(
-                self, lambda: plots.plane_cursor(plane, self.step, self.image), "iteration", "image"
-            )
+            plot *= live_plot(self, lambda: plots.band_on_plane(self.search, self.iteration), *_BAND)
+            plot *= live_plot(self, lambda: plots.plane_cursor(plane, self.step, self.image), *_BAND, "image")
             styled = plot.opts(title=title, show_legend=False, **FRAME | {"show_grid": False})
             return tap_plot(styled, nearest, title.lower().replace(" ", "-"), height=260)
 
         true = true_surface(self.search)
-        maps = [] if true is None else [under_band("True surface", lambda: true, "unit")]
-        return [*maps, under_band("Surrogate surface", lambda: self.step.surface, "iteration", "unit")]
+        maps = [] if true is None else [under_band("True surface", lambda: true, "unit", "revision")]
+        return [*maps, under_band("Surrogate surface", lambda: self.step.surface, *_BAND, "unit")]

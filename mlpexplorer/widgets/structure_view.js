@@ -3,6 +3,7 @@
 const STICK = 0.11;
 const COLOURS = {
   bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.15, 0.17, 0.2], cross: [0.4, 0.4, 0.43],
+  picked: [0.1, 0.9, 0.35],
 };
 
 // NGL listens on `document` and compares `event.target` with its canvas. Inside Panel's shadow DOM the
@@ -43,7 +44,7 @@ function backdrop(scene, positions) {
   for (const [from, to] of scene.edges) shape.addCylinder(from, to, COLOURS.cell, 0.015);
   scene.fixed.forEach((fixed, atom) => {
     if (!fixed) return;
-    shape.addSphere(positions[atom], scene.colours[atom], scene.radii[atom]);
+    shape.addSphere(positions[atom], scene.colours[atom], scene.radii[atom], `${atom}`);
     cross(shape, positions[atom], scene.radii[atom], scene.camera.axes);
   });
   return shape;
@@ -51,13 +52,24 @@ function backdrop(scene, positions) {
 
 function foreground(scene, frame) {
   const shape = new NGL.Shape("", { radialSegments: 16 });
+  const colours = frame.colours ?? scene.colours;
   frame.positions.forEach((position, atom) => {
-    if (!scene.fixed[atom]) shape.addSphere(position, scene.colours[atom], scene.radii[atom]);
+    if (!scene.fixed[atom]) shape.addSphere(position, colours[atom], scene.radii[atom], `${atom}`);
   });
   for (const [i, j, changing] of frame.bonds) {
     shape.addCylinder(frame.positions[i], frame.positions[j], changing ? COLOURS.changing : COLOURS.bond, STICK);
   }
-  for (const [from, to] of frame.arrows) shape.addArrow(from, to, frame.arrow_colour, scene.arrow_radius);
+  for (const { colour, spans } of frame.arrows) {
+    for (const [from, to] of spans) shape.addArrow(from, to, colour, scene.arrow_radius);
+  }
+  return shape;
+}
+
+function halos(scene, frame, picked) {
+  const shape = new NGL.Shape();
+  for (const atom of picked.filter((each) => each in scene.radii)) {
+    shape.addSphere(frame.positions[atom], COLOURS.picked, scene.radii[atom] + 0.12, `${atom}`);
+  }
   return shape;
 }
 
@@ -72,31 +84,48 @@ function aim(stage, { centre, axes, half }) {
   viewerControls.distance(height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360));
 }
 
+const TURNS = { ArrowLeft: [-40, 0], ArrowRight: [40, 0], ArrowUp: [0, -40], ArrowDown: [0, 40] };
+
 function render({ model }) {
   const element = document.createElement("div");
   element.className = "structure-view";
   element.style.cssText = "width: 100%; height: 100%; position: relative; overflow: hidden; cursor: grab";
-  element.dataset.jpSuppressContextMenu = "";
+  element.dataset.jpSuppressContextMenu = element.dataset.lmSuppressShortcuts = "true";
+  element.tabIndex = 0;
+  element.role = "img";
+  element.ariaLabel = "The structure in 3D. Arrow keys turn it, and Home resets the view.";
   const stopping = new AbortController();
-  let stage, still, moving;
+  let stage, drawn, still, moving, marks;
 
-  const replace = (old, shape) => {
-    if (old) stage.removeComponent(old);
+  const replace = (old, shape, looks) => {
     const component = stage.addComponentFromObject(shape);
-    component.addRepresentation("buffer");
+    component.addRepresentation("buffer", looks);
+    if (old) {
+      // Its shaders die with their last user, and compiling them again would take most of a step's time.
+      old.setVisibility(false);
+      stage.viewer.signals.rendered.addOnce(() => setTimeout(() => stopping.signal.aborted || stage.removeComponent(old)));
+    }
     return component;
   };
-  const drawFrame = () => {
-    if (!stage) return;
-    const index = Math.min(model.frame, model.frames.length - 1);
-    moving = replace(moving, foreground(model.scene, model.frames[index]));
+  const draw = () => {
+    const { scene, frames } = model;
+    const index = Math.min(model.frame, frames.length - 1);
+    // A new scene and its frames arrive one after the other.
+    if (!stage?.viewer.renderer || frames[index]?.positions.length !== scene.radii.length) return;
+    if (drawn !== scene) {
+      still = replace(still, backdrop(scene, frames[0].positions));
+      aim(stage, scene.camera);
+      drawn = scene;
+    }
+    moving = replace(moving, foreground(scene, frames[index]));
+    if (marks || model.picked.length) marks = replace(marks, halos(scene, frames[index], model.picked), { opacity: 0.4 });
     element.dataset.frame = index;
   };
-  const drawScene = () => {
-    if (!stage) return;
-    still = replace(still, backdrop(model.scene, model.frames[0].positions));
-    drawFrame();
-    aim(stage, model.scene.camera);
+  const pick = (hit) => {
+    if (!model.pickable || !hit?.sphere) return;
+    const atom = Number(hit.sphere.name);
+    const others = model.picked.filter((each) => each !== atom);
+    model.picked = others.length < model.picked.length ? others : [...(others.length < 4 ? others : []), atom];
   };
   // NGL measures its element, so it starts only once that has a size.
   const resizing = new ResizeObserver(() => {
@@ -108,18 +137,24 @@ function render({ model }) {
     });
     if (!stage.viewer.renderer) return; // no WebGL: NGL has put its own message in the element
     stage.mouseControls.remove("clickPick-*"); // a stray click would move the camera
+    stage.signals.clicked.add(pick);
     seeThroughShadows(stage.mouseObserver, stopping.signal);
-    drawScene();
+    draw();
   });
   resizing.observe(element);
   element.addEventListener("dblclick", () => aim(stage, model.scene.camera));
+  element.addEventListener("keydown", (event) => {
+    if (event.key === "Home") aim(stage, model.scene.camera);
+    else if (event.key in TURNS) stage.trackballControls.rotate(...TURNS[event.key].map((pixels) => -pixels));
+    else return;
+    event.preventDefault();
+  });
 
-  model.on("frame", drawFrame);
-  model.on("frames", drawFrame);
-  model.on("scene", drawScene);
+  for (const name of ["scene", "frames", "frame", "picked"]) model.on(name, draw);
   model.on("remove", () => {
     resizing.disconnect();
     stopping.abort();
+    if (stage) stage.viewer.render = () => {}; // a drawing that is already due would meet the lost context
     // Browsers allow only about 16 WebGL contexts.
     stage?.viewer.renderer?.forceContextLoss();
     stage?.tooltip.remove();

@@ -13,6 +13,8 @@ class StructureView(JSComponent):
     scene = param.Dict(doc="What all frames share: colours, radii, fixed atoms, cell and camera.")
     frames = param.List(doc="Positions, bonds and arrows. The browser holds them all.")
     frame = param.Integer(0, bounds=(0, None))
+    pickable = param.Boolean(False, doc="Whether a click adds an atom to `picked`, or takes it out.")
+    picked = param.List(item_type=int, doc="Up to four atoms, in the order of their picking.")
 
     height = param.Integer(330)
     sizing_mode: Any = param.Selector(default="stretch_width")

@@ -9,11 +9,28 @@ from contextlib import ExitStack, contextmanager
 from urllib.parse import urlparse
 
 import nbformat
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 90  # seconds; the machine may be small and busy
+PATIENCE = int(os.environ.get("PATIENCE", 180))  # seconds; the machine may be small and busy
 expect.set_options(timeout=1000 * PATIENCE)
+
+
+@pytest.fixture(autouse=True)
+def work_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLPEXPLORER_WORK", str(tmp_path / "work"))
+
+
+@pytest.fixture
+def until():
+    def wait(condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return wait
 
 
 @pytest.fixture(scope="session")
@@ -84,20 +101,28 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def notebook(serve, page, tmp_path):
+def jupyter(serve, tmp_path):
+    """Starts `mlpexplorer lab` on the test's folder, with more lines of Jupyter's configuration."""
+
+    def start(configuration=""):
+        homes = {f"JUPYTER_{name}_DIR": tmp_path / name for name in ("CONFIG", "DATA", "RUNTIME")}
+        homes["JUPYTER_CONFIG_DIR"].mkdir()
+        (homes["JUPYTER_CONFIG_DIR"] / "jupyter_server_config.py").write_text(configuration)
+        environment = os.environ | homes | {"JUPYTER_TOKEN": "test", "IPYTHONDIR": tmp_path / "ipython"}
+        return serve("mlpexplorer", "lab", ".", "--no-browser", "--allow-root", env=environment)
+
+    return start
+
+
+@pytest.fixture
+def notebook(jupyter, page, tmp_path):
     """Runs cells in JupyterLab, and gives a function that runs one of them by its index."""
 
     def start(*cells):
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel)
         nbformat.write(book, tmp_path / "test.ipynb")
-        homes = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("CONFIG", "DATA", "RUNTIME")}
-        offline = ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-        local = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--IdentityProvider.token=test"]
-        url = serve(
-            "jupyterlab", *offline, *local, "--LabApp.extension_manager=readonly", env=os.environ | homes
-        )
-        page.goto(f"{url}/doc/tree/test.ipynb?token=test")
+        page.goto(f"{jupyter()}/doc/tree/test.ipynb?token=test")
         page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]').wait_for()
 
         def run(index):
@@ -115,3 +140,87 @@ def notebook(serve, page, tmp_path):
         return run
 
     return start
+
+
+@pytest.fixture
+def press():
+    return lambda area, name: area.get_by_role("button", name=name, exact=True).click()
+
+
+# Where a point is on the page, once the plot is laid out and has the expected axis.
+_PLACE = """([name, x, y, label]) => {
+  const view = [...Bokeh.index.all_views()].find((v) => v.frame && v.model.css_classes.includes(name));
+  if (!view?.el.isConnected || view.frame.bbox.width < 50) return;
+  if (label && view.model.left[0].axis_label != label) return;
+  return { x: view.frame.x_scale.compute(x), y: view.frame.y_scale.compute(y) };
+}"""
+
+
+@pytest.fixture
+def tap():
+    def at(page, name, x, y, label=None):
+        place = page.wait_for_function(_PLACE, arg=[name, float(x), float(y), label]).json_value()
+        page.locator(f".{name}").click(position=place)
+
+    return at
+
+
+@pytest.fixture
+def pick_atoms():
+    def click(page, positions):
+        view = page.locator(".structure-view[data-frame]")
+        for position in positions.tolist():
+            place = """(view, position) => {
+              const { viewerControls: controls, viewer } = view.stage;
+              viewer.render();
+              const { x, y } = controls.getPositionOnCanvas(controls.position.clone().fromArray(position));
+              return { x, y: viewer.height - y };
+            }"""
+            view.click(position=view.evaluate(place, position))
+
+    return click
+
+
+def camera(view):
+    return view.evaluate("view => view.stage.viewerControls.getOrientation().elements")
+
+
+@pytest.fixture
+def drag():
+    def turn(page, view):
+        before = camera(view)
+        view.hover()
+        box = view.bounding_box()
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 0.6 * box["height"], steps=4)
+        page.mouse.up()
+        assert not np.allclose(camera(view), before, atol=0.1)
+
+    return turn
+
+
+@pytest.fixture
+def use_stepper(drag):
+    def use(page, area):
+        """Steps both sliders, taps the profile and drags the molecule."""
+        view = area.locator(".structure-view[data-frame]")
+        expect(area.get_by_text("The final band, with the saddle")).to_be_visible()
+        opening = camera(view)
+
+        area.locator(".image-player input[type=range]").fill("2")
+        expect(view).to_have_attribute("data-frame", "2")
+        expect(area.get_by_text("Image 2: predicted energy")).to_be_visible()
+        area.locator(".image-player button.next").click()
+        expect(view).to_have_attribute("data-frame", "3")
+        area.locator(".iteration-player input[type=range]").fill("1")
+        expect(area.get_by_text("Call 1 went to image 7")).to_be_visible()
+
+        profile = area.locator(".energy-profile")
+        profile.click(position={"x": profile.bounding_box()["width"] - 20, "y": 150})
+        expect(view).to_have_attribute("data-frame", "14")
+        expect(area.get_by_text("Image 14: true energy")).to_be_visible()
+        expect(area.locator(".image-player input[type=range]")).to_have_value("14")
+        assert camera(view) == opening
+        drag(page, view)
+
+    return use

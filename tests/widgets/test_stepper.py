@@ -1,13 +1,16 @@
 import holoviews as hv
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import molecule
 from ase.calculators.emt import EMT
 from bokeh.models import ColorBar, Plot
 
 import mlpexplorer as mx
+from mlpexplorer.plots.paths import measure
 from mlpexplorer.plots.search import energy_profile, smooth_profile
 from mlpexplorer.search.true_surface import true_surface
+from mlpexplorer.widgets.mode_view import mode_frames
 from mlpexplorer.widgets.scene import Scene
 
 
@@ -61,5 +64,57 @@ def test_bonds_that_break_are_marked():
     water = molecule("H2O")
     frames = np.array([water.positions, water.positions])
     frames[1, 2, 1] -= 2
-    drawn = Scene(water, np.zeros(3, bool), frames).frames(frames, 0 * frames, ["#000000"] * 2)
+    drawn = Scene(water, np.zeros(3, bool), frames).frames(frames, [{}, {}])
     assert [frame["bonds"] for frame in drawn] == [[[0, 1, False], [0, 2, True]], [[0, 1, False]]]
+
+
+def test_a_stepper_waits_for_a_folder_and_follows_it_only_from_the_last_iteration(hop, tmp_path):
+    stepper = mx.NEBStepper(tmp_path, picked=[12, 9])
+    root = stepper.__panel__().get_root()
+    assert stepper.refresh() and not stepper.ready
+    for calls in (1, 2):
+        search = mx.ml_neb(*hop, EMT, fmax=0.01, max_calls=calls, folder=tmp_path)
+        assert stepper.refresh() and stepper.iteration == len(search.iterations) - 1
+    stepper.iteration = 0
+    search = mx.ml_neb(*hop, EMT, fmax=0.01, folder=tmp_path)
+    assert not stepper.refresh()
+    assert (stepper.iteration, stepper.search.barrier) == (0, search.barrier)
+    (calls,) = (plot for plot in root.select({"type": Plot}) if plot.xaxis[0].axis_label == "True calls")
+    assert calls.x_range.end > search.calls > 2
+    exec(stepper.python().replace("mx.NEBStepper", "again = mx.NEBStepper"), names := {})
+    assert (names["again"].iteration, names["again"].image, names["again"].picked) == (
+        0,
+        stepper.image,
+        [12, 9],
+    )
+
+
+def test_searches_with_one_end_show_too(search):
+    near = search.images[search.iterations[-1].image - 1].copy()
+    for found in mx.ml_dimer(near, EMT, log=print), mx.ml_minimize(near, EMT):
+        stepper = mx.NEBStepper(found, picked=[0, 18])
+        stepper.__panel__().get_root()
+        for iteration in range(len(found.iterations)):
+            stepper.iteration = iteration
+            assert len(stepper.view.frames) == len(stepper.step.energies)
+
+
+def test_the_imaginary_mode_is_found_in_the_folder_of_its_own_saddle(search, tmp_path):
+    kept = mx.ml_neb(*mx.example("au-on-al"), fmax=0.01, folder=tmp_path)
+    assert not mode_frames(kept, None)
+    analysis = mx.analyse(kept, EMT)
+    assert len(mode_frames(kept, None)) == len(analysis.animation)
+    for frame in analysis.animation:
+        frame.positions[-1, 2] += 0.1
+    assert not mode_frames(kept, analysis)
+
+
+def test_measures_cross_the_cell_and_turn_without_a_jump():
+    chain = Atoms("H3", [(0.2, 0, 0), (4.7, 0, 0), (4.7, 1, 0)], cell=[5, 5, 5], pbc=True)
+    assert measure(chain, chain.positions[None], [0, 1]) == pytest.approx([0.5])
+    assert measure(chain, chain.positions[None], [0, 1, 2]) == pytest.approx([90])
+    turns = np.radians([120, 170, 220])
+    band = np.array([[(1, 0, 0), (0, 0, 0), (0, 0, 1), (np.cos(turn), np.sin(turn), 1)] for turn in turns])
+    assert measure(Atoms("H4"), band, [0, 1, 2, 3]) == pytest.approx([120, 170, 220])
+    band[0, 3] = 0, 0, 2
+    assert np.isnan(measure(Atoms("H4"), band, [0, 1, 2, 3])[0])

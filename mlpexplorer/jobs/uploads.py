@@ -1,0 +1,81 @@
+"""Files from a browser: bounded, kept in their owner's folder, and read by harmless readers alone."""
+
+import shutil
+import weakref
+from pathlib import Path
+from typing import Any
+
+from ase.io.formats import UnknownFileTypeError, filetype, ioformats
+
+from mlpexplorer.errors import InputError
+from mlpexplorer.jobs.workspace import Workspace
+
+MOST_FILES = 20
+
+# Some of ASE's other readers open files that their input names, or start a program.
+_FORMATS = {
+    "aims", "aims-output", "cfg", "cif", "db", "espresso-in", "espresso-out", "extxyz", "gaussian-out", "gen",
+    "json", "lammps-dump-text", "mol", "orca-output", "proteindatabank", "runnerdata", "sdf", "traj",
+    "turbomole", "vasp", "vasp-out", "vasp-xdatcar", "vasp-xml", "xsf", "xyz",
+    "gamess-us-punch",  # which is what ASE takes MLatom's .dat files for
+}  # fmt: skip
+
+
+def is_plain_name(name: object) -> bool:
+    """Whether it can only name a file beside the others."""
+    return (
+        isinstance(name, str)
+        and name.isprintable()
+        and name.strip(".") != ""
+        and len(name.encode()) <= 200
+        and not set(name) & set("/\\")
+    )
+
+
+def check_format(file: Path) -> None:
+    try:
+        found = filetype(str(file))
+    except (UnknownFileTypeError, OSError, EOFError):
+        return  # the reader says what is wrong with it
+    if found in ioformats and found not in _FORMATS:
+        raise InputError(
+            f"{file.name} is in the format {found}, which is not read from an upload. Convert it to extended "
+            "XYZ with `ase convert`."
+        )
+
+
+class Transfer:
+    """Takes the bytes of some files, one file after another. An unfinished transfer leaves nothing."""
+
+    def __init__(self, workspace: Workspace, announced: list[Any], limit: int) -> None:
+        if not 0 < len(announced) <= MOST_FILES:
+            raise InputError(f"Choose 1 to {MOST_FILES} files.")
+        self._missing: dict[str, int] = {}
+        for name, size in announced:
+            if not is_plain_name(name) or name in self._missing:
+                raise InputError(f"{str(name)[:80]!r} cannot be the name of an upload. Rename the file.")
+            if not isinstance(size, int) or size <= 0:
+                raise InputError(f"{name} is empty.")
+            self._missing[name] = size
+        if (total := sum(self._missing.values())) > limit:
+            raise InputError(f"That is {total / 1e6:,.1f} MB, and an upload may have {limit / 1e6:g} MB.")
+        self._folder = workspace.new_folder("uploads", "upload", total)
+        self.files = [self._folder / name for name in self._missing]
+        self._discard = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+
+    def add(self, data: bytes) -> bool:
+        """Whether that was the last."""
+        name = next(iter(self._missing))
+        if len(data) > self._missing[name]:
+            raise InputError(f"{name} changed while it was being sent.")
+        try:
+            with (self._folder / name).open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise InputError(f"Cannot keep {name}: {error.strerror}.") from error
+        self._missing[name] -= len(data)
+        if not self._missing[name]:
+            del self._missing[name]
+        if not self._missing:
+            self._discard.detach()
+        return not self._missing

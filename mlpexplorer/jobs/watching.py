@@ -1,0 +1,73 @@
+"""Following a run folder that another process writes."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from mlpexplorer.errors import InputError
+from mlpexplorer.runs.journal import NAME, find_runs, read_journal
+from mlpexplorer.search.result import Search
+
+Stamp = tuple[int, int] | None
+
+
+def stamp(folder: Path) -> Stamp:
+    """It changes with every record."""
+    try:
+        status = (folder / NAME).stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def is_study(folder: Path) -> bool:
+    """From the start of the header, so that listing many long runs is quick."""
+    try:
+        with (folder / NAME).open("rb") as file:
+            return b'"kind": "curves"' in file.read(200)
+    except OSError:
+        return False
+
+
+def runs_in(folder: Path | None, studies: bool) -> list[Path]:
+    """The searches or the studies that a served folder holds. Links that lead out of it are not followed."""
+    if folder is None:
+        return []
+    return [
+        run
+        for run in find_runs(folder)
+        if is_study(run) == studies and (run / NAME).resolve().is_relative_to(folder.resolve())
+    ]
+
+
+def current_search(folder: Path) -> Search | None:
+    """None while there is no iteration yet."""
+    return _load(folder, now) if (now := stamp(folder)) else None
+
+
+@lru_cache(maxsize=8)  # pages that show the same run share it
+def _load(folder: Path, _: Stamp) -> Search | None:
+    if is_study(folder):
+        raise InputError(f"{folder} holds a study of learning curves, not a search.")
+    try:
+        search = Search.load(folder)
+    except InputError:
+        if any(record.get("record") == "start" for record in read_journal(folder)):
+            return Search.load(folder)  # it is damaged, unless it has started this very moment
+        return None
+    return search if search.iterations or search.status != "unfinished" else None
+
+
+class SearchFolder:
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():  # an empty one will do: a run writes its journal after its first call
+            raise InputError(f"There is no run folder {path}.")
+        self.path = path
+        self._absolute = path.absolute()
+        self._seen: Stamp = None
+
+    def news(self) -> Search | None:
+        """The search, if it has changed since the last look."""
+        if (now := stamp(self._absolute)) == self._seen:
+            return None
+        self._seen = now
+        return current_search(self._absolute)

@@ -1,0 +1,94 @@
+"""A study's plots by name, for chosen methods, with the way back from a point to its fits."""
+
+import copy
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+
+from mlpexplorer.benchmark.advice import error_column
+from mlpexplorer.benchmark.curves import KEY, LearningCurves
+from mlpexplorer.data.units import ENERGY
+from mlpexplorer.plots import curves as plots
+from mlpexplorer.plots.figure import Look, energy_scale, line, log_axis
+from mlpexplorer.plots.looks import COLOURS
+from mlpexplorer.potentials.registry import METHODS
+
+CHEMICAL_ACCURACY = ENERGY["kcal/mol"]  # eV, and by custom eV/Å for forces
+
+
+@dataclass(frozen=True)
+class Kind:
+    draw: Callable[..., hv.Overlay]
+    takes: tuple[str, ...]  # of the filters
+    fixed: dict[str, Any] = field(default_factory=dict)
+
+
+_ERROR = ("quantity", "dataset", "forces", "unit")
+KINDS = {
+    "Error against size": Kind(plots.error_against_size, _ERROR),
+    "Error against training time": Kind(plots.error_against_time, _ERROR),
+    "Error, time and size": Kind(plots.error_against_time, _ERROR, {"sizes": True}),
+    "Training time": Kind(plots.time_against_size, ("dataset", "forces"), {"stage": "train"}),
+    "Prediction time": Kind(plots.time_against_size, ("dataset", "forces"), {"stage": "predict"}),
+    "Across data sets": Kind(plots.across_datasets, ("quantity", "size", "forces", "unit")),
+    "Box plots by size": Kind(plots.boxes_by_size, ("quantity", "forces", "unit")),
+    "Energies against forces": Kind(plots.error_against_size, ("quantity", "dataset", "unit")),
+    "Error against total cost": Kind(
+        plots.error_against_cost, ("energy_seconds", "forces_seconds", "quantity", "dataset", "unit")
+    ),
+}
+
+
+def method_colour(name: str, others: Collection[str] = ()) -> str:
+    """As in the plots of a study whose methods are `others`."""
+    return COLOURS[list(dict.fromkeys([*METHODS, *others])).index(name) % len(COLOURS)]
+
+
+def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
+    """The study, with the other methods left out of its plots and advice."""
+
+    def succeeded(**equal: Any) -> pd.DataFrame:
+        rows = curves.succeeded(**equal)
+        return rows[rows.method.isin(methods)]
+
+    chosen = copy.copy(curves)
+    chosen.succeeded = succeeded  # type: ignore[method-assign]
+    return chosen
+
+
+def with_chemical_accuracy(plot: hv.Overlay, quantity: str = "energy", unit: str = "eV") -> hv.Overlay:
+    """For a plot of energy or force errors. Its axis grows to reach the line."""
+    level, options = energy_scale(unit) * CHEMICAL_ACCURACY, dict(plot.opts.get("plot").kwargs)
+    if not options["ylim"][0] < level < options["ylim"][1]:
+        axis = log_axis("", [*options["ylim"], level])
+        options |= {"ylim": axis.limits, "yticks": list(axis.ticks)}
+    name = "1 kcal/mol/Å" if quantity == "force" else "chemical accuracy"
+    return (plot * line(options["xlim"], [level] * 2, Look("#6b7280", dash="dotted"), name, 2)).opts(
+        **options
+    )
+
+
+def fit_at(
+    curves: LearningCurves, plot: hv.Overlay, arguments: dict[str, Any], x: float, y: float
+) -> int | None:
+    """The row of the first repeat behind the point nearest to a tap, for the plot of these arguments."""
+    options = plot.opts.get("plot").kwargs
+    places = np.concatenate([layer.array(["x", "y"]) for layer in plot if type(layer) is hv.Scatter])
+    across = np.log if options["logx"] else np.asarray
+    apart = np.hypot(
+        2 * (across(places[:, 0]) - across(x)) / np.ptp(across(options["xlim"])),
+        np.log(places[:, 1] / y) / np.ptp(np.log(options["ylim"])),
+    )
+    if stage := arguments.get("stage"):
+        tested = curves.subjects[curves.choose(arguments["dataset"])]["counts"]["test"]
+        column, scale = curves.timing(stage), 1 if stage == "train" else 1000 / tested
+    else:
+        column, scale = error_column(arguments["quantity"]), energy_scale(arguments["unit"])
+    means = curves.summary(column, dataset=arguments.get("dataset"), forces=arguments.get("forces"))
+    # A point's height is the mean of its fits. That of a box is a median, which finds none.
+    found = means[np.isclose(scale * means["mean"], places[np.nanargmin(apart), 1], rtol=1e-9, atol=0)]
+    return None if found.empty else int(curves.succeeded(**found.iloc[0][KEY[:-1]]).index[0])
