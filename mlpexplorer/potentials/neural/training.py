@@ -67,8 +67,13 @@ class Trainer:
         return (energies - example.energies).square(), forces / example.sizes
 
     def losses(self, energies: Tensor, forces: Tensor, sizes: Tensor) -> Tensor:
-        """Of each frame, squared. Atoms' energy errors add up at random, so a frame's grows as √atoms."""
-        return (self.energy_weight * energies / sizes + forces) / self.network.scale**2 + 1e-12
+        """Of each frame, squared.
+
+        Atoms' energy errors add up partly at random and partly in step. Without the second part, the
+        energy of a large cell would drown its forces.
+        """
+        expected = sizes * (1 + sizes / 10)
+        return (self.energy_weight * energies / expected + forces) / self.network.scale**2 + 1e-12
 
     def loss(self, example: Example) -> Tensor:
         losses = self.losses(*self.squared_errors(example, trainable=True), example.sizes)
