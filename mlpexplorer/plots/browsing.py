@@ -77,7 +77,9 @@ def fit_at(
 ) -> int | None:
     """The row of the first repeat behind the point nearest to a tap, for the plot of these arguments."""
     options = plot.opts.get("plot").kwargs
-    places = np.concatenate([layer.array(["x", "y"]) for layer in plot if type(layer) is hv.Scatter])
+    places = np.concatenate([layer.array(["x", "y"]) for layer in plot if type(layer) is hv.Scatter]).astype(
+        float
+    )
     across = np.log if options["logx"] else np.asarray
     apart = np.hypot(
         2 * (across(places[:, 0]) - across(x)) / np.ptp(across(options["xlim"])),

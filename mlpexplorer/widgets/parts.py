@@ -48,6 +48,12 @@ button {
   border: 1px solid #cfd4da !important; border-radius: 4px; background: #f6f7f9; color: #111827;
 }
 """
+# Panel reads a player's `end` only when it first draws it.
+_PLAYER_END = """
+for (const view of cb_context.index.find(cb_obj)) {
+  Object.assign(view.sliderEl ?? {}, { max: cb_obj.end, value: cb_obj.value });
+}
+"""
 
 
 def html(content: Any, **params: Any) -> pn.pane.HTML:
@@ -151,7 +157,7 @@ def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, heigh
 
 def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:
     """A slider with step and play buttons, on one line."""
-    return pn.widgets.Player(
+    made = pn.widgets.Player(
         label=name.title(),
         interval=interval,
         loop_policy="loop",
@@ -166,6 +172,8 @@ def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:
         margin=(2, 10),
         **params,
     )
+    made.jscallback(end=_PLAYER_END)
+    return made
 
 
 def side_by_side(*items: Any) -> pn.Row:

@@ -81,7 +81,7 @@ class SearchForm:
     def _choose(self) -> None:
         # No calculator suits every system, and the wrong one would give a barrier all the same.
         example, only = self.example.value, self._own[0] if len(self._own) == 1 else None
-        self._files = dict.fromkeys(_FILES, "")
+        self._files = dict.fromkeys(_FILES, "") if example else self._files
         self.charge.value = self.multiplicity.value = None
         self.calculator.value = EXAMPLES[example].calculator if example else only
         self._moved()

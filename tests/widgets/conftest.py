@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = int(os.environ.get("PATIENCE", 180))  # seconds; the machine may be small and busy
+PATIENCE = int(os.environ.get("MLPEXPLORER_TEST_PATIENCE", 180))  # seconds; the machine may be small and busy
 expect.set_options(timeout=1000 * PATIENCE)
 
 

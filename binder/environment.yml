@@ -1,0 +1,9 @@
+# The package and its other dependencies are installed by postBuild.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - pytorch-cpu>=2.4,<=2.13  # PyPI's torch brings gigabytes of CUDA
+  - jupyterlab>=4.2
+  - jupyter-server-proxy>=4.2

@@ -1,0 +1,60 @@
+import stat
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from mlpexplorer.cli import main
+from mlpexplorer.cli.lab import TUTORIALS
+
+BOOKS = sorted(TUTORIALS.glob("*.ipynb"))
+OFFLINE = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise OSError("A tutorial must run offline.")
+sys.addaudithook(refuse)
+"""
+PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+# What each tutorial's text tells the reader to see.
+CLAIMS = {
+    "1-first-potential": "assert 5 * rmse(from_forces, test) < rmse(from_energies, test)",
+    "2-neb-on-a-surface": "assert abs(search.barrier - classic.barrier) < 2e-3\n"
+    "assert 3 * search.calls < classic.calls",
+    "3-your-own-reaction": "assert stopped.barrier is None and analysis.connects\n"
+    "assert analysis.zero_point_barrier < search.barrier",
+    "4-learning-curves": "assert with_forces.summary()['mean'].is_monotonic_decreasing",
+    "5-conformer-trap": "gap, gauche = table['error in the gap'].abs(), table['gauche RMSE']\n"
+    "assert gap['gauche only'] > 3 * gap['balanced'] and gauche['gauche only'] < 1.5 * gauche.min()",
+}
+
+
+@pytest.mark.parametrize("path", BOOKS, ids=lambda path: path.stem)
+def test_a_tutorial_runs_offline_and_shows_what_it_says(path, tmp_path, monkeypatch):
+    book = nbformat.read(path, 4)
+    code = [cell for cell in book.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+    if any("tblite" in cell.source for cell in code):
+        pytest.importorskip("tblite")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    first, *last = map(nbformat.v4.new_code_cell, [OFFLINE, CLAIMS.get(path.stem, ""), PEAK])
+    book.cells = [first, *book.cells, *last]
+    NotebookClient(
+        book, timeout=900, startup_timeout=180, resources={"metadata": {"path": tmp_path}}
+    ).execute()
+    assert int(last[-1].outputs[0].text) * (1 if sys.platform == "darwin" else 1024) < 1e9
+    outputs = [output for cell in code for output in cell.outputs]
+    assert not [output for output in outputs if "Warning" in output.get("text", "")]
+
+
+def test_lab_makes_writable_copies_and_keeps_the_readers_work(tmp_path, capsys):
+    assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+    copies = sorted(tmp_path.iterdir())
+    assert [copy.name for copy in copies] == [book.name for book in BOOKS] and len(copies) >= 5
+    assert all(copy.stat().st_mode & stat.S_IWUSR for copy in copies)
+    copies[0].write_text("my answers")
+    copies[1].unlink()
+    assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert (copies[0].read_text(), copies[1].read_bytes()) == ("my answers", BOOKS[1].read_bytes())
+    assert "Copied 1 tutorials" in capsys.readouterr().out
