@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import mlpexplorer as mx
 from mlpexplorer.data.examples import xtb
+from mlpexplorer.descriptors.bonds import bond_set
 from mlpexplorer.search.classic import classic_neb
 
 
@@ -44,16 +45,24 @@ def measure(case, arguments):
     seconds = time.process_time() - start - meter.seconds
     calls, barrier = (np.nan, np.nan) if arguments.no_classic else classic(case)
     peer = case["catlearn"] if case.get("catlearn", {}).get("converged") else {}
-    return {
-        "barrier": search.barrier if search.converged else np.nan,
-        "reference": case.get("reference_barrier_eV", barrier),
-        "modes": downward_modes(search.saddle, case) if search.converged else np.nan,
-        "calls": search.calls,
-        "CatLearn": peer.get("calls", np.nan),
-        "classic": calls,
-        "CPU s": seconds,
-        "CatLearn s": peer.get("cpu_s", np.nan),
-    } | ({"guide calls": search.guide_calls} if arguments.guide else {})
+    reference, other = case.get("reference_barrier_eV", barrier), {}
+    if search.converged and abs(search.barrier - reference) > TOLERANCE:  # it may be another true saddle
+        sides = [bond_set(side) for side in mx.analyse(search, Meter(case)).descents]
+        other = {"bonds changed": len(sides[0] ^ sides[1])}
+    return (
+        {
+            "barrier": search.barrier if search.converged else np.nan,
+            "reference": reference,
+            "modes": downward_modes(search.saddle, case) if search.converged else np.nan,
+            "calls": search.calls,
+            "CatLearn": peer.get("calls", np.nan),
+            "classic": calls,
+            "CPU s": seconds,
+            "CatLearn s": peer.get("cpu_s", np.nan),
+        }
+        | other
+        | ({"guide calls": search.guide_calls} if arguments.guide else {})
+    )
 
 
 def main():

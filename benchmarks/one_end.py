@@ -2,7 +2,7 @@
 
 python benchmarks/one_end.py dimer|minimize [basic|published|CASE ...] [--no-peers]
 
-Calls include the one at the start. A run that does not end on the reference energy within 500 calls is nan.
+Calls include the one at the start. A run that does not end on the reference energy within 300 calls is nan.
 Sella is used if it is installed.
 """
 
@@ -22,7 +22,7 @@ import mlpexplorer as mx
 from mlpexplorer.search.end_points import read_route
 from mlpexplorer.search.freedom import Freedom
 
-LIMIT = 500
+LIMIT = 300
 
 
 def ase_dimer(atoms, direction):

@@ -59,12 +59,12 @@ def molecules():
     bent.rotate(20, "x")
     yield "methyl_isocyanide", nitrile, bent, 0
     hydrogens = [(1.03 * np.cos(angle), 1.03 * np.sin(angle), -0.3) for angle in 2 * np.pi / 3 * np.arange(3)]
-    complex_ = Atoms("CH3FCl", [(0, 0, 0), *hydrogens, (0, 0, 1.42), (0.02, 0, -3.0)])
+    complex_ = Atoms("CH3BrCl", [(0, 0, 0), *hydrogens, (0, 0, 2.0), (0.02, 0, -3.0)])
     inverted = [(x, y, 0.3) for x, y, _ in hydrogens]
     yield (
-        "sn2_cl_fluoromethane",
+        "sn2_cl_bromomethane",
         complex_,
-        Atoms("CH3FCl", [(0, 0, 0), *inverted, (0, 0, 2.6), (0.02, 0, -1.85)]),
+        Atoms("CH3BrCl", [(0, 0, 0), *inverted, (0, 0, 3.2), (0.02, 0, -1.85)]),
         -1,
     )
     amide = Atoms(

@@ -28,7 +28,7 @@ class Term(Protocol):
     def __call__(self, distances: np.ndarray) -> Evaluated: ...
 
 
-def _summing(labels: np.ndarray, count: int) -> sparse.csr_array:
+def summing(labels: np.ndarray, count: int) -> sparse.csr_array:
     """The matrix that adds up the rows with the same label."""
     return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
 
@@ -55,7 +55,7 @@ class PairPotential:
     def __init__(self, pairs: Pairs) -> None:
         low, high = np.sort(pairs.numbers[[pairs.first, pairs.second]], axis=0)
         kinds, self._kinds = np.unique(1000 * low + high, return_inverse=True)
-        self._sum = _summing((np.arange(4)[:, None] * len(kinds) + self._kinds).ravel(), 4 * len(kinds))
+        self._sum = summing((np.arange(4)[:, None] * len(kinds) + self._kinds).ravel(), 4 * len(kinds))
         self.mean = np.zeros(4 * len(kinds))
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
@@ -76,14 +76,14 @@ class Embedding:
     def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
         count, frozen = len(pairs.numbers), pairs.frozen
         self._pairs = pairs
-        self._gather = _summing(pairs.first, count) + _summing(pairs.second, count)
+        self._gather = summing(pairs.first, count) + summing(pairs.second, count)
         fixed = np.linalg.norm(frozen.vectors(pairs.origin), axis=1) / frozen.radii(pairs.numbers)
         fixed = np.tile(np.exp(-self._rate * (fixed - 1)), 2)
         self._base = 0.05 + np.bincount(np.r_[frozen.first, frozen.second], fixed, count)[:, None]
         elements, self._elements, counts = np.unique(pairs.numbers, return_inverse=True, return_counts=True)
         usual = (self._base + self._gather @ np.exp(-self._rate * (references - 1))).mean(1)
         self._usual = (np.bincount(self._elements, usual) / counts)[self._elements, None]
-        self._sum = _summing(
+        self._sum = summing(
             (np.arange(3)[:, None] * len(elements) + self._elements).ravel(), 3 * len(elements)
         )
         self.mean = np.zeros(3 * len(elements))
@@ -121,7 +121,7 @@ class Valence:
         self._angles = cosines.mean(1, keepdims=True)
         unchanged = np.exp(-((np.ptp(cosines, axis=1, keepdims=True) / 0.3) ** 2))
         self._bending = 2 * unchanged / np.maximum(1 - self._angles**2, 0.4)  # from 4 eV/rad²
-        self._scatter = _summing(np.r_[bonds, self._sides.ravel()], len(pairs))
+        self._scatter = summing(np.r_[bonds, self._sides.ravel()], len(pairs))
 
     def _cosines(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a, b, c = distances[self._sides] * self._radii

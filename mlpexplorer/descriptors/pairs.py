@@ -54,9 +54,9 @@ class Pairs:
         self.covalent = np.isin(numbers[[self.first, self.second]], NONMETALS).all(0)
         scale = sparse.diags_array(1 / self.radii)
         axes = [scale @ (basis[3 * self.second + axis] - basis[3 * self.first + axis]) for axis in range(3)]
-        self._gather = sparse.vstack(axes, format="csr")
-        self._scatter = self._gather.T.tocsr()
-        self._entries = self._gather.tocoo()
+        self.gather = sparse.vstack(axes, format="csr")
+        self._scatter = self.gather.T.tocsr()
+        self._entries = self.gather.tocoo()
         self._vectors = (pairs.vectors(origin).T / self.radii)[:, :, None]
 
     def __len__(self) -> int:
@@ -64,7 +64,7 @@ class Pairs:
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distances (pairs, batch) and unit vectors (3, pairs, batch) for coordinates (batch, size)."""
-        vectors = (self._gather @ coordinates.T).reshape(3, len(self), len(coordinates))
+        vectors = (self.gather @ coordinates.T).reshape(3, len(self), len(coordinates))
         vectors += self._vectors
         distances = np.sqrt(np.einsum("xpb,xpb->pb", vectors, vectors) + 1e-12)
         vectors /= distances
@@ -72,7 +72,11 @@ class Pairs:
 
     def pull_back(self, slopes: np.ndarray, units: np.ndarray) -> np.ndarray:
         """Derivatives by distance (pairs, batch) to gradients (batch, size)."""
-        return (self._scatter @ (units * slopes).reshape(-1, slopes.shape[1])).T
+        return self.pull_vectors(units * slopes)
+
+    def pull_vectors(self, slopes: np.ndarray) -> np.ndarray:
+        """Derivatives by each pair's vector (3, pairs, batch) to gradients (batch, size)."""
+        return (self._scatter @ slopes.reshape(-1, slopes.shape[2])).T
 
     def jacobian(self, slopes: np.ndarray, units: np.ndarray) -> sparse.csr_array:
         """∂f(distance)/∂q for a function with these slopes: one (pairs, size) block for each geometry."""

@@ -81,8 +81,8 @@ def convergence(search: Search, iteration: int = -1, unit: str = "eV") -> hv.Ove
     calls, *sizes = np.reshape(rows, (-1, 3)).T
     forces, errors = scale * np.clip(sizes, 1e-5, None)
     limits = min(*forces, *errors, fmax, 2 * fmax) / 3, 3 * max(*forces, *errors, fmax, 2 * fmax)
-    x = hv.Dimension("call", label="True calls", range=(0.5, count + 0.5))
-    y = hv.Dimension("size", label=f"{unit}/Å or {unit}", range=limits)
+    x = hv.Dimension("call", label="True calls")
+    y = hv.Dimension("size", label=f"{unit}/Å or {unit}")
     shown = search.iterations[iteration].calls
     cursor = [(shown[0] - 0.3, *limits), (shown[-1] + 0.3, *limits)] if shown else []
     layers = [
@@ -95,8 +95,9 @@ def convergence(search: Search, iteration: int = -1, unit: str = "eV") -> hv.Ove
         hv.Curve((calls, errors), x, y).opts(color=PREDICTED),
         hv.Scatter((calls, errors), x, y, label="error of the predicted energy").opts(**_PREDICTED),
     ]
+    ranges = {"xlim": (0.5, count + 0.5), "ylim": limits, "logy": True, "framewise": True}
     ticks = list(range(1, count + 1, 1 + count // 12))
-    return hv.Overlay([layer.opts(framewise=True, logy=True, **STILL) for layer in layers]).opts(
+    return hv.Overlay([layer.opts(**ranges, **STILL) for layer in layers]).opts(
         logy=True, xticks=ticks, **FRAME, **LEGEND
     )
 

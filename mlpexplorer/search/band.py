@@ -14,6 +14,7 @@ from mlpexplorer.search.plan import Model
 TRUST = 0.4  # in feature space, from the nearest data
 BAND_FORCE = 0.1  # eV/Å, for the images that do not climb
 MAX_STEPS = 400
+TENSION = 1.0  # of the band, in its barrier over the distance between its ends
 
 
 class Relaxed(NamedTuple):
@@ -95,14 +96,24 @@ def reach_from(model: Model, start: np.ndarray) -> float:
     return max(TRUST * max(1, len(model.pairs) / 60) ** 0.25, model.novelty(start).max() + 0.1)
 
 
-def relax(model: Model, freedom: Freedom, start: np.ndarray, tolerance: float, floor: float) -> Relaxed:
-    """Stops early at an image that leaves the data behind, or sinks below the energy `floor`.
+def _tension(band: np.ndarray, depths: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+    """Keeps the band short, or it would roam wherever the model is flat. `depths` (inner,) are in eV."""
+    segments = np.diff(band, axis=0)
+    bends = np.diff(segments / (np.linalg.norm(segments, axis=1, keepdims=True) + 1e-9), axis=0)
+    pull = TENSION * depths[:, None] / np.linalg.norm(band[-1] - band[0]) * bends
+    return pull - tangent * (pull * tangent).sum(1, keepdims=True)
+
+
+def relax(
+    model: Model, freedom: Freedom, start: np.ndarray, tolerance: float, limits: tuple[float, float]
+) -> Relaxed:
+    """Stops early at an image that leaves the data behind, or sinks below the energy `limits`.
 
     There are no springs: re-spacing keeps the band even, so no barrier can slip between two images.
     """
     band, fire = start.copy(), Fire(start[1:-1].shape)
     reach = reach_from(model, band)
-    floor = min(floor, model(band)[0].min() - 0.2)
+    floor, ceiling = min(limits[0], model(band)[0].min() - 0.2), limits[1]
     top: int | None = None  # no image climbs until the band has found its valley
     resting = False
     for step in range(MAX_STEPS):
@@ -112,7 +123,8 @@ def relax(model: Model, freedom: Freedom, start: np.ndarray, tolerance: float, f
         if step % 40 == 0:
             inertia = Inertia(model.pairs, band[1:-1])
         energies, gradients = model(band)
-        if (novelty := model.novelty(band)).max() > reach:
+        # Where interpolation has pushed atoms together, the model's wall parts them with no call.
+        if (novelty := model.novelty(band) * (energies < ceiling)).max() > reach:
             return Relaxed(band, int(novelty.argmax()), trusted=False)
         if energies.min() < floor:
             return Relaxed(band, int(energies.argmin()), trusted=False)
@@ -121,7 +133,10 @@ def relax(model: Model, freedom: Freedom, start: np.ndarray, tolerance: float, f
         top = None if top is None else highest + 1
         tangent = tangents(band, energies, rigid, top)
         slopes = (gradients[1:-1] * tangent).sum(1, keepdims=True)
-        forces = slopes * tangent - gradients[1:-1]
+        # Once an image climbs, the pull spares it and its like, so that it finds the true saddle.
+        level = energies[1:-1] if top else np.full(len(tangent), max(energies[0], energies[-1]))
+        depths = (min(energies[highest + 1], ceiling) - level).clip(0)
+        forces = slopes * tangent - gradients[1:-1] + _tension(band, depths, tangent)
         acceleration = inertia.across(forces, tangent)
         climbs = top is not None and energies[top] > max(energies[top - 1], energies[top + 1])
         if climbs:

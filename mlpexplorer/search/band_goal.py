@@ -17,15 +17,26 @@ from mlpexplorer.search.true_calculator import Call
 from mlpexplorer.search.verification import resample, settle, unverified
 
 WELL = 0.05  # eV that an intermediate lies below the passes on both sides
+DETOUR, RESTARTS = 1.6, 4  # a band this much longer than the first path is tried afresh, so many times
 INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
 
 
 class BandGoal:
     def __init__(
-        self, atoms: Atoms, freedom: Freedom, ends: list[Call], path: np.ndarray, options: Options, aids: Aids
+        self,
+        atoms: Atoms,
+        freedom: Freedom,
+        ends: list[Call],
+        first: np.ndarray,
+        options: Options,
+        aids: Aids,
+        guided: np.ndarray | None = None,
     ) -> None:
         self.atoms, self.freedom, self.options, self.aids = atoms, freedom, options, aids
-        self._path = freedom.coordinates(path)
+        self._first, self._path = (
+            freedom.coordinates(first),
+            freedom.coordinates(guided if guided is not None else first),
+        )
         given = [coordinates_of(freedom, aids.given)] if aids.given else []
         self._pairs = pairs_along(atoms, freedom, self._path, *given)
         self._ends = ends
@@ -48,6 +59,9 @@ class BandGoal:
         judge, middle = Judge(surface, freedom, calls, options.fmax), len(start) // 2
         blind = len(calls) == 2 and not aids.guide and surface.sigmas(start)[middle] > 0.1
         decision = Decision(start, middle, "start") if blind else judge.decide(start)
+        kept["restarts"] = (memory or {}).get("restarts", 0)
+        if kept["restarts"] < RESTARTS and (direct := self._without_detour(judge, decision)):
+            start, decision, kept["restarts"] = self._first, direct, kept["restarts"] + 1
         model: Model = surface
         searching = decision.reason in ("explore", "rival", "top")
         verifying = decision.reason == "converged" and options.verify == "band"
@@ -65,6 +79,15 @@ class BandGoal:
                 band = settle(model, freedom, band, top, [], options.fmax / 5)
             return self._on_band(plan, band, top, [top, *set(range(1, len(band) - 1)) - {top}])
         return plan._replace(others=_companions(surface, plan.band, plan.image, options.batch - 1))
+
+    def _without_detour(self, judge: Judge, decision: Decision) -> Decision | None:
+        """A band that an early surrogate led astray keeps its detour, which may cross a higher saddle."""
+        if _length(decision.band) < DETOUR * _length(self._first):
+            return None
+        direct = judge.decide(self._first)
+        excess = judge.surface(direct.band)[0].max() - judge.surface(decision.band)[0].max()
+        margin = -WELL if decision.reason == "converged" else 0.3
+        return direct if excess < margin and _length(direct.band) < 0.8 * _length(decision.band) else None
 
     def _verify(self, plan: Plan, calls: list[Call], memory: Record) -> Plan:
         if len(memory.get("band", ())) == self.options.images and memory["verifiable"]:
@@ -104,6 +127,10 @@ class BandGoal:
             for well, depth in zip(wells, shape["prominences"], strict=True)
             if depth > sigmas[well]
         ]
+
+
+def _length(band: np.ndarray) -> float:
+    return np.linalg.norm(np.diff(band, axis=0), axis=1).sum()
 
 
 def _companions(surface: Surface, band: np.ndarray, image: int, count: int) -> tuple[int, ...]:

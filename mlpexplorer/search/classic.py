@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 from ase.mep import NEB
 from ase.optimize import BFGS
 
@@ -14,7 +15,7 @@ from mlpexplorer.search.end_points import read_route
 from mlpexplorer.search.evaluators import InProcess
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.start import Journalled
-from mlpexplorer.search.true_calculator import TrueCalculator
+from mlpexplorer.search.true_calculator import Call, TrueCalculator
 
 
 class Classic(NamedTuple):
@@ -46,9 +47,18 @@ def classic_neb(
     first, last = route.waypoints
     reconcile_tblite(calculator, first)
     true = TrueCalculator(InProcess(calculator, first), Journal({}))
+
+    def spent() -> int:
+        return sum(image.calc.calls for image in band[1:-1])
+
+    def evaluate(positions: np.ndarray) -> Call:
+        if spent() >= max_calls:
+            raise _OutOfCalls
+        return true(positions)
+
     band = [first.copy() for _ in range(images - 1)] + [last]
     for image in band:
-        image.calc = Journalled(true)
+        image.calc = Journalled(evaluate)
     zero, _ = band[0].get_potential_energy(), band[-1].get_potential_energy()
     free = not first.pbc.any() and not first.constraints
     neb = NEB(band, climb=True, method="improvedtangent", remove_rotation_and_translation=free)
@@ -58,15 +68,14 @@ def classic_neb(
 
     def record() -> None:
         forces.append(largest_force(neb.get_forces()))
-        steps.append(sum(image.calc.calls for image in band[1:-1]))
+        steps.append(spent())
         if log:
             log(f"{steps[-1]:4} calls  force {forces[-1]:7.3f} eV/Å")
-        if forces[-1] >= fmax and steps[-1] + images - 2 > max_calls:
-            raise _OutOfCalls
 
     relaxation = optimiser(neb, logfile=None)
     relaxation.attach(record)
     with suppress(_OutOfCalls):
         relaxation.run(fmax=fmax, steps=max_calls)
-    barrier = max(image.get_potential_energy() for image in band) - zero if forces[-1] < fmax else None
-    return Classic(barrier is not None, barrier, steps[-1], forces, steps)
+    if not forces or forces[-1] >= fmax:
+        return Classic(False, None, spent(), forces, steps)
+    return Classic(True, max(image.get_potential_energy() for image in band) - zero, spent(), forces, steps)

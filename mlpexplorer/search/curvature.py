@@ -4,10 +4,11 @@ import numpy as np
 
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.plan import Model
+from mlpexplorer.search.plan import Model, Reason
 
 PROBE = 0.1  # Å, the step over which curvature is judged
-RIDGE = -0.1  # eV/Å²; a second curvature below this is a way down
+RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
+SOFT, DOUBT = 0.3, 1.5  # eV/Å² and σ: a mode this soft is probed if it could be a way down
 RIGID = 100.0  # eV/Å², given to rigid motions so that nothing follows them
 
 
@@ -28,3 +29,16 @@ def curvature_along(surface: Surface, point: np.ndarray, direction: np.ndarray) 
     """Over one probe to each side, with its standard deviation."""
     steps, stencil = point + PROBE * np.outer([-1, 0, 1], direction), np.array([1, -2, 1]) / PROBE**2
     return stencil @ surface(steps)[0], np.sqrt(max(stencil @ surface.covariance(steps) @ stencil, 0))
+
+
+def way_down(
+    surface: Surface, point: np.ndarray, curvatures: np.ndarray, modes: np.ndarray
+) -> tuple[Reason, np.ndarray] | None:
+    """A move off a second-order saddle, or one that would show whether this is one. `modes` rise."""
+    if not len(modes) or curvatures[0] > SOFT:
+        return None
+    curvature, spread = curvature_along(surface, point, modes[0])
+    downhill = modes[0] * np.copysign(1, -surface(point[None])[1][0] @ modes[0])
+    if curvature < RIDGE and curvature + spread < 0:
+        return "ridge", np.clip(0.04 / -curvature, 2 * PROBE, 5 * PROBE) * downhill
+    return ("curvature", PROBE * downhill) if curvature - DOUBT * spread < 2 * RIDGE else None

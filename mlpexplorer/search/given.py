@@ -78,10 +78,13 @@ def select_given(
     taken = list(1 / pairs(coordinates_of(freedom, ends))[0].T)
     chosen: list[int] = []
     gaps = np.array([np.linalg.norm(features - image, axis=1) for image in wanted])
-    for index in np.argsort(gaps.min(0)):
-        if len(chosen) < MAX_USED and np.linalg.norm(taken - features[index], axis=1).min() > CLOSE:
+    near = np.argsort(gaps.min(0))[: 10 * MAX_USED]
+    # Of near repeats, the one with the least force is the end of a relaxation or a search.
+    for index in sorted(near, key=lambda index: np.abs(freedom.components(given[index].forces)).max()):
+        if np.linalg.norm(taken - features[index], axis=1).min() > CLOSE:
             taken.append(features[index])
             chosen.append(index)
+    chosen = [index for index in near if index in chosen][:MAX_USED]
 
     surface = Surrogate(pairs, freedom, ends, 0.05).fit(ends)[0]
     for index in {*chosen, *gaps[[0, -1]].argmin(1)}:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.band import Relaxed, relax, tangents
-from mlpexplorer.search.curvature import PROBE, RIDGE, curvature_along, modes_at
+from mlpexplorer.search.curvature import PROBE, curvature_along, modes_at, way_down
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.path import refine
@@ -63,8 +63,9 @@ class Judge:
         """Relaxes until no peak between two images stands above the top."""
         lower_end, lowest = min(end.energy for end in self.calls[:2]), min(call.energy for call in self.calls)
         floor = lowest - max(0.2, lower_end - lowest)  # a hole this deep is more likely an artefact than real
+        ceiling = max(call.energy for call in self.calls) + 5
         for _ in range(3):
-            relaxed = relax(model, self.freedom, band, self.fmax / 5, floor)
+            relaxed = relax(model, self.freedom, band, self.fmax / 5, (floor, ceiling))
             if not relaxed.trusted:
                 break
             curve = refine(relaxed.band, PARTS)
@@ -90,7 +91,7 @@ class Judge:
             and self._force(call) < self.fmax
             and np.abs(self._beside(call, top) - top).max() < 0.25
         ]
-        return min(matches, key=self._force, default=None)
+        return min(matches, key=lambda call: np.linalg.norm(self._beside(call, top) - top), default=None)
 
     def _doubt(self, band: np.ndarray, top: int | None, ceiling: float) -> Decision | None:
         """A call at the point of the path that could most be above `ceiling`, if any could."""
@@ -113,16 +114,19 @@ class Judge:
         crossing = int(overlaps.argmax())
         along = modes[crossing] * np.sign(modes[crossing] @ tangent) if overlaps[crossing] > 0.3 else tangent
         curvature, spread = curvature_along(self.surface, band[top], along)
+        side = 1 if len(self.calls) % 2 else -1  # each in turn, should one call not settle it
+        beside = top + side if 0 < top + side < len(band) - 1 else top - side
         if curvature + 2 * spread >= 0:
-            side = 1 if len(self.calls) % 2 else -1  # each in turn, should one call not settle it
-            image = top + side if 0 < top + side < len(band) - 1 else top
-            band[image] = band[top] + side * PROBE * along
-            return Decision(band, image, "curvature")
-        curvatures[crossing] = 0
-        if curvatures.min() < RIDGE:
-            push = np.exp(-((np.arange(1, len(band) - 1) - top) ** 2) / 8)
-            band[1:-1] += 2 * PROBE * np.outer(push, modes[curvatures.argmin()])
-            return Decision(band, top, "ridge")
+            band[beside] = band[top] + side * PROBE * along
+            return Decision(band, beside, "curvature")
+        others = np.arange(len(modes)) != crossing
+        if way := way_down(self.surface, band[top], curvatures[others], modes[others]):
+            reason, move = way
+            if reason == "curvature":
+                band[beside] = band[top] + move
+                return Decision(band, beside, reason)
+            band[1:-1] += np.outer(np.exp(-((np.arange(1, len(band) - 1) - top) ** 2) / 8), move)
+            return Decision(band, top, reason)
         return Decision(band, top, "converged")
 
 

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.band import Inertia, reach_from
-from mlpexplorer.search.curvature import PROBE, RIDGE, curvature_along, hessian_at, modes_at
+from mlpexplorer.search.curvature import PROBE, curvature_along, hessian_at, modes_at, way_down
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.learned import Learned
@@ -21,6 +21,7 @@ from mlpexplorer.search.true_calculator import Call
 
 FRAMES = 9  # on the line from the start to the proposed point, which stands in for a band
 MAX_STEPS = 60
+DOWNWARD = -0.1  # eV/Å²
 STRIDE = 0.4  # Å that a saddle search moves between two calls
 
 
@@ -137,8 +138,8 @@ class SaddleGoal(LocalGoal):
             return None
         if curvature + 2 * spread >= 0:
             return point + (-1) ** count * PROBE * modes[0], "curvature"
-        if len(curvatures) > 1 and curvatures[1] < RIDGE:
-            return point + (-1) ** count * 2 * PROBE * modes[1], "ridge"
+        if way := way_down(surface, point, curvatures[1:], modes[1:]):
+            return point + way[1], way[0]
         return point, "converged"
 
     def _first_mode(self, surface: Surface, point: np.ndarray) -> np.ndarray:
@@ -187,7 +188,7 @@ def _followed(hessian: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.nda
     That is the lowest once it curves down, and until then `last`: the soft modes of a well lead anywhere.
     """
     curvatures, modes = np.linalg.eigh(hessian)
-    if curvatures[0] < RIDGE or (curvatures[0] < 0 and abs(last @ modes[:, 0]) > 0.7):
+    if curvatures[0] < DOWNWARD or (curvatures[0] < 0 and abs(last @ modes[:, 0]) > 0.7):
         return curvatures, modes.T * np.copysign(1, last @ modes)[:, None]
     across = null_space(last[None])
     curvatures, modes = np.linalg.eigh(across.T @ hessian @ across)

@@ -72,8 +72,8 @@ def ml_neb(
     atoms = route.waypoints[0]
 
     def goal(freedom: Freedom, start: Record, ends: list[Call], aids: Aids) -> BandGoal:
-        band = _guided(aids.guide, atoms, freedom, start["path"]) if aids.guide else start["path"]
-        return BandGoal(atoms, freedom, ends, band, options, aids)
+        band = _guided(aids.guide, atoms, freedom, start["path"]) if aids.guide else None
+        return BandGoal(atoms, freedom, ends, start["path"], options, aids, band)
 
     driver = Driver(calculator, options, folder, guide, surrogate, data, executor, log)
     return driver.run("neb", route, goal, relax_ends=relax_ends)

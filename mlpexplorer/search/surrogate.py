@@ -69,7 +69,9 @@ class Surrogate:
         self, pairs: Pairs, freedom: Freedom, references: list[Call], fmax: float, guide: Guide | None = None
     ) -> None:
         self._freedom = freedom
-        self._learner = Learner(pairs, coordinates_of(freedom, references), references[0].energy, guide=guide)
+        self._learner = Learner(
+            pairs, coordinates_of(freedom, references), references[0].energy, guide=guide, chiral=True
+        )
         self._observed: dict[Call, Observation] = {}
         self._least_noise = min(1e-3, fmax / 50)
 

@@ -175,3 +175,12 @@ def test_relaxing_the_ends_first_gives_the_same_barrier(hop):
     assert search.barrier == pytest.approx(reference, abs=0.003)
     assert search.end_point_calls > 2
     assert not search.warnings
+
+
+def test_a_path_that_runs_close_to_a_plane(xtb, relaxed, downward_modes):
+    """SiH2 takes up H2. Distances alone hardly see how this path bends."""
+    silylene = [(0, 0, 0), (1.05, 1.05, 0), (1.05, -1.05, 0)]
+    apart = relaxed(Atoms("SiHHHH", [*silylene, (-2.75, 0, 0.05), (-3.5, 0, 0.1)]), xtb)
+    silane = relaxed(Atoms("SiHHHH", [*silylene, (-0.85, 0, -1.2), (-0.85, 0, 1.2)]), xtb)
+    search = mx.ml_neb(apart, silane, xtb, max_calls=22)
+    assert downward_modes(search.saddle, xtb) == 1

@@ -16,6 +16,7 @@ from mlpexplorer.potentials.kernel.radial import Matern52
 ENERGY_NOISE = 0.5  # Å: the noise of an energy, for each unit of noise in a force
 # A few points near minima fit a flat, smooth process best, which would be sure of all that it has not seen.
 LONGEST_LENGTH, LEAST_AMPLITUDE = 2.0, 1.0
+SHORTEST_LENGTH = 0.3  # shorter fits one odd call, and forgets all the others
 PRIOR_WEIGHT = 2.0  # each variance starts at 1, as if that had been seen this many times
 
 
@@ -66,7 +67,10 @@ class Regression:
     def tune(self, start: Hyperparameters, noises: tuple[float, float]) -> Posterior:
         """Walks from `start` while that helps, so a series of growing fits costs a few trials each."""
         best = self.solve(replace(start, noise=float(np.clip(start.noise, *noises))))
-        for name, ratio, (low, high) in ("length", 1.4, (0.05, LONGEST_LENGTH)), ("noise", 3.0, noises):
+        for name, ratio, (low, high) in (
+            ("length", 1.4, (SHORTEST_LENGTH, LONGEST_LENGTH)),
+            ("noise", 3.0, noises),
+        ):
             before = best
             for step in ratio, 1 / ratio:
                 while 0.99 * low < (value := getattr(best.hyperparameters, name) * step) < 1.01 * high:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from mlpexplorer.descriptors.force_field import ForceField
 from mlpexplorer.descriptors.pairs import Pairs
+from mlpexplorer.descriptors.volumes import Volumes
 from mlpexplorer.potentials.kernel.covariance import Sites, squared_distances
 from mlpexplorer.potentials.kernel.evidence import Evidence, Hyperparameters, Posterior, Regression
 from mlpexplorer.potentials.kernel.expansion import Expansion
@@ -35,7 +36,10 @@ class Observation(NamedTuple):
 
 
 class Learner:
-    """Turns labelled geometries into surfaces. The first of `references` has the energy `zero`."""
+    """Turns labelled geometries into surfaces. The first of `references` has the energy `zero`.
+
+    `chiral` adds signed volumes to the features. A path keeps its hand, so it loses nothing by them.
+    """
 
     def __init__(
         self,
@@ -44,11 +48,14 @@ class Learner:
         zero: float,
         device: str = "cpu",
         guide: Function | None = None,
+        chiral: bool = False,
     ) -> None:
-        distances = pairs(references)[0]
+        distances, units = pairs(references)
         self.pairs, self.zero, self.device = pairs, zero, device
         self.force_field = ForceField(pairs, distances)
-        self._origin = 1 / distances[:, 0]
+        self.volumes = (Volumes(pairs, distances) or None) if chiral else None
+        self._origin = np.zeros(1)
+        self._origin = self.features(distances, units)[0][0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
         self.guide, self.guide_origin = guide, guide(references[:1])[0] if guide else 0.0
         groups = self.force_field.groups
@@ -57,8 +64,10 @@ class Learner:
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
-    def features(self, distances: np.ndarray) -> np.ndarray:
-        return 1 / distances.T - self._origin
+    def features(self, distances: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(batch, features), and the derivatives of the volumes among them."""
+        volumes, derivatives = self.volumes(distances, units) if self.volumes else (distances[:0], units[:0])
+        return np.concatenate([1 / distances, volumes]).T - self._origin, derivatives
 
     def observe(self, coordinates: np.ndarray, energy: float, gradient: np.ndarray) -> Observation:
         field = self.force_field
@@ -67,7 +76,10 @@ class Learner:
         values = (values - self.basis_origin)[:, 0]
         jacobian = self.pairs.jacobian(np.ones_like(distances), units)
         gradients = jacobian.T @ slopes(np.eye(len(values)))
-        stretch, axes = np.linalg.eigh((jacobian.T @ jacobian).toarray())
+        features, derivatives = self.features(distances, units)
+        by_volume = [self.volumes.jacobian(derivatives)] if self.volumes else []
+        moved = sparse.vstack([jacobian, *by_volume])
+        stretch, axes = np.linalg.eigh((moved.T @ moved).toarray())
         # The energy and then the gradient, for the labels and for each basis function.
         terms = np.vstack([values, gradients])
         labels, basis = np.r_[energy - self.zero, gradient] - terms @ field.mean, terms * field.spread
@@ -77,9 +89,9 @@ class Learner:
             labels, basis = labels - lift, np.column_stack([basis, GUIDE_SPREAD * lift])
         table = np.column_stack([labels, basis])
         return Observation(
-            self.features(distances)[0],
+            features[0],
             table[0],
-            self.pairs.jacobian(-1 / distances**2, units),
+            sparse.vstack([self.pairs.jacobian(-1 / distances**2, units), *by_volume], format="csr"),
             axes,
             axes.T @ table[1:],
             stretch > 1e-10 * stretch[-1],
@@ -145,10 +157,16 @@ class Surface:
             return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
         distances, units = self.pairs(coordinates)
         values, slopes = self._learner.force_field(distances)
-        energies, by_feature = (each.cpu().numpy() for each in self._expansion(self._features(distances)))
-        by_distance = slopes(self._weights[:, None]) - by_feature.T / distances**2
+        features, derivatives = self._learner.features(distances, units)
+        energies, by_feature = (
+            each.cpu().numpy() for each in self._expansion(self._learner.tensor(features))
+        )
+        by_inverse, by_volume = np.split(by_feature.T, [len(distances)])
+        by_vector = units * (slopes(self._weights[:, None]) - by_inverse / distances**2)
+        if self._learner.volumes:
+            by_vector += self._learner.volumes.by_vector(by_volume, derivatives)
         energies = energies + self._weights @ values + self._offset
-        gradients = self.pairs.pull_back(by_distance, units)
+        gradients = self.pairs.pull_vectors(by_vector)
         if self._learner.guide:
             guided, slope = self._learner.guide(coordinates)
             return energies + self._guided * (
@@ -156,19 +174,19 @@ class Surface:
             ), gradients + self._guided * slope
         return energies, gradients
 
-    def _features(self, distances: np.ndarray) -> Tensor:
-        return self._learner.tensor(self._learner.features(distances))
+    def _features(self, distances: np.ndarray, units: np.ndarray) -> Tensor:
+        return self._learner.tensor(self._learner.features(distances, units)[0])
 
     def novelty(self, coordinates: np.ndarray) -> np.ndarray:
         """The distance in feature space to the nearest data."""
-        features = self._features(self.pairs(coordinates)[0])
+        features = self._features(*self.pairs(coordinates))
         return squared_distances(features, self._evidence.features).amin(1).sqrt().cpu().numpy()
 
     def covariance(self, coordinates: np.ndarray) -> np.ndarray:
         """Of the predicted energies."""
         learner, posterior = self._learner, self._posterior
-        distances = self.pairs(coordinates)[0]
-        features = self._features(distances)
+        distances, units = self.pairs(coordinates)
+        features = self._features(distances, units)
         shared = self._evidence.covariance_with(features, self._kernel)
         explained = torch.linalg.solve_triangular(posterior.factor, shared, upper=False)
         process = self._kernel(squared_distances(features, features)).value + 1 - explained.T @ explained
