@@ -82,7 +82,7 @@ def convergence(search: Search, iteration: int = -1, unit: str = "eV") -> hv.Ove
     forces, errors = scale * np.clip(sizes, 1e-5, None)
     limits = min(*forces, *errors, fmax, 2 * fmax) / 3, 3 * max(*forces, *errors, fmax, 2 * fmax)
     x = hv.Dimension("call", label="True calls")
-    y = hv.Dimension("size", label=f"{unit}/Å or {unit}")
+    y = hv.Dimension("size", label="Force or error", unit=f"{unit}/Å or {unit}")
     shown = search.iterations[iteration].calls
     cursor = [(shown[0] - 0.3, *limits), (shown[-1] + 0.3, *limits)] if shown else []
     layers = [
