@@ -21,9 +21,10 @@ def steps_in(records: list[Record]) -> list[Step]:
         elif record["record"] == "result":
             for step in steps:
                 step.closed = True
-        elif steps:
-            band = steps[-1].record["band"]
-            for outcome in outcomes_in([record]):
-                (image,) = (index for index in band["asked"] if is_at(outcome, band["positions"][index]))
-                steps[-1].outcomes[image] = outcome
+        for outcome in outcomes_in([record]):
+            for step in reversed(steps):  # a submitted job may come in after the search has gone on
+                band = step.record["band"]
+                if images := [index for index in band["asked"] if is_at(outcome, band["positions"][index])]:
+                    step.outcomes[images[0]] = outcome
+                    break
     return steps

@@ -8,6 +8,7 @@ from ase.constraints import FixAtoms, FixBondLength, Hookean
 from scipy.spatial.transform import Rotation
 
 import mlpexplorer as mx
+from mlpexplorer.data.structures import read_structure
 from mlpexplorer.search.end_points import prepare_route
 
 
@@ -216,3 +217,9 @@ def test_tblite_gets_the_charge_that_it_would_ignore(xtb, ethane):
 def test_what_tblite_would_ignore_is_refused(xtb, ethane, parameters, message):
     with pytest.raises(mx.InputError, match=message):
         mx.ml_neb(*ethane, xtb(**parameters))
+
+
+def test_the_last_frame_of_an_xyz_as_editors_save_it(tmp_path):
+    text = "2\r\nfirst Å\r\nH 0 0 0\r\nH 0 0 0.9\r\n\r\n2\r\n\r\nH\t0 0 0\r\nH 0 0 0.74"
+    (tmp_path / "H2.XYZ").write_text(text, encoding="utf-8-sig", newline="")
+    assert read_structure(tmp_path / "H2.XYZ").get_distance(0, 1) == pytest.approx(0.74)
