@@ -1,4 +1,4 @@
-"""The networks: ANI's step beside a plain TorchANI loop, rMD17 ethanol, and data that set no default.
+"""The networks: ANI's step beside a plain TorchANI loop, rMD17 ethanol, toluene and liquid water.
 
 python benchmarks/networks.py [peer|ethanol|energies|others ...]
 

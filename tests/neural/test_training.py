@@ -164,7 +164,7 @@ def test_the_optimiser_solves_a_badly_conditioned_least_squares_problem():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_fit_on_a_gpu_repeats_and_predicts_the_same_on_the_cpu(method, metals, tmp_path):
-    first, again = (method(epochs=20, device="cuda").fit(metals[:36]) for _ in range(2))
+    first, again = (method(epochs=40, device="cuda").fit(metals[:36]) for _ in range(2))
     first.save(tmp_path / "model.mlp")
     test = metals[36:]
     predicted = first.predict(test).flat_forces
