@@ -27,7 +27,7 @@ def classic(case):
     for optimiser in BFGS, NEBOptimizer, FIRE:
         options = {
             "images": case["classic_images"],
-            "max_calls": np.fmin(best[0], 1500),
+            "max_calls": int(np.fmin(best[0], 1500)),
             "optimiser": optimiser,
         }
         with suppress(mx.CalculatorError):

@@ -72,10 +72,10 @@ def classic_neb(
         if log:
             log(f"{steps[-1]:4} calls  force {forces[-1]:7.3f} eV/Å")
 
-    relaxation = optimiser(neb, logfile=None)
+    relaxation, converged = optimiser(neb, logfile=None), False
     relaxation.attach(record)
     with suppress(_OutOfCalls):
-        relaxation.run(fmax=fmax, steps=max_calls)
-    if not forces or forces[-1] >= fmax:
+        converged = relaxation.run(fmax=fmax, steps=max_calls)
+    if not converged:
         return Classic(False, None, spent(), forces, steps)
     return Classic(True, max(image.get_potential_energy() for image in band) - zero, spent(), forces, steps)
