@@ -23,6 +23,7 @@ from mlpexplorer.widgets.polling import Poller
 from mlpexplorer.widgets.python_code import PythonCode
 from mlpexplorer.widgets.report import report_job
 
+_IDLE_LOOK = 1.5  # seconds between looks at folders that others write, which may be on a network
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +47,7 @@ class Desk(pn.viewable.Viewer):
         self._message, self._body = html(""), column(min_height=420)
         self._built: dict[str, tuple[Any, Any]] = {}
         self._poller = Poller(self._poll, 300)
-        self._unsettled = False
+        self._unsettled, self._looked = False, 0.0
         self._quiet = True  # until it is composed
         self._code = PythonCode(self.python)
 
@@ -114,7 +115,10 @@ class Desk(pn.viewable.Viewer):
             self._quiet = before
 
     def _poll(self) -> bool:
-        return self.refresh() or self._watching()
+        if self._unsettled or time.monotonic() > self._looked + _IDLE_LOOK:
+            self._looked = time.monotonic()
+            return self.refresh() or self._watching()
+        return True
 
     def _sync(self) -> None:
         """Brings the form and all else that the tabs read into line with the jobs."""

@@ -150,7 +150,8 @@ def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, heigh
 
     def listen(drawn: Any, _: Any) -> None:  # a Tap stream does not find its source in a styled overlay
         if not drawn.state.subscribed_events:
-            drawn.state.on_event("tap", tapped)
+            for event in ("tap", "doubletap"):  # the second of two quick taps is only a double one
+                drawn.state.on_event(event, tapped)
 
     return plot_pane(plot.opts(hooks=[listen]), name, height)
 

@@ -29,7 +29,7 @@ class SearchForm:
     ) -> None:
         self._files, self._moved = dict.fromkeys(_FILES, ""), moved
         examples = {recipe.title: name for name, recipe in EXAMPLES.items()}
-        self.example = controls.select("Reaction", examples | {"Upload my own…": None})
+        self.example = controls.select("Reaction", examples | {"Upload my own…": None}, value="au-on-al")
         self._uploads = {
             name: Upload(workspace, MOST_BYTES, action(partial(self._receive, name)), title=title)
             for name, title in _FILES.items()

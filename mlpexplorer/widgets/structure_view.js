@@ -1,6 +1,7 @@
 // The browser side of StructureView. The build puts `NGL` in scope above this file.
 
-const STICK = 0.11;
+const STICK = 0.11; // Å
+const LINE = 1.5; // pixels
 const COLOURS = {
   bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.15, 0.17, 0.2], cross: [0.4, 0.4, 0.43],
   picked: [0.1, 0.9, 0.35],
@@ -27,21 +28,22 @@ function seeThroughShadows(observer, signal) {
 
 // Two great circles, which cross where the opening camera looks and show from any other side too.
 function cross(shape, centre, radius, [right, up, toward]) {
-  const SEGMENTS = 20;
+  const SEGMENTS = 16;
+  radius *= 1.03; // the chords must clear the sphere
   for (const slant of [-1, 1]) {
     const at = (step) => {
       const angle = (2 * Math.PI * step) / SEGMENTS;
       const side = Math.sin(angle) * Math.SQRT1_2;
       return centre.map((x, k) => x + radius * (Math.cos(angle) * toward[k] + side * (right[k] + slant * up[k])));
     };
-    for (let step = 0; step < SEGMENTS; step++) shape.addCylinder(at(step), at(step + 1), COLOURS.cross, 0.025);
+    for (let step = 0; step < SEGMENTS; step++) shape.addWideline(at(step), at(step + 1), COLOURS.cross, LINE);
   }
 }
 
 // The cell and the fixed atoms: drawn once, since a slab has many.
 function backdrop(scene, positions) {
   const shape = new NGL.Shape();
-  for (const [from, to] of scene.edges) shape.addCylinder(from, to, COLOURS.cell, 0.015);
+  for (const [from, to] of scene.edges) shape.addWideline(from, to, COLOURS.cell, LINE);
   scene.fixed.forEach((fixed, atom) => {
     if (!fixed) return;
     shape.addSphere(positions[atom], scene.colours[atom], scene.radii[atom], `${atom}`);
@@ -81,7 +83,7 @@ function aim(stage, { centre, axes, half }) {
   viewerControls.center(new NGL.Vector3(...centre));
   viewerControls.rotate(new NGL.Quaternion().setFromRotationMatrix(turn));
   const height = Math.max(half[1], (half[0] * viewer.height) / viewer.width);
-  viewerControls.distance(height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360));
+  viewerControls.distance(height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360) + half[2] / 2);
 }
 
 const TURNS = { ArrowLeft: [-40, 0], ArrowRight: [40, 0], ArrowUp: [0, -40], ArrowDown: [0, 40] };
@@ -114,6 +116,8 @@ function render({ model }) {
     if (!stage?.viewer.renderer || frames[index]?.positions.length !== scene.radii.length) return;
     if (drawn !== scene) {
       still = replace(still, backdrop(scene, frames[0].positions));
+      // NGL smooths a view at rest by drawing it eight times, which holds up the next step of a large one.
+      stage.setParameters({ sampleLevel: scene.radii.length > 100 ? -1 : 0 });
       aim(stage, scene.camera);
       drawn = scene;
     }

@@ -9,7 +9,7 @@ import panel as pn
 
 from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.benchmark.dihedrals import rotatable_dihedrals
-from mlpexplorer.benchmark.export import as_csv
+from mlpexplorer.benchmark.export import as_csv, as_script
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call
 from mlpexplorer.plots.browsing import CHEMICAL_ACCURACY, KINDS, fit_at, with_chemical_accuracy
@@ -17,7 +17,7 @@ from mlpexplorer.plots.style import ENERGY_UNITS
 from mlpexplorer.widgets import controls, study_views
 from mlpexplorer.widgets.advisor import Advisor
 from mlpexplorer.widgets.conformer_view import ConformerView
-from mlpexplorer.widgets.parts import alert, column, empty, heading, html, muted, tap_plot
+from mlpexplorer.widgets.parts import alert, column, empty, heading, html, muted, row, tap_plot
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ class FitTab(StudyTab):
 
     def prepare(self, shown: Shown) -> None:
         # By name, since a row's number changes as the study grows.
-        self._rows = {study_views.fit_name(row): row.Index for row in shown.curves.succeeded().itertuples()}
+        self._rows = {study_views.fit_name(fit): fit.Index for fit in shown.curves.succeeded().itertuples()}
         controls.offer(self.fit, list(self._rows))
 
     def view(self, shown: Shown) -> Any:
@@ -136,7 +136,12 @@ class TableTab(StudyTab):
         whole = controls.download(
             "Download all rows, in eV", "curves.csv", lambda: io.StringIO(as_csv(shown.curves.table))
         )
-        return column(html(study_views.fits_table(shown.curves, rows, shown.unit)), whole)
+        again = controls.download(
+            "Download a script that runs it again",
+            "reproduce.py",
+            lambda: io.StringIO(as_script(shown.curves)),
+        )
+        return column(html(study_views.fits_table(shown.curves, rows, shown.unit)), row(whole, again))
 
     def python(self, shown: Shown) -> str:
         tests = [f"table.method.isin({shown.methods!r})", f"(table.dataset == {shown.dataset!r})"]

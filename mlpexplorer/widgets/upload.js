@@ -21,7 +21,7 @@ function render({ model }) {
   model.on("chosen", rest);
 
   let answer, turn = 0;
-  model.on("msg:custom", (reply) => answer?.(reply.accepted));
+  model.on("reply", () => answer?.(model.reply.accepted));
   const ask = (message) => new Promise((resolve) => {
     answer = resolve;
     model.send_msg(message);

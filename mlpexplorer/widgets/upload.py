@@ -31,6 +31,7 @@ class Upload(JSComponent):
     hint = param.String()
     chosen = param.String(doc="The name to show in place of the hint.")
     multiple = param.Boolean(False)
+    reply = param.Dict({"number": 0}, doc="To the last message. Inside ipywidgets, no message gets back.")
 
     _bundle = Path(__file__).with_name("upload.js")
     _stylesheets: ClassVar[list[Any]] = [_STYLE]
@@ -56,7 +57,7 @@ class Upload(JSComponent):
                 outcome = self._transfer.files
         except InputError as error:
             outcome = error
-        self._send_msg({"accepted": not isinstance(outcome, InputError)})
+        self.reply = {"number": self.reply["number"] + 1, "accepted": not isinstance(outcome, InputError)}
         if outcome:
             self._transfer = None
             self._receive(outcome)
