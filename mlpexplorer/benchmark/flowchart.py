@@ -23,7 +23,7 @@ _REACH = 5.0  # Å
 # The powers that the time of a fit grows with.
 _BY_FRAMES = {("kernel", False): 2.0, ("kernel", True): 1.0, ("network", True): 0.6}  # by family and locality
 _BY_ATOMS = {True: 2.0, False: 0.5}  # of a global method, with and without forces
-_BY_NEIGHBOURS = {"kernel": 1.0, "network": 1.0}
+_BY_NEIGHBOURS = 0.5  # of a local method
 _MOST_ATOMS = 5_000_000  # over the frames that stand in for a planned data set
 _PROCESS = 0.3e9  # bytes for Python and torch
 
@@ -58,6 +58,13 @@ FLOWCHART = [
     Branch(True, (10_000, math.inf), ("dpmd",), "does well only above 10,000 frames"),
     Branch(False, (50_000, math.inf), ("physnet", "dpmd"), "other networks for so many frames"),
 ]
+
+
+# What docs/comparison.md found about methods that the flowchart passes over.
+_FINDINGS = {
+    "pkreg": "in our comparison on rMD17, the most accurate global kernel on most molecules",
+    "gap-soap": "in our comparison on rMD17 ethanol, the most accurate on 100 frames or fewer",
+}
 
 
 def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.DataFrame:
@@ -95,7 +102,8 @@ def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.Da
         usable = methods[name].usable(data)
         memory = (_PROCESS + methods[name].memory(usable)) / 1e9
         costs = [*estimate_seconds(methods[name], forces, size, usable), memory]
-        rows.append([name, "try" if name in reasons else "possible", reasons.get(name, ""), *costs])
+        advice = "try" if name in reasons else "possible"
+        rows.append([name, advice, (_FINDINGS | reasons).get(name, ""), *costs])
     columns = ["method", "advice", "reason", "seconds", "seconds_low", "seconds_high", "memory_gb"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -110,7 +118,7 @@ def estimate_seconds(method: Method, forces: bool, size: int, like: Dataset) -> 
     if method.local:  # what counts is the atoms over all frames, and the neighbours of each
         sample = like[np.linspace(0, len(like) - 1, min(len(like), 5)).astype(int)]
         neighbours = len(neighbour_list(sample, _REACH)) / len(sample.numbers)
-        frames, scale = frames * atoms, max(neighbours / (_ETHANOL - 1), 0.5) ** _BY_NEIGHBOURS[method.family]
+        frames, scale = frames * atoms, max(neighbours / (_ETHANOL - 1), 0.5) ** _BY_NEIGHBOURS
     else:
         scale = atoms ** _BY_ATOMS[forces]
     sizes, growth = measured["size"].to_numpy(), _BY_FRAMES[method.family, method.local]

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 from typing import Any
 
 import pandas as pd
@@ -10,17 +9,12 @@ import pandas as pd
 from mlpexplorer.benchmark.advice import QUANTITIES, best_within, forces_payoff, frames_needed
 from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.benchmark.flowchart import advise
-from mlpexplorer.benchmark.power_law import CONFIDENCE, REACH
+from mlpexplorer.benchmark.power_law import CONFIDENCE
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
 from mlpexplorer.cli.studies import add_study_output, as_records, find_study, print_table
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
-
-_VERDICTS = {
-    "forces": "Forces pay for themselves.",
-    "energies": "Energies alone are cheaper.",
-    "unclear": "The study cannot tell whether forces pay for themselves.",
-}
+from mlpexplorer.plots.wording import VERDICTS, duration, estimated_time, frames_words, series_words, span
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,22 +68,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def duration(seconds: float) -> str:
-    if not math.isfinite(seconds):
-        return "unknown"
-    steps = [(2 * 86400, 86400, "days"), (7200, 3600, "h"), (120, 60, "min"), (0, 1, "s")]
-    length, name = next((length, name) for least, length, name in steps if seconds >= least)
-    return f"{float(f'{seconds / length:.2g}'):,g} {name}"
-
-
 def _show_flowchart(table: pd.DataFrame) -> None:
     rows = []
     for row in table[table.advice != "no"].itertuples():
-        time = (
-            "not measured"
-            if math.isnan(row.seconds)
-            else f"{duration(row.seconds_low)} to {duration(row.seconds_high)}"
-        )
+        time = estimated_time(row)
         rows.append([row.advice, row.method, time, f"{row.memory_gb:.2g} GB", row.reason])
     print_table(["", "method", "time on one core", "least memory", "why"], rows)
     for reason in table[table.advice == "no"].reason:
@@ -125,50 +107,27 @@ def _show_report(name: str, report: dict[str, Any], whole: str, arguments: argpa
     if "frames_needed" in report:
         print(f"{name}: frames to bring the {error} down to {report['target'] / scale:.3g} {unit}")
         rows = [
-            [*_series(row), *_frames(row), duration(row.train_seconds), f"{row.slope:.2f}"]
+            [*series_words(row), *frames_words(row), duration(row.train_seconds), f"{row.slope:.2f}"]
             for row in report["frames_needed"].itertuples()
         ]
         print_table(["method", "trained on", "frames", interval, "training", "slope"], rows)
     if "best_within" in report:
         print(f"{name}: the lowest {error} measured within {duration(arguments.budget)} of training")
         rows = [
-            [*_series(row), row.size, f"{row.error / scale:.3g}", duration(row.train_seconds)]
+            [*series_words(row), row.size, f"{row.error / scale:.3g}", duration(row.train_seconds)]
             for row in report["best_within"].itertuples()
         ]
         print_table(["method", "trained on", "frames", unit, "training"], rows or [["none", *[""] * 4]])
     if "verdict" in report:
         print(f"{name}: the time to label and to train for {report['target'] / scale:.3g} {unit}")
         rows = [
-            [*_series(row), _frames(row)[0], duration(row.cost), _span(row.cost_low, row.cost_high, duration)]
+            [
+                *series_words(row),
+                frames_words(row)[0],
+                duration(row.cost),
+                span(row.cost_low, row.cost_high, duration),
+            ]
             for row in report["routes"].itertuples()
         ]
         print_table(["method", "trained on", "frames", "time", interval], rows)
-        print(_VERDICTS[report["verdict"]])
-
-
-def _series(row: Any) -> list[str]:
-    return [
-        row.method,
-        ("forces" if row.forces else "energies") + f", {row.sampling}" * (row.sampling != "random"),
-    ]
-
-
-def _frames(row: Any) -> list[str]:
-    def count(frames: float) -> str:
-        return f"{float(f'{frames:.2g}'):,.0f}"
-
-    if math.isnan(row.frames):
-        return ["too early to tell", _span(min(row.low, REACH * row.largest), row.high, count)]
-    if math.isinf(row.frames):
-        return [
-            f"over {REACH * row.largest:,}",
-            "" if math.isinf(row.low) else _span(row.low, row.high, count),
-        ]
-    note = " (extrapolated)" if row.frames > row.largest else " or fewer" * (row.low == 0)
-    return [count(row.frames) + note, _span(row.low, row.high, count)]
-
-
-def _span(low: float, high: float, spell: Any) -> str:
-    if math.isinf(high):
-        return f"at least {spell(low)}" if low else "unknown"
-    return f"{spell(low)} to {spell(high)}" if low else f"at most {spell(high)}"
+        print(VERDICTS[report["verdict"]])

@@ -11,6 +11,7 @@ import holoviews as hv
 import holoviews.plotting.mpl
 import matplotlib as mpl
 import numpy as np
+from matplotlib.collections import PathCollection
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from mlpexplorer.data.files import replacing
@@ -144,7 +145,11 @@ def _tidy(plot: Any, element: Any) -> None:
             entries[layer.hmap.last.label].append(layer.handles["artist"])
     if entries:
         beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False, "borderaxespad": 0}
-        axes.legend(list(map(tuple, entries.values())), list(entries), fontsize=9, handlelength=3, **beside)
+        legend = axes.legend(
+            [*map(tuple, entries.values())], [*entries], fontsize=9, handlelength=3, **beside
+        )
+        for marker in legend.findobj(PathCollection):
+            marker.set_sizes([38])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_formatter(NullFormatter())
         axis.set_zorder(-1)
