@@ -60,6 +60,13 @@ def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
     return chosen
 
 
+def warnings_for(curves: LearningCurves, methods: Collection[str], forces: bool | None) -> list[str]:
+    """Without those about fits that the filters leave out."""
+    chosen, table = copy.copy(curves), curves.table
+    chosen.table = table[table.method.isin(methods) & ((table.forces == forces) | (forces is None))]
+    return chosen.warnings
+
+
 def with_chemical_accuracy(plot: hv.Overlay, quantity: str = "energy", unit: str = "eV") -> hv.Overlay:
     """For a plot of energy or force errors. Its axis grows to reach the line."""
     level, options = energy_scale(unit) * CHEMICAL_ACCURACY, dict(plot.opts.get("plot").kwargs)
@@ -67,7 +74,7 @@ def with_chemical_accuracy(plot: hv.Overlay, quantity: str = "energy", unit: str
         axis = log_axis("", [*options["ylim"], level])
         options |= {"ylim": axis.limits, "yticks": list(axis.ticks)}
     name = "1 kcal/mol/Å" if quantity == "force" else "chemical accuracy"
-    return (plot * line(options["xlim"], [level] * 2, Look("#6b7280", dash="dotted"), name, 2)).opts(
+    return (plot * line(options["xlim"], [level] * 2, Look("#d97706", dash="dashed"), name, 2)).opts(
         **options
     )
 

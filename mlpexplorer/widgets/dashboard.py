@@ -1,5 +1,7 @@
 """The dashboard page: the launcher, the trainer and the curve browser, in one user's workspace."""
 
+import asyncio
+import gc
 import hashlib
 import os
 import re
@@ -42,6 +44,11 @@ def _identify() -> tuple[Workspace, str]:
     return Workspace.of(secret), f'<script>document.cookie = "{cookie}"</script>'
 
 
+def _sweep(_: Any) -> None:
+    """A page is full of cycles, and still in use when Bokeh collects them at the end of its session."""
+    asyncio.get_running_loop().call_later(1, gc.collect)
+
+
 class Dashboard(pn.viewable.Viewer):
     """`folder` is a run folder or a folder of them, which every visitor sees. So are the `calculators`."""
 
@@ -53,6 +60,8 @@ class Dashboard(pn.viewable.Viewer):
     ) -> None:
         super().__init__(**params)
         workspace, self._script = _identify()
+        if pn.state.curdoc:
+            pn.state.on_session_destroyed(_sweep)
         pages: dict[str, Callable[[], Any]] = {
             "barrier": lambda: SearchLauncher(folder, calculators, workspace=workspace),
             "train": lambda: Trainer(workspace=workspace),

@@ -1,5 +1,6 @@
 """The small pieces that the components are laid out from, in one style."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
@@ -148,12 +149,17 @@ def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, heigh
     def tapped(event: Any) -> None:
         on_tap(event.x, event.y)
 
+    # HoloViews keeps a plot's hooks for as long as the plot lives, so a hook must not keep the plot alive.
+    handler = weakref.ref(tapped)
+
     def listen(drawn: Any, _: Any) -> None:  # a Tap stream does not find its source in a styled overlay
         if not drawn.state.subscribed_events:
             for event in ("tap", "doubletap"):  # the second of two quick taps is only a double one
-                drawn.state.on_event(event, tapped)
+                drawn.state.on_event(event, handler())
 
-    return plot_pane(plot.opts(hooks=[listen]), name, height)
+    pane = plot_pane(plot.opts(hooks=[listen]), name, height)
+    pane._tapped = tapped  # type: ignore[attr-defined]
+    return pane
 
 
 def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:

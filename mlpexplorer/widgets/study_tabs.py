@@ -12,7 +12,7 @@ from mlpexplorer.benchmark.dihedrals import rotatable_dihedrals
 from mlpexplorer.benchmark.export import as_csv, as_script
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call
-from mlpexplorer.plots.browsing import CHEMICAL_ACCURACY, KINDS, fit_at, with_chemical_accuracy
+from mlpexplorer.plots.browsing import CHEMICAL_ACCURACY, KINDS, fit_at, warnings_for, with_chemical_accuracy
 from mlpexplorer.plots.style import ENERGY_UNITS
 from mlpexplorer.widgets import controls, study_views
 from mlpexplorer.widgets.advisor import Advisor
@@ -93,7 +93,8 @@ class CurvesTab(StudyTab):
             "Points are means over the repeats, and bands one standard deviation. Filled markers are "
             "networks, and hollow ones kernel methods. Tap a point for its parity plot and worst structures."
         )
-        notes = muted(hint) * ("Box" not in self.kind.value) + "".join(map(alert, shown.curves.warnings))
+        warnings = warnings_for(shown.curves, shown.methods, arguments.get("forces"))
+        notes = muted(hint) * ("Box" not in self.kind.value) + "".join(map(alert, warnings))
         return column(tap_plot(plot, tapped, "learning-curves", 470), html(notes))
 
     def python(self, shown: Shown) -> str:

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import holoviews as hv
 import numpy as np
 import pytest
@@ -118,3 +121,13 @@ def test_measures_cross_the_cell_and_turn_without_a_jump():
     assert measure(Atoms("H4"), band, [0, 1, 2, 3]) == pytest.approx([120, 170, 220])
     band[0, 3] = 0, 0, 2
     assert np.isnan(measure(Atoms("H4"), band, [0, 1, 2, 3])[0])
+
+
+def test_a_closed_stepper_is_freed(search):
+    stepper = mx.NEBStepper(search)
+    layout = stepper.__panel__()
+    layout._cleanup(layout.get_root())
+    left = weakref.ref(stepper)
+    del stepper, layout
+    gc.collect()
+    assert left() is None

@@ -1,0 +1,196 @@
+"""How quick the dashboard is in Chromium: python benchmarks/lab.py [first] [step] [large] [crowd]
+
+The browser runs on this machine and draws WebGL in software, so it competes with the server for the cores.
+"""
+
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from ase.build import add_adsorbate, fcc100
+from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms
+from playwright.sync_api import expect, sync_playwright
+
+import mlpexplorer as mx
+
+VIEW = ".structure-view[data-frame]"
+expect.set_options(timeout=300_000)
+
+# Milliseconds from moving a slider until the 3D view has drawn, and until a caption has the given text.
+MOVE = """async ([slider, view, caption, value, text]) => {
+  const start = performance.now();
+  const drawn = new Promise((resolve) => view.stage.viewer.signals.rendered.addOnce(() => {
+    view.stage.viewer.renderer.getContext().readPixels(0, 0, 1, 1, 6408, 5121, new Uint8Array(4));
+    resolve(performance.now() - start);
+  }));
+  slider.value = value;
+  slider.dispatchEvent(new Event("input"));
+  slider.dispatchEvent(new Event("change"));
+  while (!caption.textContent.includes(text)) {
+    if (performance.now() - start > 20000) throw new Error(caption.textContent);
+    await new Promise((resolve) => setTimeout(resolve, 2));
+  }
+  const told = performance.now() - start;
+  return [await drawn, told];
+}"""
+
+
+@contextmanager
+def dashboard(folder, *words):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "mlpexplorer", "dashboard", *words, f"--port={port}"]
+    server = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE)
+    try:
+        server.stdout.readline()
+        yield f"http://127.0.0.1:{port}/", server
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def visit(browser, url, ready=VIEW):
+    """As a new user, with an empty cache."""
+    page = browser.new_context(viewport={"width": 1366, "height": 860}).new_page()
+    page.set_default_timeout(300_000)
+    start = time.perf_counter()
+    page.goto(url, wait_until="commit")
+    page.wait_for_selector(ready)
+    return page, time.perf_counter() - start
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def moves(page, slider, caption, values, text):
+    """The medians of MOVE's two times."""
+    times = []
+    for value in values:
+        holder = page.get_by_text(re.compile(caption)).first.evaluate_handle("text => text.getRootNode()")
+        parts = [
+            page.locator(f".{slider}-player input").element_handle(),
+            page.locator(VIEW).element_handle(),
+        ]
+        page.wait_for_timeout(1200)  # the last step's plots and NGL's finer drawing are over
+        times.append(page.evaluate(MOVE, [*parts, holder, value, text(value)]))
+    return "3D after {:.0f} ms, caption after {:.0f} ms".format(*np.median(times, axis=0))
+
+
+def first(browser, folder):
+    with dashboard(folder) as (url, _):
+        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", ".learning-curves canvas"):
+            times = []
+            for _ in range(4):
+                page, seconds = visit(browser, f"{url}?page={name}", ready)
+                page.context.close()
+                times.append(seconds)
+            print(f"first view, {name}: {statistics.median(times[1:]):.2f} s warm, {times[0]:.1f} s at first")
+
+
+def step(browser, folder):
+    initial = fcc100("Al", size=(9, 7, 4), vacuum=6)
+    initial.set_constraint(FixAtoms(mask=initial.get_tags() > 1))
+    add_adsorbate(initial, "Au", 1.7, "hollow")
+    final = initial.copy()
+    final.positions[-1, 0] += initial.cell[0, 0] / 9
+    mx.ml_neb(initial, final, EMT, fmax=0.01, max_calls=3, folder=folder / "slab", log=lambda line: None)
+    with dashboard(folder, "slab") as (url, _):
+        page, _ = visit(browser, url)
+        size = f"{len(initial)} atoms"
+        images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
+        print(f"image step, {size}: {images}")
+        calls = moves(
+            page, "iteration", r"^(Call \d|The final band)", [1, 2, 3, 1, 2, 3, 1], "Call {} ".format
+        )
+        print(f"iteration step, {size}: {calls}")
+        page.context.close()
+
+
+def large(browser, folder):
+    data, random = mx.read_dataset("ethanol-xtb"), np.random.default_rng(0)
+    frames = random.integers(len(data), size=100_000)
+    shifts = random.normal(0, 0.003, (len(frames), 9, 3))  # so that no frame repeats another
+    forces = data.forces[frames]
+    labels = {"E": data.energies[frames] - (forces * shifts).sum((1, 2)), "F": forces, "e_unit": "eV"}
+    positions = data.positions.reshape(len(data), 9, 3)[frames] + shifts
+    np.savez(folder / "large.npz", z=data[0].numbers, R=positions, r_unit="Angstrom", **labels)
+    with dashboard(folder) as (url, _):
+        page, _ = visit(browser, f"{url}?page=train")
+        page.get_by_label("Data set").select_option(label="Upload my own…")
+        start = time.perf_counter()
+        page.get_by_label("Labelled frames").set_input_files(folder / "large.npz")
+        expect(page.get_by_text("100,000", exact=True)).to_be_visible()
+        page.wait_for_selector(VIEW)
+        size = (folder / "large.npz").stat().st_size / 1e6
+        print(
+            f"100,000 frames, {size:.0f} MB: uploaded, read and shown in {time.perf_counter() - start:.1f} s"
+        )
+        expect(page.get_by_text("on one core")).to_be_visible()
+        jumps = moves(
+            page, "frame", r"^Frame \d+:", random.integers(100_000, size=7).tolist(), "Frame {}:".format
+        )
+        print(f"100,000 frames, jump to a frame: {jumps}")
+        page.context.close()
+
+
+def crowd(browser, folder):
+    with dashboard(folder) as (url, server):
+        trainer, _ = visit(browser, f"{url}?page=train")
+        trainer.get_by_label("Method", exact=True).select_option("physnet")
+        press(trainer, "▸ Settings")
+        for name in ("epochs", "patience"):
+            trainer.get_by_label(name).fill("100000")
+        press(trainer, "Train")
+        trainer.wait_for_selector(".training-curve")
+        press(trainer, "Methods")
+        visit(browser, url)[0].context.close()  # the example is made once, for all
+        memory = [server.memory_info().rss]
+        for _ in range(3):
+            pages, opening = zip(*(visit(browser, url) for _ in range(10)), strict=True)
+            answers = []
+            for page in pages:
+                start = time.perf_counter()
+                page.locator(".image-player input").fill("2")
+                expect(page.get_by_text("Image 2: predicted")).to_be_visible()
+                answers.append(time.perf_counter() - start)
+            memory.append(server.memory_info().rss)
+            for page in pages:
+                page.context.close()
+            trainer.wait_for_timeout(45_000)  # Bokeh keeps a closed session for up to 32 s
+            memory.append(server.memory_info().rss)
+            print(f"ten sessions: open in {np.median(opening):.1f} s, step in {np.median(answers):.2f} s")
+        print(
+            "server MB, before and then open and closed three times:", *(round(each / 1e6) for each in memory)
+        )
+        (worker,) = server.children()
+        start = time.perf_counter()
+        press(trainer, "Stop")
+        expect(trainer.get_by_role("status")).to_contain_text("Stopped")
+        print(f"Stop: {time.perf_counter() - start:.2f} s; the process is gone: {not worker.is_running()}")
+
+
+if __name__ == "__main__":
+    with sync_playwright() as playwright:
+        webgl = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=webgl)
+        for figure in first, step, large, crowd:
+            if figure.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+                load = os.getloadavg()[0]
+                with tempfile.TemporaryDirectory() as scratch:
+                    figure(chromium, Path(scratch))
+                print(
+                    f"  load on {os.cpu_count()} cores: {load:.1f} before, {os.getloadavg()[0]:.1f} after",
+                    flush=True,
+                )
