@@ -9,6 +9,8 @@ from scipy import sparse
 
 from mlpexplorer.descriptors.bonds import NONMETALS, neighbours_of, with_shifts
 
+BONDS = 0.6, 1.5  # the range of a structure's shortest distance, in summed covalent radii
+
 
 class PairList(NamedTuple):
     first: np.ndarray  # (pairs,)
@@ -51,6 +53,10 @@ class Pairs:
         self.frozen = pairs.select(~changing)
         self.first, self.second, self.offsets = pairs = pairs.select(changing)
         self.radii = pairs.radii(numbers)
+        # Noble gases, and model potentials in reduced units, do not go by covalent radii.
+        lengths = np.linalg.norm(pairs.vectors(origin), axis=1) / self.radii
+        if len(lengths) and (shortest := lengths.min()) and not BONDS[0] < shortest < BONDS[1]:
+            self.radii *= shortest
         self.covalent = np.isin(numbers[[self.first, self.second]], NONMETALS).all(0)
         scale = sparse.diags_array(1 / self.radii)
         axes = [scale @ (basis[3 * self.second + axis] - basis[3 * self.first + axis]) for axis in range(3)]

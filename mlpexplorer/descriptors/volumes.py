@@ -12,13 +12,14 @@ from mlpexplorer.descriptors.force_field import BOND, summing
 from mlpexplorer.descriptors.pairs import Pairs
 
 WEIGHT = 0.07  # against the inverse distances
+FEW = 6  # atoms; a larger metal is never flat, and would have too many
 
 
 class Volumes:
     """For the covalent bonds of any of `references`, which are distances (pairs, frames)."""
 
     def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
-        bonds = np.flatnonzero(pairs.covalent & (references.min(1) < BOND))
+        bonds = np.flatnonzero((pairs.covalent | (len(pairs.numbers) <= FEW)) & (references.min(1) < BOND))
         ends = np.array([pairs.first[bonds], pairs.second[bonds]])
         joined = (ends[:, None, :, None] == ends[:, None]).any((0, 1)) & ~np.eye(len(bonds), dtype=bool)
         triples = {

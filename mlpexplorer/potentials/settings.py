@@ -73,11 +73,11 @@ def settings_of(method: type) -> dict[str, Setting]:
         found[item.name] = Setting(
             name=item.name,
             default=item.default,
-            help=item.metadata["help"],
+            help=item.metadata.get("help", ""),
             kind=type(choices[0]) if choices else kind,
             choices=choices,
             many=many,
             optional=NoneType in options,
-            allow_zero=item.metadata["allow_zero"],
+            allow_zero=item.metadata.get("allow_zero", True),
         )
     return found

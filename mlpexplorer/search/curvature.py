@@ -5,6 +5,7 @@ import numpy as np
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.plan import Model, Reason
+from mlpexplorer.search.true_calculator import Call
 
 PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
@@ -31,14 +32,40 @@ def curvature_along(surface: Surface, point: np.ndarray, direction: np.ndarray) 
     return stencil @ surface(steps)[0], np.sqrt(max(stencil @ surface.covariance(steps) @ stencil, 0))
 
 
-def way_down(
-    surface: Surface, point: np.ndarray, curvatures: np.ndarray, modes: np.ndarray
+def unsettled(
+    surface: Surface,
+    freedom: Freedom,
+    calls: list[Call],
+    point: np.ndarray,
+    tangent: np.ndarray | None = None,
 ) -> tuple[Reason, np.ndarray] | None:
-    """A move off a second-order saddle, or one that would show whether this is one. `modes` rise."""
-    if not len(modes) or curvatures[0] > SOFT:
+    """None if `point` is a first-order saddle, crossed along `tangent`. Otherwise a move worth a call.
+
+    No probe is made twice. Where the calls already made leave a flat mode in doubt, its best estimate stands.
+    """
+    curvatures, modes = modes_at(surface, freedom, point)
+    seen = (
+        np.array([freedom.superposed(freedom.coordinates(call.positions), point) for call in calls]) - point
+    )
+
+    def new(move: np.ndarray) -> bool:
+        return bool(np.linalg.norm(seen - move, axis=1).min() > 0.4 * np.linalg.norm(move))
+
+    tangent = modes[0] if tangent is None else tangent
+    overlaps = np.abs(modes @ tangent) * (curvatures < 0)
+    crossing = int(overlaps.argmax())
+    down = overlaps[crossing] > 0.3
+    along = modes[crossing] * np.sign(modes[crossing] @ tangent) if down else tangent
+    curvature, spread = curvature_along(surface, point, along)
+    if curvature + 2 * spread >= 0:
+        probes = list(filter(new, PROBE * np.outer([1, -1], along)))
+        if probes or not down:
+            return "curvature", probes[0] if probes else 2 * PROBE * along
+    if len(modes) == 1 or curvatures[second := int(crossing == 0)] > SOFT:
         return None
-    curvature, spread = curvature_along(surface, point, modes[0])
-    downhill = modes[0] * np.copysign(1, -surface(point[None])[1][0] @ modes[0])
+    curvature, spread = curvature_along(surface, point, modes[second])
+    downhill = modes[second] * np.copysign(1, -surface(point[None])[1][0] @ modes[second])
     if curvature < RIDGE and curvature + spread < 0:
         return "ridge", np.clip(0.04 / -curvature, 2 * PROBE, 5 * PROBE) * downhill
-    return ("curvature", PROBE * downhill) if curvature - DOUBT * spread < 2 * RIDGE else None
+    doubtful = curvature - DOUBT * spread < 2 * RIDGE and new(PROBE * downhill) and new(-PROBE * downhill)
+    return ("curvature", PROBE * downhill) if doubtful else None

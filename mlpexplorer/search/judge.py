@@ -11,7 +11,7 @@ import numpy as np
 
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.band import Relaxed, relax, tangents
-from mlpexplorer.search.curvature import PROBE, curvature_along, modes_at, way_down
+from mlpexplorer.search.curvature import unsettled
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.path import refine
@@ -109,25 +109,16 @@ class Judge:
 
     def _curvature(self, band: np.ndarray, top: int, energies: np.ndarray) -> Decision:
         tangent = tangents(band, energies, self.freedom.rigid_motions(band[1:-1]), top)[top - 1]
-        curvatures, modes = modes_at(self.surface, self.freedom, band[top])
-        overlaps = np.abs(modes @ tangent) * (curvatures < 0)
-        crossing = int(overlaps.argmax())
-        along = modes[crossing] * np.sign(modes[crossing] @ tangent) if overlaps[crossing] > 0.3 else tangent
-        curvature, spread = curvature_along(self.surface, band[top], along)
-        side = 1 if len(self.calls) % 2 else -1  # each in turn, should one call not settle it
-        beside = top + side if 0 < top + side < len(band) - 1 else top - side
-        if curvature + 2 * spread >= 0:
-            band[beside] = band[top] + side * PROBE * along
-            return Decision(band, beside, "curvature")
-        others = np.arange(len(modes)) != crossing
-        if way := way_down(self.surface, band[top], curvatures[others], modes[others]):
-            reason, move = way
-            if reason == "curvature":
-                band[beside] = band[top] + move
-                return Decision(band, beside, reason)
+        if not (doubt := unsettled(self.surface, self.freedom, self.calls, band[top], tangent)):
+            return Decision(band, top, "converged")
+        reason, move = doubt
+        if reason == "ridge":
             band[1:-1] += np.outer(np.exp(-((np.arange(1, len(band) - 1) - top) ** 2) / 8), move)
             return Decision(band, top, reason)
-        return Decision(band, top, "converged")
+        side = 1 if move @ tangent > 0 else -1
+        beside = top + side if 0 < top + side < len(band) - 1 else top - side
+        band[beside] = band[top] + move
+        return Decision(band, beside, reason)
 
 
 def _move_image(band: np.ndarray, curve: np.ndarray, point: int, keep: int | None) -> tuple[np.ndarray, int]:

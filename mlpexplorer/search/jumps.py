@@ -5,7 +5,7 @@ import numpy as np
 from mlpexplorer.search.true_calculator import Call
 
 NOISE = 0.05  # eV
-ANHARMONIC = 10.0  # eV/Å³; the trapezoid rule errs by a twelfth of the third derivative
+ANHARMONIC = 50.0  # eV/Å³; the trapezoid rule errs by a twelfth of the third derivative
 
 
 def conflicts(calls: list[Call]) -> np.ndarray:
@@ -15,15 +15,13 @@ def conflicts(calls: list[Call]) -> np.ndarray:
         np.array([call.forces.ravel() for call in calls]),
         np.array([call.energy for call in calls]),
     )
-
-    def apart(rows: np.ndarray) -> np.ndarray:
-        gram = rows @ rows.T
-        return np.sqrt(np.abs(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram))
-
-    along = forces @ positions.T
+    forces *= np.ptp(positions, axis=0) > 0  # those on fixed coordinates do no work
+    along, gram, sizes = forces @ positions.T, positions @ positions.T, np.linalg.norm(forces, axis=1)
     work = (along.diagonal()[:, None] - along + along.T - along.diagonal()) / 2
-    excess, steps = energies[:, None] - energies + work, apart(positions)
-    return excess * (np.abs(excess) > NOISE + 0.5 * apart(forces) * steps + ANHARMONIC * steps**3)
+    steps = np.sqrt(np.abs(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram))
+    excess = energies[:, None] - energies + work
+    # Where two states cross between the calls, the force may turn right round on the way.
+    return excess * (np.abs(excess) > NOISE + (sizes[:, None] + sizes) * steps + ANHARMONIC * steps**3)
 
 
 def jumps_among(calls: list[Call], trusted: int) -> dict[Call, float]:
@@ -31,8 +29,8 @@ def jumps_among(calls: list[Call], trusted: int) -> dict[Call, float]:
     excess, jumps = conflicts(calls), {}
     excess[:trusted, :trusted] = 0
     while excess.any():
-        # One against one, the higher is taken for the excited state.
-        blame = (excess != 0).sum(1) + 0.5 * (excess.sum(1) > 0)
+        # One against one, the later is blamed. The step back from it lands between them, and decides.
+        blame = (excess != 0).sum(1) + np.arange(len(calls)) / len(calls)
         worst = trusted + int(blame[trusted:].argmax())
         jumps[calls[worst]] = float(excess[worst][excess[worst] != 0].mean())
         excess[worst] = excess[:, worst] = 0

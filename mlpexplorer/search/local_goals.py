@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.band import Inertia, reach_from
-from mlpexplorer.search.curvature import PROBE, curvature_along, hessian_at, modes_at, way_down
+from mlpexplorer.search.curvature import PROBE, hessian_at, modes_at, unsettled
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.learned import Learned
@@ -121,7 +121,7 @@ class SaddleGoal(LocalGoal):
             step = 2 * PROBE if self._force(self.start) < self.fmax else PROBE / 2
             return self._toward(model, start + step * first, "start", kept)
         for call in sorted(calls, key=self._force):
-            if self._force(call) < self.fmax and (found := self._examine(surface, call, len(calls))):
+            if self._force(call) < self.fmax and (found := self._examine(surface, call, calls)):
                 return self._toward(model, *found, kept)
         # From the start each time, since what was learned on the way may show a nearer saddle.
         target, arrived = self._climb(model, start, first, points)
@@ -129,18 +129,13 @@ class SaddleGoal(LocalGoal):
             target = self._climb(model, points[-1], first, points)[0]
         return self._toward(model, target, "top", kept)
 
-    def _examine(self, surface: Surface, call: Call, count: int) -> tuple[np.ndarray, Reason] | None:
+    def _examine(self, surface: Surface, call: Call, calls: list[Call]) -> tuple[np.ndarray, Reason] | None:
         """What follows from a point without force, unless it is a minimum."""
         point = self.freedom.coordinates(call.positions)
-        curvatures, modes = modes_at(surface, self.freedom, point)
-        curvature, spread = curvature_along(surface, point, modes[0])
-        if curvature >= 0:
+        if modes_at(surface, self.freedom, point)[0][0] >= 0:
             return None
-        if curvature + 2 * spread >= 0:
-            return point + (-1) ** count * PROBE * modes[0], "curvature"
-        if way := way_down(surface, point, curvatures[1:], modes[1:]):
-            return point + way[1], way[0]
-        return point, "converged"
+        reason, move = unsettled(surface, self.freedom, calls, point) or ("converged", 0)
+        return point + move, reason
 
     def _first_mode(self, surface: Surface, point: np.ndarray) -> np.ndarray:
         """The given direction, or else a soft motion: along the force if there is one."""

@@ -1,6 +1,7 @@
 """Barriers against ASE's classic NEB and true Hessians, and the ways that a search can be fooled."""
 
 import json
+from functools import partial
 
 import ase.io
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.calculators.lj import LennardJones
 from ase.constraints import FixCartesian, FixedLine, FixedPlane, FixScaled
 from ase.mep import NEB
 from ase.optimize import BFGS
@@ -184,3 +186,20 @@ def test_a_path_that_runs_close_to_a_plane(xtb, relaxed, downward_modes):
     silane = relaxed(Atoms("SiHHHH", [*silylene, (-0.85, 0, -1.2), (-0.85, 0, 1.2)]), xtb)
     search = mx.ml_neb(apart, silane, xtb, max_calls=22)
     assert downward_modes(search.saddle, xtb) == 1
+
+
+@pytest.mark.parametrize("formula", ["Ar4", "X4"])
+def test_a_lennard_jones_cluster_in_reduced_units(relaxed, formula):
+    """A tetrahedron turns inside out, through a rhombus."""
+    initial = Atoms(formula, [(0, 0, 0), (1.12, 0, 0), (0.56, 0.97, 0), (0.56, 0.32, 0.9)])
+    final = Atoms(formula, initial.positions * (1, 1, -1))
+    calculator = partial(LennardJones, rc=5)
+    search = mx.ml_neb(relaxed(initial, calculator), relaxed(final, calculator), calculator)
+    assert search.barrier == pytest.approx(0.9266, abs=0.005)  # classic NEB's
+
+
+def test_a_flat_top_in_a_curved_valley(relaxed):
+    """Cu4 folds through a rhombus. On a straight line, stiff bonds hide the weak negative curvature."""
+    initial = Atoms("Cu4", [(0, 0, 0), (2.4, 0, 0), (1.2, 2.1, 0), (1.2, 0.7, 1.9)])
+    ends = relaxed(initial), relaxed(Atoms("Cu4", initial.positions * (1, 1, -1)))
+    assert mx.ml_neb(*ends, EMT).barrier == pytest.approx(0.360, abs=0.003)  # classic NEB's

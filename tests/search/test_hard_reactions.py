@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import molecule
 from ase.calculators.calculator import CalculationFailed
 from ase.calculators.emt import EMT
@@ -86,3 +87,12 @@ def test_the_proposed_order_undoes_a_shuffle(hop, seed):
             mx.ml_neb(start, shuffled, EMT)
         order = list(map(int, re.search(r"final\[\[(.*)\]\]", str(caught.value))[1].split(",")))
         assert shuffled[order].positions == pytest.approx(end.positions)
+
+
+def test_a_steep_crossing_is_no_jump(xtb, relaxed):
+    """Closing ozone's ring is forbidden by symmetry, so its surface has a sharp ridge."""
+    ends = [
+        relaxed(Atoms("O3", [(0, 0, 0), (x, y, 0), (-x, y, 0)]), xtb) for x, y in [(1.08, 0.67), (0.72, 1.25)]
+    ]
+    search = mx.ml_neb(*ends, xtb, max_calls=12, log=print)
+    assert not [warning for warning in search.warnings if "jumps" in warning]
