@@ -25,7 +25,7 @@ from playwright.sync_api import expect, sync_playwright
 import mlpexplorer as mx
 
 VIEW = ".structure-view[data-frame]"
-expect.set_options(timeout=300_000)
+expect.set_options(timeout=60_000)
 
 # Milliseconds from moving a slider until the 3D view has drawn, and until a caption has the given text.
 MOVE = """async ([slider, view, caption, value, text]) => {
@@ -63,7 +63,7 @@ def dashboard(folder, *words):
 def visit(browser, url, ready=VIEW):
     """As a new user, with an empty cache."""
     page = browser.new_context(viewport={"width": 1366, "height": 860}).new_page()
-    page.set_default_timeout(300_000)
+    page.set_default_timeout(60_000)
     start = time.perf_counter()
     page.goto(url, wait_until="commit")
     page.wait_for_selector(ready)
@@ -157,7 +157,7 @@ def crowd(browser, folder):
         press(trainer, "Methods")
         visit(browser, url)[0].context.close()  # the example is made once, for all
         memory = [server.memory_info().rss]
-        for _ in range(3):
+        for _ in range(2):
             pages, opening = zip(*(visit(browser, url) for _ in range(10)), strict=True)
             answers = []
             for page in pages:
@@ -171,9 +171,7 @@ def crowd(browser, folder):
             trainer.wait_for_timeout(45_000)  # Bokeh keeps a closed session for up to 32 s
             memory.append(server.memory_info().rss)
             print(f"ten sessions: open in {np.median(opening):.1f} s, step in {np.median(answers):.2f} s")
-        print(
-            "server MB, before and then open and closed three times:", *(round(each / 1e6) for each in memory)
-        )
+        print("server MB, before and then open and closed twice:", *(round(each / 1e6) for each in memory))
         (worker,) = server.children()
         start = time.perf_counter()
         press(trainer, "Stop")

@@ -4,4 +4,4 @@ import sys
 
 from mlpexplorer.widgets.dashboard import TITLE, Dashboard
 
-Dashboard(*sys.argv[1:2]).servable(title=TITLE)
+Dashboard(sys.argv[1] if len(sys.argv) > 1 else None).servable(title=TITLE)

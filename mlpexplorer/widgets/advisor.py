@@ -79,11 +79,11 @@ class Advisor:
 
     @property
     def table(self) -> pd.DataFrame | None:
-        return (
-            self._answer.result()
-            if self._answer and not self.thinking and not self._answer.exception()
-            else None
-        )
+        return self._answer.result() if self._answer and not self.thinking and not self.failure else None
+
+    @property
+    def failure(self) -> BaseException | None:
+        return self._answer.exception() if self._answer and not self.thinking else None
 
     def chart(self) -> pn.viewable.Viewable:
         if self._answer is None or self.thinking:

@@ -14,6 +14,9 @@ class Poller:
         self._timer: Any = None
 
     def wake(self) -> None:
+        pn.state.onload(self._start)  # a change made while the page is still loading may not reach it
+
+    def _start(self) -> None:
         self._timer = self._timer or pn.state.add_periodic_callback(self._tick, self._period, start=False)
         if not self._timer.running:
             self._timer.start()

@@ -210,15 +210,16 @@ class Trainer(Desk):
 
     def _sync_method(self, name: str) -> None:
         advice = self._advisor.table
-        self._settings.layout.visible = bool(name) and advice is not None
+        self._settings.layout.visible = bool(name) and (advice is not None or not self._advisor.thinking)
+        if self._settings.layout.visible and self._settings.body.objects != [self._form(name).layout]:
+            self._settings.body.objects = [self._form(name).layout]
         if advice is None or not name:
-            self._cost.object = muted("Sizing up the methods…" * self._advisor.thinking)
+            failure, waiting = self._advisor.failure, muted("Sizing up the methods…" * self._advisor.thinking)
+            self._cost.object = self._failure(f"There is no advice. {failure}") if failure else waiting
             return
         (entry,) = advice[advice.method == name].itertuples()
         cost = f"{name}: {estimated_time(entry)} on one core, {entry.memory_gb:.2g} GB or more"
         self._cost.object = alert(entry.reason) if entry.advice == "no" else muted(cost)
-        if self._settings.body.objects != [self._form(name).layout]:
-            self._settings.body.objects = [self._form(name).layout]
 
     def _data_tab(self) -> Any:
         if loaded := self.data_form.loaded:

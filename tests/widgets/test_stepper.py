@@ -3,6 +3,7 @@ import weakref
 
 import holoviews as hv
 import numpy as np
+import panel as pn
 import pytest
 from ase import Atoms
 from ase.build import molecule
@@ -126,8 +127,10 @@ def test_measures_cross_the_cell_and_turn_without_a_jump():
 def test_a_closed_stepper_is_freed(search):
     stepper = mx.NEBStepper(search)
     layout = stepper.__panel__()
-    layout._cleanup(layout.get_root())
+    root = layout.get_root()
+    layout._cleanup(root)  # these two are what Panel does at the end of a session
+    del pn.state._views[root.ref["id"]]
     left = weakref.ref(stepper)
-    del stepper, layout
+    del stepper, layout, root
     gc.collect()
     assert left() is None
