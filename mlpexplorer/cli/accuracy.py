@@ -1,17 +1,11 @@
 """A model's errors, as `train` and `predict` show them."""
 
-import argparse
 from dataclasses import asdict
 from typing import Any
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.potentials.accuracy import Accuracy
-
-
-def add_output_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--unit", choices=ENERGY, default="eV", help="energy unit on screen (default: eV)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, in eV and Å")
 
 
 def as_json(accuracy: Accuracy | None) -> dict[str, Any]:

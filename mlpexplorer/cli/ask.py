@@ -5,9 +5,11 @@ import json
 from contextlib import nullcontext
 
 import mlpexplorer as mx
-from mlpexplorer.cli.calculator_options import add_state_arguments, chatter_to_stderr, state_of
+from mlpexplorer.cli.calculator_options import add_state_arguments, state_of
 from mlpexplorer.cli.neb import add_band_arguments, band_options, end_points
-from mlpexplorer.cli.search_options import command, report, shared_options
+from mlpexplorer.cli.output import chatter_to_stderr
+from mlpexplorer.cli.search_options import shared_options
+from mlpexplorer.cli.search_outcome import command, report
 from mlpexplorer.search.calculators import set_state
 from mlpexplorer.search.external import External, Waiting
 

@@ -13,7 +13,8 @@ from mlpexplorer.benchmark.conformers import Conformers, conformers
 from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.benchmark.dihedrals import rotatable_dihedrals
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
-from mlpexplorer.cli.studies import add_study_output, as_records, find_study, print_table, save_plots
+from mlpexplorer.cli.output import add_output_arguments, as_records, print_table, save_plots
+from mlpexplorer.cli.studies import find_study
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--dataset", metavar="NAME", help="a data set of the study (default: the first)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="save the plots here")
-    add_study_output(parser)
+    add_output_arguments(parser)
     add_data_arguments(parser)
 
 

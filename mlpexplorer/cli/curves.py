@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,15 @@ from mlpexplorer.benchmark.selection import SAMPLINGS
 from mlpexplorer.benchmark.study import learning_curves
 from mlpexplorer.cli.calculator_options import add_calculator_arguments, make_calculator
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
-from mlpexplorer.cli.studies import add_study_output, as_records, find_study, print_table, save_plots
+from mlpexplorer.cli.output import (
+    add_output_arguments,
+    as_records,
+    chatter_to_stderr,
+    print_table,
+    save_plots,
+)
+from mlpexplorer.cli.scheduler import executor_at
+from mlpexplorer.cli.studies import find_study
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
@@ -62,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="files of predictions, as reference lines",
     )
-    add_study_output(parser)
+    add_output_arguments(parser)
     group = parser.add_argument_group("running the fits")
     group.add_argument("--max-seconds", type=float, metavar="S", help="time budget of each fit")
     group.add_argument("--max-memory", type=float, metavar="GB", help="memory budget of each fit")
@@ -80,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     out = arguments.out
     if curves is None:
         out = out or Path("runs", f"{Path(arguments.data[0]).stem}-curves")
-        with redirect_stdout(sys.stderr):  # some calculators print
+        with chatter_to_stderr():
             curves = _study(arguments, out)
     if arguments.json:
         tables = {"table": as_records(curves.table), "references": as_records(curves.references)}
@@ -106,7 +113,7 @@ def _study(arguments: argparse.Namespace, out: Path) -> LearningCurves:
             "`mlpexplorer advise` suggests methods."
         )
     names = ("sampling", "seed", "test_size", "gap", "max_seconds", "max_memory", "threads", "retry")
-    with ExitStack() as stack:
+    with executor_at(arguments.scheduler) as executor:
         return learning_curves(
             datasets,
             arguments.methods,
@@ -115,7 +122,7 @@ def _study(arguments: argparse.Namespace, out: Path) -> LearningCurves:
             forces={"yes": True, "no": False}.get(arguments.forces, arguments.forces),
             folder=out,
             references=_references(arguments, datasets),
-            executor=arguments.scheduler and stack.enter_context(_client(arguments.scheduler)),
+            executor=executor,
             progress=None if sys.stderr.isatty() else _log_line,
             **{name: getattr(arguments, name) for name in names},
         )
@@ -127,14 +134,6 @@ def _references(arguments: argparse.Namespace, datasets: list[Dataset]) -> dict[
         name = " ".join([Path(arguments.calculator).name, *arguments.param])
         references[name] = make_calculator(arguments, [data[0] for data in datasets])
     return references
-
-
-def _client(address: str) -> Any:
-    try:
-        from mlpexplorer.benchmark.cluster import connect
-    except ModuleNotFoundError as error:
-        raise InputError('--scheduler needs Dask: pip install "mlpexplorer[cluster]".') from error
-    return connect(address)
 
 
 def _log_line(status: Status) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpexplorer.cli.accuracy import add_output_arguments, as_json, as_text
+from mlpexplorer.cli.accuracy import as_json, as_text
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
+from mlpexplorer.cli.output import add_output_arguments
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.data.writing import check_new_file, write_dataset
 from mlpexplorer.potentials.accuracy import Accuracy
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model-energy-unit", metavar="UNIT", help="for an sgdml model that does not name it"
     )
-    add_output_arguments(parser)
+    add_output_arguments(parser, ENERGY)
     add_data_arguments(parser)
 
 

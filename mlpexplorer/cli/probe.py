@@ -2,15 +2,13 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from mlpexplorer.benchmark.bond_scan import bond_scan, distinct_bonds
 from mlpexplorer.benchmark.stability import stability
 from mlpexplorer.cli.calculator_options import add_calculator_arguments, make_calculator
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
-from mlpexplorer.cli.studies import add_study_output, as_records, save_plots
+from mlpexplorer.cli.output import add_output_arguments, as_records, chatter_to_stderr, save_plots
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.saving import load_model
 
@@ -34,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="to scan (default: one of each kind)",
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="save the plots here")
-    add_study_output(parser)
+    add_output_arguments(parser)
     add_calculator_arguments(parser)
     add_data_arguments(parser)
 
@@ -45,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 <= frame < len(data):
         raise InputError(f"--frame must be from 0 to {len(data) - 1}, the frames of {arguments.data}.")
     start = data[frame]
-    with redirect_stdout(sys.stderr):  # some calculators print
+    with chatter_to_stderr():
         reference = make_calculator(arguments, [start]) if arguments.calculator else None
         scans = [bond_scan(model, start, bond, reference) for bond in arguments.bond or distinct_bonds(start)]
     options = {name: getattr(arguments, name) for name in ("temperature", "femtoseconds", "timestep", "seed")}

@@ -3,8 +3,10 @@
 import argparse
 from pathlib import Path
 
+from mlpexplorer.cli.output import check_overwrite
 from mlpexplorer.errors import InputError
 from mlpexplorer.loading import load
+from mlpexplorer.plots.units import ENERGY_UNITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="DIR", help="the folder of a search or a study")
     add("--out", type=Path, metavar="FILE", help="default: the folder's name with .html, in this directory")
     add("--overwrite", action="store_true", help="replace the file if it exists")
-    add("--unit", choices=["eV", "kcal/mol"], default="eV", help="energy unit (default: eV)")
+    add("--unit", choices=ENERGY_UNITS, default="eV", help="energy unit (default: eV)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,8 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     out = arguments.out or Path(f"{Path(arguments.folder).resolve().name}.html")
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html.")
-    if out.exists() and not arguments.overwrite:
-        raise InputError(f"{out} exists already. Choose another name with --out, or pass --overwrite.")
+    check_overwrite(out, arguments)
     from mlpexplorer.widgets.report import write_report  # loads Panel
 
     write_report(subject, out, arguments.unit)

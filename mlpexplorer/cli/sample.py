@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from ase.collections import g2
 from tqdm.auto import tqdm
 
 from mlpexplorer.cli.calculator_options import add_calculator_arguments, make_calculator
+from mlpexplorer.cli.output import chatter_to_stderr
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.sampling import Sampler
 from mlpexplorer.data.structures import read_structure
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_new_file(Dataset.from_structures([start]), arguments.out)
     frames: list[Atoms] = []
     try:
-        with redirect_stdout(sys.stderr):  # some calculators print
+        with chatter_to_stderr():
             calculator = make_calculator(arguments, [start])
             for frame in tqdm(
                 sampler.run(start, calculator), total=sampler.frames, unit="frame", disable=None

@@ -1,24 +1,18 @@
-"""What the commands that run a search share: their options, and how they report."""
+"""The options of the commands that run a search, and running it with them."""
 
 import argparse
-import json
-import os
-import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ase import Atoms
 
-from mlpexplorer.cli.calculator_options import chatter_to_stderr, make_calculator, make_guide
-from mlpexplorer.errors import InputError
-
-if TYPE_CHECKING:
-    from mlpexplorer.search.analysis import Analysis
-    from mlpexplorer.search.result import Search
+from mlpexplorer.cli.calculator_options import make_calculator, make_guide
+from mlpexplorer.cli.output import chatter_to_stderr
+from mlpexplorer.cli.scheduler import executor_at
+from mlpexplorer.cli.search_outcome import report
 
 
 def add_search_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +56,7 @@ def run_search(
             make_calculator(arguments, structures),
             shared_options(arguments, name, structures),
         )
-        executor = stack.enter_context(_connect(arguments.scheduler)) if arguments.scheduler else None
+        executor = stack.enter_context(executor_at(arguments.scheduler))
         if wanted := getattr(arguments, "analyse", False):
             from mlpexplorer.search.analysis import analyse, check_temperature
 
@@ -73,60 +67,3 @@ def run_search(
                 found, calculator, temperature=arguments.temperature, executor=executor, log=print
             )
     return report(found, arguments.json, analysis)
-
-
-def _connect(address: str) -> Any:
-    if not find_spec("distributed"):
-        raise InputError('--scheduler needs Dask. Install it with: pip install "dask[distributed]"')
-    from mlpexplorer.benchmark.cluster import connect
-
-    return connect(address)
-
-
-def command(*words: object) -> str:
-    """As the user would type it."""
-    return shlex.join([os.environ.get("MLPEXPLORER_COMMAND", "mlpexplorer"), *map(str, words)])
-
-
-def report(search: "Search", as_json: bool, analysis: "Analysis | None" = None) -> int:
-    """Prints the result, and returns the exit code."""
-    files = {Path(name).stem: str(Path(str(search.folder), name)) for name in search.structures()}
-    if as_json:
-        more = {"analysis": analysis.summary()} if analysis else {}
-        print(json.dumps(search.summary() | {"folder": str(search.folder), "saddle": None} | files | more))
-        return int(not search.converged)
-    rows = {label: f"{value:z.4f} eV" for label, value in search.energies().items() if value is not None}
-    rows["True calls"] = (
-        f"{search.calls}, and {search.end_point_calls} for the {'end points' if search.final else 'start'}"
-    )
-    if search.guide_calls:
-        rows["Guide calls"] = str(search.guide_calls)
-    rows |= {name.title(): path for name, path in files.items()}
-    if "band" in files:
-        rows["Band"] += (
-            f" ({sum(image.info['predicted'] for image in search.images)} of its images are predicted)"
-        )
-    rows |= _analysis_rows(analysis, search) if analysis else {}
-    rows["View it with"] = command("dashboard", search.folder)
-    verdict = "Converged." if search.converged else "Not converged, so there is no result to report."
-    print(f"\n{verdict} {search.message}", *(f"  {key:22} {value}" for key, value in rows.items()), sep="\n")
-    for note in analysis.notes if analysis else ():
-        print(f"Warning: {note}")
-    return int(not search.converged)
-
-
-def _analysis_rows(analysis: "Analysis", search: "Search") -> dict[str, str]:
-    from mlpexplorer.search.analysis import FOLDER, MODE_FILE
-
-    imaginary = ", ".join(f"{-value:.0f}i" for value in analysis.frequencies if value < 0)
-    rows = {
-        "Imaginary modes": f"{imaginary} 1/cm, in {Path(str(search.folder), FOLDER, MODE_FILE)}"
-        if imaginary
-        else "none",
-        "Leads down to the ends": "yes" if analysis.connects else "no",
-        "Calls for the analysis": str(analysis.calls),
-    }
-    if analysis.rate is not None:
-        rows["With zero-point energy"] = f"{analysis.zero_point_barrier:.4f} eV"
-        rows["Harmonic rate"] = f"{analysis.rate:.3g} 1/s at {analysis.temperature:g} K"
-    return rows

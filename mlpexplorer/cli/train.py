@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from mlpexplorer.cli.accuracy import add_output_arguments, as_json, as_text
+from mlpexplorer.cli.accuracy import as_json, as_text
 from mlpexplorer.cli.data_options import add_data_arguments, read_data
 from mlpexplorer.cli.method_options import add_method_arguments, read_method
+from mlpexplorer.cli.output import add_output_arguments, check_overwrite
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.files import check_folder
 from mlpexplorer.data.units import ENERGY
@@ -54,7 +55,7 @@ def _parser(method: type[Method]) -> argparse.ArgumentParser:
         "--in-order", action="store_true", help="train on the first frames, not on random ones"
     )
     parser.add_argument("--test", metavar="DATA", help="test on this data, and hold no frames out for it")
-    add_output_arguments(parser)
+    add_output_arguments(parser, ENERGY)
     add_method_arguments(parser, method)
     add_data_arguments(parser)
     return parser
@@ -105,8 +106,7 @@ def _check_target(out: Path, arguments: argparse.Namespace) -> None:
     inputs = [Path(name).resolve() for name in (arguments.data, arguments.test) if name]
     if out.is_dir() or out.resolve() in inputs:
         raise InputError(f"{out} is a folder or the data itself. Name a model file with --out.")
-    if out.exists() and not arguments.overwrite:
-        raise InputError(f"{out} exists already. Choose another name with --out, or pass --overwrite.")
+    check_overwrite(out, arguments)
     check_folder(out)
 
 

@@ -11,13 +11,11 @@ import pandas as pd
 
 from mlpexplorer.benchmark.advice import error_column
 from mlpexplorer.benchmark.curves import KEY, LearningCurves
-from mlpexplorer.data.units import ENERGY
 from mlpexplorer.plots import curves as plots
-from mlpexplorer.plots.figure import Look, energy_scale, line, log_axis
+from mlpexplorer.plots.figure import Look, line, log_axis
 from mlpexplorer.plots.looks import COLOURS
+from mlpexplorer.plots.units import CHEMICAL_ACCURACY, energy_scale
 from mlpexplorer.potentials.registry import METHODS
-
-CHEMICAL_ACCURACY = ENERGY["kcal/mol"]  # eV, and by custom eV/Å for forces
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import holoviews as hv
 import numpy as np
 
 from mlpexplorer.benchmark.conformers import Conformers
-from mlpexplorer.plots.figure import Axis, band, energy_scale, figure
+from mlpexplorer.plots.figure import Axis, band, figure
 from mlpexplorer.plots.style import EARLIER, PREDICTED, TRUE
+from mlpexplorer.plots.units import energy_scale
 
 _COLOURS = [PREDICTED, TRUE, "#15803d", "#7c3aed", "#d4a106", "#0ea5b7"]
 

@@ -13,9 +13,10 @@ import pandas as pd
 from mlpexplorer.benchmark.advice import SERIES, error_column, label_prices
 from mlpexplorer.benchmark.curves import KEY, LearningCurves
 from mlpexplorer.errors import InputError
-from mlpexplorer.plots.figure import Axis, Look, band, energy_scale, figure, line, log_axis, points, strokes
+from mlpexplorer.plots.figure import Axis, Look, band, figure, line, log_axis, points, strokes
 from mlpexplorer.plots.looks import series, trained_on
 from mlpexplorer.plots.style import EARLIER
+from mlpexplorer.plots.units import energy_scale
 
 _SIZE = "Training frames, validation included"
 _SPAN = 0.76  # of the room for one category, over which its methods are spread

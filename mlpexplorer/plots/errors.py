@@ -7,8 +7,9 @@ import holoviews as hv
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.figure import Axis, Look, band, energy_scale, figure, line, log_axis
+from mlpexplorer.plots.figure import Axis, Look, band, figure, line, log_axis
 from mlpexplorer.plots.style import CURSOR, EARLIER, FRAME, PREDICTED, STILL
+from mlpexplorer.plots.units import energy_scale
 from mlpexplorer.potentials.base import Step
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
 

@@ -16,7 +16,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from mlpexplorer.data.files import replacing
 from mlpexplorer.errors import InputError
-from mlpexplorer.plots.style import ENERGY_UNITS, FRAME, STILL
+from mlpexplorer.plots.style import FRAME, STILL
 
 _MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "inverted_triangle": "v"}
 _GRID = "#e5e7eb"
@@ -36,12 +36,6 @@ class Axis:
     log: bool = False
     ticks: Sequence[tuple[float, str]] = ()
     limits: tuple[float, float] | None = None
-
-
-def energy_scale(unit: str) -> float:
-    if unit not in ENERGY_UNITS:
-        raise InputError(f"The unit is {' or '.join(ENERGY_UNITS)}, not {unit!r}.")
-    return ENERGY_UNITS[unit]
 
 
 def _both(element: Any, bokeh: dict[str, Any], matplotlib: dict[str, Any], legend: bool) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 from ase import Atoms
 
 from mlpexplorer.data.structures import placed
-from mlpexplorer.plots.figure import Axis, Look, energy_scale, figure, line, log_axis, points
+from mlpexplorer.plots.figure import Axis, Look, figure, line, log_axis, points
 from mlpexplorer.plots.search import smooth_profile
 from mlpexplorer.plots.style import CURSOR, EARLIER, FRAME, PREDICTED, STILL, TRUE
+from mlpexplorer.plots.units import energy_scale
 from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.result import Search
 

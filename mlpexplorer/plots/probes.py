@@ -5,8 +5,9 @@ import numpy as np
 
 from mlpexplorer.benchmark.bond_scan import BondScan
 from mlpexplorer.benchmark.stability import STRETCH, Stability
-from mlpexplorer.plots.figure import Axis, Look, energy_scale, figure, line
+from mlpexplorer.plots.figure import Axis, Look, figure, line
 from mlpexplorer.plots.style import PREDICTED, TRUE
+from mlpexplorer.plots.units import energy_scale
 
 _SHOWN = 12.0  # eV above the start; the wall would flatten all the rest
 

@@ -7,7 +7,8 @@ import numpy as np
 from holoviews.operation import contours
 from scipy.interpolate import CubicHermiteSpline, PchipInterpolator, RectBivariateSpline
 
-from mlpexplorer.plots.style import CURSOR, EARLIER, ENERGY_UNITS, FRAME, LEGEND, PREDICTED, STILL, TRUE
+from mlpexplorer.plots.style import CURSOR, EARLIER, FRAME, LEGEND, PREDICTED, STILL, TRUE
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.iteration import Iteration, largest_force
 from mlpexplorer.search.plane import Plane
 from mlpexplorer.search.result import Search

@@ -1,16 +1,14 @@
-"""Colours, units and options that all plots share."""
+"""Colours and options that all plots share."""
 
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
-from ase.units import kcal, mol
 
 hv.Store.set_current_backend("bokeh")  # hv.extension would reach for a CDN
 
 TRUE, PREDICTED, EARLIER, CURSOR = "#c2410c", "#2563a8", "#9aa3ad", "#111827"
 
-ENERGY_UNITS = {"eV": 1.0, "kcal/mol": mol / kcal}  # the value of 1 eV
 
 FRAME: dict[str, Any] = {
     "responsive": True,

@@ -6,12 +6,6 @@ from typing import Any
 
 from mlpexplorer.benchmark.power_law import REACH
 
-VERDICTS = {
-    "forces": "Forces pay for themselves.",
-    "energies": "Energies alone are cheaper.",
-    "unclear": "The study cannot tell whether forces pay for themselves.",
-}
-
 
 def duration(seconds: float) -> str:
     if not math.isfinite(seconds):
@@ -30,6 +24,10 @@ def span(low: float, high: float, spell: Callable[[float], str]) -> str:
 def estimated_time(row: Any) -> str:
     """For a row of `advise`."""
     return "not measured" if math.isnan(row.seconds) else span(row.seconds_low, row.seconds_high, duration)
+
+
+def estimated_memory(row: Any) -> str:
+    return f"{row.memory_gb:.2g} GB"
 
 
 def series_words(row: Any) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 import panel as pn
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.wording import estimated_time
+from mlpexplorer.plots.wording import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import method_class
 from mlpexplorer.widgets.parts import STYLE, html, muted, table
 
@@ -99,7 +99,7 @@ class Advisor:
 def method_table(advice: pd.DataFrame, chosen: str) -> str:
     rows, marks = [], []
     for row in advice.itertuples():
-        costs = ["", ""] if row.advice == "no" else [estimated_time(row), f"{row.memory_gb:.2g} GB"]
+        costs = ["", ""] if row.advice == "no" else [estimated_time(row), estimated_memory(row)]
         summary = (method_class(str(row.method)).__doc__ or "").partition("\n")[0]
         verdict = {"try": "try first", "no": "does not apply"}.get(str(row.advice), row.advice)
         rows.append([row.method, verdict, *costs, row.reason or summary])

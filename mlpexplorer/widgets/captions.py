@@ -5,7 +5,8 @@ from textwrap import shorten
 
 import numpy as np
 
-from mlpexplorer.plots.style import ENERGY_UNITS, PREDICTED, TRUE
+from mlpexplorer.plots.style import PREDICTED, TRUE
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.calculators import describe
 from mlpexplorer.search.iteration import Iteration, largest_force
 from mlpexplorer.search.result import Search

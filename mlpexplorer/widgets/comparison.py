@@ -6,7 +6,7 @@ from typing import Any
 import panel as pn
 
 from mlpexplorer.plots.paths import compare_calls, compare_profiles
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.calculators import describe
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.parts import column, html, muted, plot_pane, side_by_side, table

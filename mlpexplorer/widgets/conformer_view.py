@@ -12,7 +12,7 @@ from mlpexplorer.benchmark.dihedrals import Dihedral, wrap
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.conformers import dihedral_histogram
 from mlpexplorer.plots.curves import gap_against_size
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
 from mlpexplorer.widgets.parts import column, html, muted, player, plot_pane, side_by_side, tap_plot
 

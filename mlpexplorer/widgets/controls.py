@@ -5,7 +5,7 @@ from typing import Any
 
 import panel as pn
 
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS
 
 _FIELD = """
 label { color: #374151; font-size: 12px; }

@@ -8,7 +8,8 @@ import param
 
 from mlpexplorer.jobs.training import Loaded
 from mlpexplorer.plots.errors import energy_trace, extremes, relative_energies
-from mlpexplorer.plots.style import ENERGY_UNITS, TRUE
+from mlpexplorer.plots.style import TRUE
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
 from mlpexplorer.widgets.parts import (
     alert,

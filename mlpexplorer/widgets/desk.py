@@ -15,7 +15,7 @@ import param
 from mlpexplorer.errors import CalculatorError, InputError
 from mlpexplorer.jobs.job import BRIEF, Job
 from mlpexplorer.jobs.workspace import Workspace
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets import controls
 from mlpexplorer.widgets.hosts import prepare_notebook
 from mlpexplorer.widgets.parts import alert, column, html, muted, row

@@ -11,7 +11,8 @@ from matplotlib import colormaps
 from mlpexplorer.benchmark.scores import score
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.plots.errors import error_histogram, parity, relative_energies, worst_and_some
-from mlpexplorer.plots.style import ENERGY_UNITS, PREDICTED, TRUE
+from mlpexplorer.plots.style import PREDICTED, TRUE
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.potentials.base import Prediction
 from mlpexplorer.widgets import controls, parts
 from mlpexplorer.widgets.frame_view import FrameView

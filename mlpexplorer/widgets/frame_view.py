@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.scene import LONGEST_ARROW, Scene, arrow_unit
 from mlpexplorer.widgets.structure_view import StructureView
 

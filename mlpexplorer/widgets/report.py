@@ -11,7 +11,7 @@ from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.data.files import replacing
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
-from mlpexplorer.plots.figure import energy_scale
+from mlpexplorer.plots.units import energy_scale
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.hosts import inline_style_sheets
 from mlpexplorer.widgets.parts import column, html

@@ -10,7 +10,8 @@ from bokeh.models import CustomJS
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import script
 from mlpexplorer.plots import search as plots
-from mlpexplorer.plots.style import ENERGY_UNITS, FRAME, LEGEND
+from mlpexplorer.plots.style import FRAME, LEGEND
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets import captions
 from mlpexplorer.widgets.parts import column, html, note, player, plot_pane, side_by_side

@@ -13,7 +13,8 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.watching import SearchFolder
 from mlpexplorer.plots import search as plots
-from mlpexplorer.plots.style import ENERGY_UNITS, FRAME, LEGEND, PREDICTED, TRUE
+from mlpexplorer.plots.style import FRAME, LEGEND, PREDICTED, TRUE
+from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.iteration import Iteration, largest_force
 from mlpexplorer.search.result import Search

@@ -9,10 +9,11 @@ from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.benchmark.dihedrals import rotatable_dihedrals
 from mlpexplorer.benchmark.export import as_script
 from mlpexplorer.errors import InputError
-from mlpexplorer.plots.browsing import CHEMICAL_ACCURACY
+from mlpexplorer.plots.advice import Advice
 from mlpexplorer.plots.conformers import dihedral_histogram
 from mlpexplorer.plots.gallery import gallery
-from mlpexplorer.plots.style import ENERGY_UNITS, TRUE
+from mlpexplorer.plots.style import TRUE
+from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
 from mlpexplorer.widgets.parts import (
     alert,
@@ -26,7 +27,7 @@ from mlpexplorer.widgets.parts import (
     tiles,
 )
 from mlpexplorer.widgets.python_code import folded_code
-from mlpexplorer.widgets.study_views import fit_name, fits_table, frames_advice
+from mlpexplorer.widgets.study_views import advice_html, fit_name, fits_table
 
 WORST = 10
 MOST_VIEWS = 8  # browsers allow only about 16 WebGL contexts
@@ -47,7 +48,7 @@ def study_report(curves: LearningCurves, unit: str) -> list[Any]:
     plots = [plot_pane(plot, "learning-curves", 340) for _, plot in gallery(curves, unit)]
     sections: list[Any] = [html(top + "".join(map(alert, curves.warnings)))]
     for place, dataset in enumerate(fits.dataset.unique()):
-        sections.append(html(frames_advice(curves, dataset, "energy", CHEMICAL_ACCURACY, unit)))
+        sections.append(html(advice_html(Advice(curves, dataset, "energy", unit).frames, CHEMICAL_ACCURACY)))
         worst = [_worst(curves, dataset, unit)] if place < MOST_VIEWS else []
         sections.append(side_by_side(*worst, *_conformers(curves, dataset, unit)))
     sections.append(html(heading("Learning curves") + muted(legend)))

@@ -12,8 +12,9 @@ from mlpexplorer.benchmark.dihedrals import rotatable_dihedrals
 from mlpexplorer.benchmark.export import as_csv, as_script
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call
-from mlpexplorer.plots.browsing import CHEMICAL_ACCURACY, KINDS, fit_at, warnings_for, with_chemical_accuracy
-from mlpexplorer.plots.style import ENERGY_UNITS
+from mlpexplorer.plots.advice import Advice
+from mlpexplorer.plots.browsing import KINDS, fit_at, warnings_for, with_chemical_accuracy
+from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
 from mlpexplorer.widgets import controls, study_views
 from mlpexplorer.widgets.advisor import Advisor
 from mlpexplorer.widgets.conformer_view import ConformerView
@@ -30,6 +31,10 @@ class Shown:
     forces: bool | None
     quantity: str
     unit: str
+
+    @property
+    def advice(self) -> Advice:
+        return Advice(self.curves, self.dataset, self.quantity, self.unit)
 
 
 class StudyTab:
@@ -164,9 +169,7 @@ class AdviceTab(StudyTab):
     def prepare(self, shown: Shown) -> Any:
         if self._scale != (shown.unit, shown.quantity):  # a number typed for another unit would mislead
             self._scale, self._target.value = (shown.unit, shown.quantity), None
-        self._target.label = (
-            f"Target ({study_views.quantity_unit(shown.curves, shown.dataset, shown.quantity, shown.unit)})"
-        )
+        self._target.label = f"Target ({shown.advice.error_unit})"
         about = shown.curves.subjects[shown.dataset]["fingerprint"]
         forces = shown.forces is not False and bool(shown.curves.table.force_rmse.notna().any())
         self.advisor.ask(
@@ -180,13 +183,13 @@ class AdviceTab(StudyTab):
         return float(self._target.value / ENERGY_UNITS[shown.unit])
 
     def view(self, shown: Shown) -> Any:
-        about, goal = (shown.curves, shown.dataset, shown.quantity), self._goal(shown)
-        parts = [study_views.budget_advice(*about, self._budget.value, shown.unit)]
+        advice, goal, answer = shown.advice, self._goal(shown), study_views.advice_html
+        parts = [answer(advice.budget, self._budget.value)]
         if goal is None:
             parts.insert(0, alert("Give a target for the energy per atom, which has no customary one."))
         else:
-            parts.insert(0, study_views.frames_advice(*about, goal, shown.unit))
-            parts.append(study_views.payoff_advice(*about, goal, [price.value for price in self._prices]))
+            parts.insert(0, answer(advice.frames, goal))
+            parts.append(answer(advice.payoff, goal, *(price.value for price in self._prices)))
         before = html(heading("Before any fit")), self.advisor.chart()
         return column(
             *before, html("".join(parts)), controls.Fold("Each method's cost", self.advisor.costs())

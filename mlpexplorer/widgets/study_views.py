@@ -1,27 +1,21 @@
 """A study's table, its advice, and one of its fits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 import panel as pn
 
-from mlpexplorer.benchmark.advice import best_within, forces_payoff, frames_needed
 from mlpexplorer.benchmark.curves import LearningCurves
-from mlpexplorer.benchmark.power_law import CONFIDENCE
 from mlpexplorer.errors import InputError
+from mlpexplorer.plots.advice import Table
 from mlpexplorer.plots.browsing import method_colour
-from mlpexplorer.plots.style import ENERGY_UNITS
-from mlpexplorer.plots.wording import VERDICTS, duration, frames_words, series_words, span
+from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.plots.wording import series_words
 from mlpexplorer.widgets.error_view import Errors, ErrorView, error_tiles
 from mlpexplorer.widgets.parts import column, heading, html, muted, note, table
 
 MOST_ROWS = 1000
-_INTERVAL = f"{CONFIDENCE:.0%} interval"
-
-
-def quantity_unit(curves: LearningCurves, dataset: str, quantity: str, unit: str) -> str:
-    whole = curves.subjects[dataset]["whole"]
-    return unit + {"energy": f" per {whole}", "energy_per_atom": " per atom", "force": "/Å"}[quantity]
 
 
 def fits_table(curves: LearningCurves, rows: pd.DataFrame, unit: str) -> str:
@@ -66,49 +60,11 @@ def fit_view(curves: LearningCurves, index: int, unit: str) -> pn.viewable.Viewa
     return column(html(top), ErrorView(errors, unit, method_colour(row.method, curves.table.method)))
 
 
-def frames_advice(curves: LearningCurves, dataset: str, quantity: str, target: float, unit: str) -> str:
-    """`target` is in eV or eV/Å."""
-    goal = f"{target * ENERGY_UNITS[unit]:.3g} {quantity_unit(curves, dataset, quantity, unit)}"
-    title = heading(f"Frames to bring the {quantity.partition('_')[0]} RMSE of {dataset} down to {goal}")
+def advice_html(ask: Callable[..., Table], *arguments: Any) -> str:
+    """For a method of `Advice`. A question that the study cannot answer leaves the others standing."""
     try:
-        found = frames_needed(curves, target, quantity, dataset)
+        found = ask(*arguments)
     except InputError as error:
-        return title + muted(str(error))
-    rows = [[*series_words(r), *frames_words(r), duration(r.train_seconds)] for r in found.itertuples()]
-    return title + table(["Method", "Trained on", "Frames", _INTERVAL, "Training"], rows)
-
-
-def budget_advice(curves: LearningCurves, dataset: str, quantity: str, seconds: float, unit: str) -> str:
-    found = best_within(curves, seconds, quantity, dataset)
-    title = heading(f"The lowest error measured within {duration(seconds)} of training")
-    rows = [
-        [*series_words(r), f"{r.size:,}", f"{r.error * ENERGY_UNITS[unit]:.3g}", duration(r.train_seconds)]
-        for r in found.itertuples()
-    ]
-    titles = [
-        "Method",
-        "Trained on",
-        "Frames",
-        f"RMSE ({quantity_unit(curves, dataset, quantity, unit)})",
-        "Training",
-    ]
-    return title + (table(titles, rows) if rows else muted("No fit was that quick."))
-
-
-def payoff_advice(
-    curves: LearningCurves, dataset: str, quantity: str, target: float, prices: list[float]
-) -> str:
-    title = heading("The time to label and to train for that target, with forces and without")
-    try:
-        payoff = forces_payoff(curves, target, prices[0], prices[1], quantity, dataset)
-    except InputError as error:
-        return title + muted(str(error))
-    rows = [
-        [*series_words(r), frames_words(r)[0], duration(r.cost), span(r.cost_low, r.cost_high, duration)]
-        for r in payoff.routes.itertuples()
-    ]
-    return (
-        title
-        + table(["Method", "Trained on", "Frames", "Time", _INTERVAL], rows)
-        + note(VERDICTS[payoff.verdict])
-    )
+        return note(str(error))
+    rows = table(found.titles, found.rows) if found.rows else ""
+    return heading(found.heading) + rows + (found.verdict and note(found.verdict))

@@ -15,7 +15,7 @@ from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.training import HoldOut, Loaded, train_model
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.plots.browsing import method_colour
-from mlpexplorer.plots.wording import estimated_time
+from mlpexplorer.plots.wording import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import METHODS, make_method, method_class
 from mlpexplorer.widgets import controls
 from mlpexplorer.widgets.advisor import Advisor
@@ -218,7 +218,7 @@ class Trainer(Desk):
             self._cost.object = self._failure(f"There is no advice. {failure}") if failure else waiting
             return
         (entry,) = advice[advice.method == name].itertuples()
-        cost = f"{name}: {estimated_time(entry)} on one core, {entry.memory_gb:.2g} GB or more"
+        cost = f"{name}: {estimated_time(entry)} on one core, {estimated_memory(entry)} or more"
         self._cost.object = alert(entry.reason) if entry.advice == "no" else muted(cost)
 
     def _data_tab(self) -> Any:

@@ -1,0 +1,60 @@
+"""What a search found, as the commands print it."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mlpexplorer.search.analysis import Analysis
+    from mlpexplorer.search.result import Search
+
+
+def command(*words: object) -> str:
+    """As the user would type it."""
+    return shlex.join([os.environ.get("MLPEXPLORER_COMMAND", "mlpexplorer"), *map(str, words)])
+
+
+def report(search: "Search", as_json: bool, analysis: "Analysis | None" = None) -> int:
+    """Prints the result, and returns the exit code."""
+    files = {Path(name).stem: str(Path(str(search.folder), name)) for name in search.structures()}
+    if as_json:
+        more = {"analysis": analysis.summary()} if analysis else {}
+        print(json.dumps(search.summary() | {"folder": str(search.folder), "saddle": None} | files | more))
+        return int(not search.converged)
+    rows = {label: f"{value:z.4f} eV" for label, value in search.energies().items() if value is not None}
+    rows["True calls"] = (
+        f"{search.calls}, and {search.end_point_calls} for the {'end points' if search.final else 'start'}"
+    )
+    if search.guide_calls:
+        rows["Guide calls"] = str(search.guide_calls)
+    rows |= {name.title(): path for name, path in files.items()}
+    if "band" in files:
+        rows["Band"] += (
+            f" ({sum(image.info['predicted'] for image in search.images)} of its images are predicted)"
+        )
+    rows |= _analysis_rows(analysis, search) if analysis else {}
+    rows["View it with"] = command("dashboard", search.folder)
+    verdict = "Converged." if search.converged else "Not converged, so there is no result to report."
+    print(f"\n{verdict} {search.message}", *(f"  {key:22} {value}" for key, value in rows.items()), sep="\n")
+    for note in analysis.notes if analysis else ():
+        print(f"Warning: {note}")
+    return int(not search.converged)
+
+
+def _analysis_rows(analysis: "Analysis", search: "Search") -> dict[str, str]:
+    from mlpexplorer.search.analysis import FOLDER, MODE_FILE
+
+    imaginary = ", ".join(f"{-value:.0f}i" for value in analysis.frequencies if value < 0)
+    rows = {
+        "Imaginary modes": f"{imaginary} 1/cm, in {Path(str(search.folder), FOLDER, MODE_FILE)}"
+        if imaginary
+        else "none",
+        "Leads down to the ends": "yes" if analysis.connects else "no",
+        "Calls for the analysis": str(analysis.calls),
+    }
+    if analysis.rate is not None:
+        rows["With zero-point energy"] = f"{analysis.zero_point_barrier:.4f} eV"
+        rows["Harmonic rate"] = f"{analysis.rate:.3g} 1/s at {analysis.temperature:g} K"
+    return rows
