@@ -13,9 +13,7 @@ from mlpexplorer.benchmark.advice import error_column
 from mlpexplorer.benchmark.curves import KEY, LearningCurves
 from mlpexplorer.plots import curves as plots
 from mlpexplorer.plots.figure import Look, line, log_axis
-from mlpexplorer.plots.looks import COLOURS
 from mlpexplorer.plots.units import CHEMICAL_ACCURACY, energy_scale
-from mlpexplorer.potentials.registry import METHODS
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,6 @@ KINDS = {
 }
 
 
-def method_colour(name: str, others: Collection[str] = ()) -> str:
-    """As in the plots of a study whose methods are `others`."""
-    return COLOURS[list(dict.fromkeys([*METHODS, *others])).index(name) % len(COLOURS)]
-
-
 def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
     """The study, with the other methods left out of its plots and advice."""
 
@@ -58,10 +51,15 @@ def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
     return chosen
 
 
-def warnings_for(curves: LearningCurves, methods: Collection[str], forces: bool | None) -> list[str]:
-    """Without those about fits that the filters leave out."""
-    chosen, table = copy.copy(curves), curves.table
-    chosen.table = table[table.method.isin(methods) & ((table.forces == forces) | (forces is None))]
+def warnings_for(curves: LearningCurves, methods: Collection[str], arguments: dict[str, Any]) -> list[str]:
+    """Without those about what the plot of these arguments leaves out."""
+    chosen, rows = copy.copy(curves), curves.table[curves.table.method.isin(methods)]
+    for column in ("dataset", "forces", "size"):
+        rows = rows if arguments.get(column) is None else rows[rows[column] == arguments[column]]
+    chosen.table = rows
+    if name := arguments.get("dataset"):
+        chosen.subjects = {name: curves.subjects[name]}
+        chosen.fixed = [record for record in curves.fixed if record["dataset"] == name]
     return chosen.warnings
 
 

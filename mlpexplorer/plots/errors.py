@@ -7,13 +7,12 @@ import holoviews as hv
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.figure import Axis, Look, band, figure, line, log_axis
-from mlpexplorer.plots.style import CURSOR, EARLIER, FRAME, PREDICTED, STILL
+from mlpexplorer.plots.figure import Axis, Look, bars, figure, line, log_axis
+from mlpexplorer.plots.style import EARLIER, FRAME, PREDICTED, RING, STILL
+from mlpexplorer.plots.thinning import worst_and_some
 from mlpexplorer.plots.units import energy_scale
 from mlpexplorer.potentials.base import Step
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
-
-MOST_DRAWN = 4000  # points
 
 
 def relative_energies(data: Dataset) -> np.ndarray:
@@ -24,23 +23,6 @@ def relative_energies(data: Dataset) -> np.ndarray:
         return np.full(len(data), np.nan)
     offsets = element_offsets(data[np.flatnonzero(bonded)[:: bonded.sum() // 50_000 + 1]])
     return np.where(bonded, data.energies - frame_offsets(offsets, data), np.nan)
-
-
-def worst_and_some(errors: np.ndarray) -> np.ndarray:
-    """The points to draw: all if they are few, or else the largest errors and a sample of the rest."""
-    order, worst = np.argsort(-np.abs(errors)), MOST_DRAWN // 8
-    return np.r_[order[:worst], np.random.default_rng(0).permutation(order[worst:])[: MOST_DRAWN - worst]]
-
-
-def extremes(values: np.ndarray) -> np.ndarray:
-    """The points to draw of a long series: the lowest, the highest and the first of each stretch."""
-    known = np.flatnonzero(~np.isnan(values))
-    if len(known) <= MOST_DRAWN:
-        return known
-    stretches = np.array_split(known, MOST_DRAWN // 3)
-    return np.unique(
-        [(part[0], part[values[part].argmin()], part[values[part].argmax()]) for part in stretches]
-    )
 
 
 def _limits(values: Any) -> tuple[float, float]:
@@ -54,7 +36,7 @@ def _cloud(x: np.ndarray, y: np.ndarray, colour: str, size: int = 4) -> hv.Scatt
 
 
 def _rings(x: Any, y: Any) -> hv.Scatter:
-    return hv.Scatter((x, y)).opts(size=13, fill_color=None, line_color=CURSOR, line_width=2, **STILL)
+    return hv.Scatter((x, y)).opts(size=13, **RING)
 
 
 def _plain(layers: list[Any], x: Axis, y: Axis, title: str = "") -> hv.Overlay:
@@ -98,15 +80,20 @@ def parity(
 def error_histogram(errors: np.ndarray, label: str, counted: str, colour: str = PREDICTED) -> hv.Overlay:
     """`errors` are in the unit that `label` names."""
     counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 60)))
-    bars = band(np.repeat(edges, 2)[1:-1], np.zeros(2 * len(counts)), np.repeat(counts, 2), colour, 0.7)
-    return _plain([bars], Axis(label, limits=_limits(edges)), Axis(counted, limits=(0, 1.05 * counts.max())))
+    axes = Axis(label, limits=_limits(edges)), Axis(counted, limits=(0, 1.05 * counts.max()))
+    return _plain([bars(edges, counts, colour, 0.7)], *axes)
+
+
+def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
+    """Those with an error that a logarithmic axis can show."""
+    return [step for step in steps if 0 < (getattr(step, f"{quantity}_rmse") or 0) < np.inf]
 
 
 def training_curve(
     steps: Sequence[Step], quantity: str, unit: str = "eV", colour: str = PREDICTED
 ) -> hv.Overlay:
     """The validation RMSE of "energy" or "force" at each epoch or trial. At least one step must have it."""
-    known = [step for step in steps if 0 < (getattr(step, f"{quantity}_rmse") or 0) < np.inf]
+    known = steps_with(steps, quantity)
     numbers = np.array([step.number for step in known])
     errors = energy_scale(unit) * np.array([getattr(step, f"{quantity}_rmse") for step in known])
     x = "Epoch" if known[0].stage == "epoch" else "Trial of the kernel's settings"

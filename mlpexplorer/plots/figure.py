@@ -81,9 +81,20 @@ def band(x: Any, low: Any, high: Any, colour: str, alpha: float = 0.15, label: s
     )
 
 
+def bars(edges: np.ndarray, counts: np.ndarray, colour: str, alpha: float, label: str = "") -> Any:
+    return band(
+        np.repeat(edges, 2)[1:-1], np.zeros(2 * len(counts)), np.repeat(counts, 2), colour, alpha, label
+    )
+
+
+def joined(paths: Iterable[Any]) -> np.ndarray:
+    """(points, 2) lines as one with gaps. HoloViews is slow for each path that it is given."""
+    return np.vstack([np.empty((0, 2)), *(part for path in paths for part in (path, [np.nan] * 2))])
+
+
 def strokes(segments: Iterable[Sequence[float]], look: Look, width: float = 1.2) -> Any:
     """Separate lines, each given as x0, y0, x1, y1."""
-    x, y = np.array([[(x0, y0), (x1, y1), (np.nan, np.nan)] for x0, y0, x1, y1 in segments]).reshape(-1, 2).T
+    x, y = joined(np.reshape(segment, (2, 2)) for segment in segments).T
     return line(x, y, look, width=width)
 
 
@@ -124,6 +135,10 @@ def figure(layers: Sequence[Any], x: Axis, y: Axis, title: str = "") -> hv.Overl
         hooks=[_tidy],
         backend="matplotlib",
     )
+
+
+def legend_below(plot: hv.Overlay) -> hv.Overlay:
+    return plot.opts(legend_position="bottom", legend_cols=1)
 
 
 def _tidy(plot: Any, element: Any) -> None:

@@ -1,6 +1,6 @@
 """Each method's colour and marker. Filled markers are networks, and hollow ones are kernel methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -10,10 +10,19 @@ from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.plots.figure import Look
 from mlpexplorer.potentials.registry import METHODS
 
-COLOURS = ["#8a8f98", "#0ea5b7", "#2563a8", "#7c3aed", "#111827", "#8b5a2b", "#15803d", "#d4a106", "#dc2626"]
-COLOURS += ["#ec6fb0", "#ea7a12", "#84a80f", "#9f1239", "#5eb3f5"]
+_COLOURS = ["#8a8f98", "#0ea5b7", "#2563a8", "#7c3aed", "#111827", "#8b5a2b", "#15803d", "#d4a106"]
+_COLOURS += ["#dc2626", "#ec6fb0", "#ea7a12", "#84a80f", "#9f1239", "#5eb3f5"]
 _MARKERS = ["circle", "square", "triangle", "diamond", "inverted_triangle"]
 _DASHES = ["solid", "dashed", "dotted", "dashdot"]
+
+
+def _place(name: str, others: Iterable[str]) -> int:
+    return list(dict.fromkeys([*METHODS, *others])).index(name)
+
+
+def method_colour(name: str, others: Iterable[str] = ()) -> str:
+    """As in the plots of a study whose methods are `others`."""
+    return _COLOURS[_place(name, others) % len(_COLOURS)]
 
 
 def series(curves: LearningCurves, rows: pd.DataFrame) -> Iterator[tuple[str, Look, pd.DataFrame]]:
@@ -21,15 +30,13 @@ def series(curves: LearningCurves, rows: pd.DataFrame) -> Iterator[tuple[str, Lo
 
     A method of the package looks the same in every study.
     """
-    methods = list(dict.fromkeys([*METHODS, *curves.table.method]))
+    methods = curves.table.method.unique()
     variants = sorted(
         set(zip(rows.forces, rows.sampling, strict=True)), key=lambda v: (not v[0], v[1] != "random", v)
     )
     for (method, forces, sampling), group in rows.groupby(SERIES, sort=False):
-        place = methods.index(method)
-        look = Look(
-            COLOURS[place % len(COLOURS)], _MARKERS[place % len(_MARKERS)], group.family.iloc[0] != "kernel"
-        )
+        marker = _MARKERS[_place(method, methods) % len(_MARKERS)]
+        look = Look(method_colour(method, methods), marker, group.family.iloc[0] != "kernel")
         details = ["with forces" if forces else "energies only"] * (rows.forces.nunique() > 1)
         details += [sampling] * (rows.sampling.nunique() > 1)
         if len(variants) > 1:  # the colour alone then tells the method

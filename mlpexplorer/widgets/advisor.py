@@ -1,10 +1,7 @@
-"""Which methods to try before any fit: the flowchart with its path marked, and each method's cost."""
+"""Which methods to try before any fit: the flowchart's choice, and each method's cost."""
 
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from html import escape
-from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -13,30 +10,9 @@ import panel as pn
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.plots.wording import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import method_class
-from mlpexplorer.widgets.parts import STYLE, html, muted, table
+from mlpexplorer.widgets.flowchart import flowchart
+from mlpexplorer.widgets.parts import html, muted, table
 
-_CHART = """
-.tree, .tree ul { display: flex; justify-content: center; margin: 0; padding: 0; list-style: none; }
-.tree li {
-  --line: 1px solid #cfd4da; position: relative; flex: 1 1 auto; padding: 14px 3px 0; text-align: center;
-}
-.tree > li { padding-top: 4px; }
-.tree li.on { --line: 2px solid #2563a8; }
-.tree ul { position: relative; margin-top: 14px; }
-.tree ul li::before { content: ""; position: absolute; inset: 0 0 auto; border-top: 1px solid #cfd4da; }
-.tree ul li:first-child::before { left: 50%; }
-.tree ul li:last-child::before { right: 50%; }
-.tree ul li::after, .tree ul::before {
-  content: ""; position: absolute; top: 0; left: 50%; height: 14px; border-left: var(--line);
-}
-.tree ul::before { top: -14px; }
-.node {
-  display: inline-block; padding: 4px 8px; border: var(--line); border-radius: 5px; color: #5b6470;
-  font-size: 12px;
-}
-.on > .node { background: #f0f5fb; color: #111827; }
-.node b { color: #2563a8; }
-"""
 _SOURCE = (
     "After Pinheiro et al., Chem. Sci. 12, 14396 (2021), who compared small molecules. Times are estimates "
     "for one core and the default settings, and memory is the least that a fit needs."
@@ -89,8 +65,7 @@ class Advisor:
         if self._answer is None or self.thinking:
             return html(muted("Sizing up the methods…"), height=170)
         advice, (_, size, forces) = self._answer.result(), self._question
-        chart = flowchart(forces, size, set(advice.method[advice.advice == "try"]))
-        return html(chart, stylesheets=[STYLE, _CHART])
+        return flowchart(forces, size, set(advice.method[advice.advice == "try"]))
 
     def costs(self, chosen: str = "") -> pn.viewable.Viewable:
         return html("" if self.table is None else method_table(self.table, chosen) + muted(_SOURCE))
@@ -102,32 +77,9 @@ def method_table(advice: pd.DataFrame, chosen: str) -> str:
         costs = ["", ""] if row.advice == "no" else [estimated_time(row), estimated_memory(row)]
         summary = (method_class(str(row.method)).__doc__ or "").partition("\n")[0]
         verdict = {"try": "try first", "no": "does not apply"}.get(str(row.advice), row.advice)
-        rows.append([row.method, verdict, *costs, row.reason or summary])
+        reason = str(row.reason)
+        if reason and row.advice != "no":  # a phrase, where the others are sentences
+            reason = f"{reason[0].upper()}{reason[1:].rstrip('.')}."
+        rows.append([row.method, verdict, *costs, reason or summary])
         marks.append("chosen" if row.method == chosen else "off" if row.advice == "no" else "")
     return table(["Method", "Advice", "Time", "Memory", "Why, or what it is"], rows, marks)
-
-
-def flowchart(forces: bool, size: int, advised: Collection[str]) -> str:
-    from mlpexplorer.benchmark.flowchart import FLOWCHART
-
-    def node(text: str, on: bool, children: str = "") -> str:
-        mark = ' class="on" aria-current="step"' * on
-        return f'<li{mark}><span class="node">{text}</span>{children and f"<ul>{children}</ul>"}</li>'
-
-    def leaf(labels: bool, low: float, high: float) -> str:
-        on = labels == forces and low < size <= high
-        branches = [b for b in FLOWCHART if b.forces == labels and b.frames[0] <= low and high <= b.frames[1]]
-        lines = []
-        for beyond, opening in (False, ""), (True, "if they cannot: "):
-            names = dict.fromkeys(name for b in branches if b.beyond_paper == beyond for name in b.methods)
-            words = [f"<b>{escape(n)}</b>" if on and n in advised else escape(n) for n in names]
-            lines += [opening + ", ".join(words)] if words else []
-        frames = f"over {low:,} frames" if math.isinf(high) else f"up to {high:,} frames"
-        return node(frames, on, node("<br>".join(lines), on))
-
-    def side(labels: bool) -> str:
-        edges = sorted({edge for branch in FLOWCHART if branch.forces == labels for edge in branch.frames})
-        leaves = "".join(leaf(labels, low, high) for low, high in pairwise(edges))
-        return node("Energies and forces" if labels else "Energies only", labels == forces, leaves)
-
-    return f'<ul class="tree">{node(f"{size:,} training frames", True, side(False) + side(True))}</ul>'

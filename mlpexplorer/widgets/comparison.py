@@ -5,11 +5,19 @@ from typing import Any
 
 import panel as pn
 
+from mlpexplorer.errors import InputError
+from mlpexplorer.jobs.searching import classic_in
+from mlpexplorer.jobs.snippets import Code, call, script
+from mlpexplorer.jobs.watching import stamp
 from mlpexplorer.plots.paths import compare_calls, compare_profiles
+from mlpexplorer.plots.style import CATEGORIES
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.calculators import describe
 from mlpexplorer.search.result import Search
-from mlpexplorer.widgets.parts import column, html, muted, plot_pane, side_by_side, table
+from mlpexplorer.widgets import controls
+from mlpexplorer.widgets.parts import alert, column, empty, html, muted, side_by_side, table
+from mlpexplorer.widgets.plot_panes import plot_pane
+from mlpexplorer.widgets.run_list import RunList
 
 _LEGEND = (
     "Diamonds are true energies, and the lines between them are predicted. Calls leave out the end points. "
@@ -18,7 +26,55 @@ _LEGEND = (
 )
 
 
-def comparison(
+class Comparison:
+    """Of the runs that are ticked."""
+
+    def __init__(self, runs: RunList) -> None:
+        self._runs, self.ticks = runs, controls.ticks([])
+
+    def include(self, label: str) -> None:
+        controls.offer(self.ticks, list(self._runs.folders))
+        if label not in self.ticks.value:
+            self.ticks.value = [*self.ticks.value, label]
+
+    @property
+    def key(self) -> Any:
+        return [
+            (label, (folder := self._runs.folders[label]) and stamp(folder)) for label in self.ticks.value
+        ]
+
+    def view(self, unit: str) -> pn.viewable.Viewable:
+        searches, faults, labels = {}, [], self.ticks.value[-len(CATEGORIES) :]
+        for label in labels:
+            try:
+                if (search := self._runs.search(label)) and search.iterations:
+                    searches[label] = search
+            except InputError as error:
+                faults.append(alert(error, failure=True))
+        if labels != self.ticks.value:
+            faults.append(alert(f"The last {len(labels)} of the ticked runs are shown."))
+        classics = {label: classic for label in labels if (classic := self._classic(label))}
+        shown = _overlaid(searches, classics, unit) if searches else empty("No ticked run has a path yet")
+        return column(html("".join(faults)), shown)
+
+    def python(self, unit: str) -> str:
+        lines = ["from mlpexplorer.plots.paths import compare_calls, compare_profiles"]
+        lines += ["from mlpexplorer.search.classic import classic_neb", "searches, classics = {}, {}"]
+        for label in self.ticks.value:
+            lines += [self._runs.python(label), f"searches[{label!r}] = search"]
+            if stored := self._classic(label):
+                ends = Code("search.initial, search.final, calculator")
+                options = {"fmax": stored["fmax"], "max_calls": stored["max_calls"]}
+                lines.append(call("classic = classic_neb", ends, **options))
+                lines.append(f"classics[{label!r}] = classic._asdict()")
+        plots = f"compare_profiles(searches, {unit!r}), compare_calls(searches, classics, {unit!r})"
+        return script(*lines, f"mx.show({plots})")
+
+    def _classic(self, label: str) -> dict[str, Any] | None:
+        return classic_in(folder) if (folder := self._runs.classic_folder(label)) else None
+
+
+def _overlaid(
     searches: Mapping[str, Search], classics: Mapping[str, Mapping[str, Any]], unit: str
 ) -> pn.viewable.Viewable:
     def barrier(value: float | None, why: str) -> str:

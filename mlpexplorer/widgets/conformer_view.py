@@ -12,9 +12,12 @@ from mlpexplorer.benchmark.dihedrals import Dihedral, wrap
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.conformers import dihedral_histogram
 from mlpexplorer.plots.curves import gap_against_size
+from mlpexplorer.plots.figure import legend_below
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
-from mlpexplorer.widgets.parts import column, html, muted, player, plot_pane, side_by_side, tap_plot
+from mlpexplorer.widgets.parts import column, html, muted, side_by_side
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import plot_pane, tap_plot
 
 
 class ConformerView(pn.viewable.Viewer):
@@ -40,7 +43,7 @@ class ConformerView(pn.viewable.Viewer):
             )
         except InputError as error:
             gaps = html(muted(str(error)))
-        histogram = dihedral_histogram(self._found, unit).opts(legend_position="bottom", legend_cols=1)
+        histogram = legend_below(dihedral_histogram(self._found, unit))
         hint = muted(
             "The dihedral's atoms have a green halo. Tap the histogram to open a frame at that angle."
         )

@@ -13,8 +13,8 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY, LENGTH
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import BRIEF, Job
+from mlpexplorer.jobs.reading import DataRequest, Loaded, load_data, loaded
 from mlpexplorer.jobs.snippets import call
-from mlpexplorer.jobs.training import DataRequest, Loaded, load_data, loaded
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.widgets import controls
 from mlpexplorer.widgets.parts import alert, column, empty, html, muted

@@ -6,24 +6,15 @@ import numpy as np
 import panel as pn
 import param
 
-from mlpexplorer.jobs.training import Loaded
-from mlpexplorer.plots.errors import energy_trace, extremes, relative_energies
+from mlpexplorer.jobs.reading import Loaded
+from mlpexplorer.plots.errors import energy_trace, relative_energies
 from mlpexplorer.plots.style import TRUE
+from mlpexplorer.plots.thinning import extremes
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
-from mlpexplorer.widgets.parts import (
-    alert,
-    column,
-    html,
-    live_plot,
-    muted,
-    nearest,
-    note,
-    player,
-    side_by_side,
-    tap_plot,
-    tiles,
-)
+from mlpexplorer.widgets.parts import alert, column, html, muted, note, side_by_side, tiles
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import live_plot, nearest, tap_plot
 
 
 def data_facts(loaded: Loaded) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 import panel as pn
 
 from mlpexplorer.widgets.hosts import prepare_notebook
-from mlpexplorer.widgets.parts import plot_pane, side_by_side
+from mlpexplorer.widgets.parts import side_by_side
+from mlpexplorer.widgets.plot_panes import plot_pane
 
 
 def show(*plots: Any, height: int = 380) -> pn.viewable.Viewable:

@@ -10,13 +10,16 @@ from matplotlib import colormaps
 
 from mlpexplorer.benchmark.scores import score
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.errors import error_histogram, parity, relative_energies, worst_and_some
+from mlpexplorer.plots.errors import error_histogram, parity, relative_energies
 from mlpexplorer.plots.style import PREDICTED, TRUE
+from mlpexplorer.plots.thinning import worst_and_some
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.potentials.base import Prediction
-from mlpexplorer.widgets import controls, parts
+from mlpexplorer.widgets import controls
 from mlpexplorer.widgets.frame_view import FrameView
-from mlpexplorer.widgets.parts import column, html, live_plot, muted, side_by_side
+from mlpexplorer.widgets.parts import column, html, muted, side_by_side, tiles
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import live_plot, nearest, plot_pane, tap_plot
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ def error_tiles(errors: Any, unit: str, *remarks: str) -> str:
         for measure in ("rmse", "mae"):
             if (value := getattr(errors, f"{name}_{measure}")) is not None and not np.isnan(value):
                 values[f"{name.title()} {measure.upper()} ({per})"] = f"{scale * value:.3g}"
-    return parts.tiles(values) + "".join(map(muted, remarks))
+    return tiles(values) + "".join(map(muted, remarks))
 
 
 class ErrorView(pn.viewable.Viewer):
@@ -59,7 +62,7 @@ class ErrorView(pn.viewable.Viewer):
             pn.widgets.Checkbox, "Colour by force error", value=True, visible=errors.components is not None
         )
         self._tint.align = "center"
-        self._rank = parts.player("rank", 700, start=1, end=max(len(errors.frames), 2), value=1)
+        self._rank = player("rank", 700, start=1, end=max(len(errors.frames), 2), value=1)
         controls.on_change(self._ranked, self._rank)
         controls.on_change(self._reordered, self._by)
         controls.on_change(self._show, self._tint)
@@ -93,7 +96,7 @@ class ErrorView(pn.viewable.Viewer):
             self._structure.view,
             self._legend,
         )
-        histograms = (parts.plot_pane(plot, "error-histogram", 220) for plot in bars)
+        histograms = (plot_pane(plot, "error-histogram", 220) for plot in bars)
         return column(side_by_side(column(*left), column(*right)), side_by_side(*histograms))
 
     @property
@@ -113,14 +116,14 @@ class ErrorView(pn.viewable.Viewer):
         places = self._scale * np.column_stack([true, true + errors])[drawn]
 
         def tapped(x: float, y: float) -> None:
-            self.chosen = int(owners[drawn[parts.nearest(places, (x, y), (1.7, 1))]])
+            self.chosen = int(owners[drawn[nearest(places, (x, y), (1.7, 1))]])
 
         def draw() -> Any:
             own = np.flatnonzero(owners == self.chosen)
             worst = [own[np.abs(errors[own]).argmax()]]
             return parity(true, true + errors, quantity, self._unit, self._colour, worst, drawn)
 
-        return parts.tap_plot(live_plot(self, draw, "chosen"), tapped, f"{quantity}-parity", height=270)
+        return tap_plot(live_plot(self, draw, "chosen"), tapped, f"{quantity}-parity", height=270)
 
     def _show(self) -> None:
         errors, unit, scale, atoms = self._errors, self._unit, self._scale, self._errors.test[self.chosen]

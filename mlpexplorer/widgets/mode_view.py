@@ -8,7 +8,8 @@ from ase import Atoms
 
 from mlpexplorer.data.structures import read_frames
 from mlpexplorer.search.result import Search
-from mlpexplorer.widgets.parts import column, html, player
+from mlpexplorer.widgets.parts import column, html
+from mlpexplorer.widgets.player import player
 from mlpexplorer.widgets.scene import Scene
 from mlpexplorer.widgets.structure_view import StructureView
 

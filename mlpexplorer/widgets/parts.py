@@ -1,12 +1,9 @@
-"""The small pieces that the components are laid out from, in one style."""
+"""Text, tables, rows and columns, in one style. What a function takes as text, it escapes."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
-import holoviews as hv
-import numpy as np
 import panel as pn
 import param
 
@@ -36,24 +33,6 @@ pre {
   background: #f6f7f9; border: 1px solid #e3e6ea; border-radius: 4px;
 }
 progress { display: block; width: 100%; height: 8px; margin: 4px 0; accent-color: #2563a8; }
-"""
-
-# Panel stacks a player's title, slider and buttons, and styles them inline.
-_PLAYER_STYLE = """
-:host > div { flex-direction: row !important; align-items: center; gap: 8px; }
-.pn-player-title { flex: 0 0 4.6em; white-space: nowrap; padding: 0 !important; }
-input[type=range] { accent-color: #2563a8; min-width: 40px; }
-:host > div > div:last-child { width: auto !important; padding: 0 !important; }
-button {
-  flex: none !important; width: 28px; height: 24px; padding: 0; margin: 1px !important; cursor: pointer;
-  border: 1px solid #cfd4da !important; border-radius: 4px; background: #f6f7f9; color: #111827;
-}
-"""
-# Panel reads a player's `end` only when it first draws it.
-_PLAYER_END = """
-for (const view of cb_context.index.find(cb_obj)) {
-  Object.assign(view.sliderEl ?? {}, { max: cb_obj.end, value: cb_obj.value });
-}
 """
 
 
@@ -124,63 +103,6 @@ def live_html(owner: param.Parameterized, text: Callable[[], str], *names: str) 
     pane = html(text())
     owner.param.watch(lambda *_: setattr(pane, "object", text()), list(names), precedence=1)
     return pane
-
-
-def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) -> hv.DynamicMap:
-    """Drawn again whenever one of the owner's named parameters changes."""
-    changed = hv.streams.Counter()
-    owner.param.watch(lambda *_: changed.event(), list(names), precedence=1)
-    return hv.DynamicMap(lambda counter: draw(), streams=[changed], cache_size=1)
-
-
-def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
-    plot = plot.opts(height=height, min_height=height)  # the pane's own height is lost at the first update
-    return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
-
-
-def nearest(places: np.ndarray, tap: tuple[float, float], spans: Any) -> int:
-    """Which of the (points, 2) looks closest to the tap, on axes that cover `spans`."""
-    return int(np.nanargmin(np.linalg.norm((places - tap) / np.maximum(spans, 1e-12), axis=1)))
-
-
-def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, height: int) -> pn.pane.HoloViews:
-    """Calls `on_tap(x, y)` with the place of each tap, in the plot's units."""
-
-    def tapped(event: Any) -> None:
-        on_tap(event.x, event.y)
-
-    # HoloViews keeps a plot's hooks for as long as the plot lives, so a hook must not keep the plot alive.
-    handler = weakref.ref(tapped)
-
-    def listen(drawn: Any, _: Any) -> None:  # a Tap stream does not find its source in a styled overlay
-        if not drawn.state.subscribed_events:
-            for event in ("tap", "doubletap"):  # the second of two quick taps is only a double one
-                drawn.state.on_event(event, handler())
-
-    pane = plot_pane(plot.opts(hooks=[listen]), name, height)
-    pane._tapped = tapped  # type: ignore[attr-defined]
-    return pane
-
-
-def player(name: str, interval: int, **params: Any) -> pn.widgets.Player:
-    """A slider with step and play buttons, on one line."""
-    made = pn.widgets.Player(
-        label=name.title(),
-        interval=interval,
-        loop_policy="loop",
-        show_value=False,  # it would go stale when Python moves the player
-        show_loop_controls=False,
-        visible_buttons=["previous", "pause", "play", "next"],
-        css_classes=[f"{name}-player"],
-        sizing_mode="stretch_width",
-        stylesheets=[_PLAYER_STYLE],
-        width=None,
-        height=28,
-        margin=(2, 10),
-        **params,
-    )
-    made.jscallback(end=_PLAYER_END)
-    return made
 
 
 def side_by_side(*items: Any) -> pn.Row:

@@ -5,7 +5,8 @@ import panel as pn
 from ase import Atoms
 
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.widgets.parts import column, html, muted, note, player, side_by_side, tiles
+from mlpexplorer.widgets.parts import column, html, muted, note, side_by_side, tiles
+from mlpexplorer.widgets.player import player
 from mlpexplorer.widgets.ruler import Ruler
 from mlpexplorer.widgets.scene import Scene
 from mlpexplorer.widgets.structure_view import StructureView

@@ -10,9 +10,10 @@ import panel as pn
 import param
 from ase import Atoms
 
-from mlpexplorer.plots.paths import MEASURES, along_path, measure, measure_name
+from mlpexplorer.plots.measures import MEASURES, along_path, measure, measure_name
 from mlpexplorer.widgets import controls
-from mlpexplorer.widgets.parts import column, html, live_plot, muted, tap_plot
+from mlpexplorer.widgets.parts import column, html, muted
+from mlpexplorer.widgets.plot_panes import live_plot, tap_plot
 from mlpexplorer.widgets.structure_view import StructureView
 
 

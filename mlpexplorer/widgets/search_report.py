@@ -7,16 +7,17 @@ import holoviews as hv
 import panel as pn
 from bokeh.models import CustomJS
 
-from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import script
 from mlpexplorer.plots import search as plots
 from mlpexplorer.plots.style import FRAME, LEGEND
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets import captions
-from mlpexplorer.widgets.parts import column, html, note, player, plot_pane, side_by_side
+from mlpexplorer.widgets.bands import band_arrow_unit, band_frames, band_scene, top_image, with_bands
+from mlpexplorer.widgets.parts import column, html, note, side_by_side
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import plot_pane
 from mlpexplorer.widgets.python_code import folded_code
-from mlpexplorer.widgets.stepper import band_arrow_unit, band_frames, band_scene, top_image
 from mlpexplorer.widgets.structure_view import StructureView
 
 MOST_POSITIONS = 500_000  # over all images of the iterations that a report keeps
@@ -38,8 +39,7 @@ beside.text = state.captions[image];
 
 
 def search_report(search: Search, unit: str) -> list[Any]:
-    if not search.iterations:
-        raise InputError("This search has made no call between its end points, so it has nothing to show.")
+    with_bands(search)
     count, last = len(search.iterations), search.iterations[-1]
     first = max(0, count - max(1, MOST_POSITIONS // search.iterations[0].positions[..., 0].size))
     (scene, fixed), image = band_scene(search), top_image(last)

@@ -1,5 +1,6 @@
 """Stepping through a search: iteration × image, in plots and in 3D."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -13,53 +14,25 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.watching import SearchFolder
 from mlpexplorer.plots import search as plots
-from mlpexplorer.plots.style import FRAME, LEGEND, PREDICTED, TRUE
+from mlpexplorer.plots.plane import band_on_plane, plane_cursor, surface_map
+from mlpexplorer.plots.style import FRAME, LEGEND
 from mlpexplorer.plots.units import ENERGY_UNITS
-from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import Iteration, largest_force
+from mlpexplorer.search.iteration import Iteration
 from mlpexplorer.search.result import Search
 from mlpexplorer.search.true_surface import true_surface
 from mlpexplorer.widgets import captions, controls
+from mlpexplorer.widgets.bands import band_arrow_unit, band_frames, band_scene, top_image, with_bands
 from mlpexplorer.widgets.hosts import prepare_notebook
 from mlpexplorer.widgets.mode_view import mode_frames, mode_view
-from mlpexplorer.widgets.parts import (
-    alert,
-    column,
-    empty,
-    html,
-    live_html,
-    live_plot,
-    player,
-    side_by_side,
-    tap_plot,
-)
+from mlpexplorer.widgets.parts import alert, column, empty, html, live_html, side_by_side
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import live_plot, tap_plot
 from mlpexplorer.widgets.polling import Poller
 from mlpexplorer.widgets.python_code import PythonCode
 from mlpexplorer.widgets.ruler import Ruler
-from mlpexplorer.widgets.scene import Scene, arrow_unit
 from mlpexplorer.widgets.structure_view import StructureView
 
 _BAND = ("iteration", "revision")
-
-
-def band_scene(search: Search) -> tuple[Scene, np.ndarray]:
-    """With the mask of the fixed atoms."""
-    fixed = ~Freedom(search.initial).moving
-    return Scene(search.initial, fixed, np.concatenate([step.positions for step in search.iterations])), fixed
-
-
-def band_frames(scene: Scene, search: Search, iteration: int) -> list[dict[str, Any]]:
-    step = search.iterations[iteration]
-    arrows = zip(step.is_true, step.best_known()[1] / band_arrow_unit(search), strict=True)
-    return scene.frames(step.positions, [{TRUE if true else PREDICTED: each} for true, each in arrows])
-
-
-def band_arrow_unit(search: Search) -> float:
-    return arrow_unit(largest_force(search.iterations[-1].forces))
-
-
-def top_image(step: Iteration) -> int:
-    return int(step.energies.argmax()) if step.image is None else step.image
 
 
 class NEBStepper(pn.viewable.Viewer):
@@ -141,11 +114,7 @@ class NEBStepper(pn.viewable.Viewer):
         return widget
 
     def _show(self, search: Search) -> None:
-        if not search.iterations:
-            raise InputError(
-                "This search has made no call between its end points, so it has nothing to show."
-            )
-        first, count = not self.ready, len(search.iterations)
+        first, count = not self.ready, len(with_bands(search).iterations)
         other = not first and not np.array_equal(search.initial.positions, self.search.initial.positions)
         if other:
             raise InputError("The folder now holds another search. Open it again.")
@@ -174,8 +143,17 @@ class NEBStepper(pn.viewable.Viewer):
         self._iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
         self._images.param.watch(lambda event: self._go("image", event.new), "value")
         self._images.jslink(self.view, value="frame")  # in the browser, so that playing waits for no server
+        self._iterations.jslink(self.view, value="band")
         self.param.watch(self._follow, [*_BAND, "image"])
+        self.param.watch(lambda *_: self._look_ahead(), list(_BAND), precedence=2)  # after the plots
         self._follow()
+        self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        """So that a step to either side waits for no server. The keys are the slider's values."""
+        places = {self.iteration - 1, self.iteration + 1} & set(range(len(self.search.iterations)))
+        bands = {place + 1: band_frames(self._scene, self.search, place) for place in places}
+        self.view.nearby = json.dumps(bands)
 
     def _follow(self, *events: param.parameterized.Event) -> None:
         last = len(self.step.energies) - 1
@@ -221,12 +199,13 @@ class NEBStepper(pn.viewable.Viewer):
         )
         headline = live_html(self, lambda: captions.headline(self.search, self.unit), *whole)
         lower = tap_plot(calls, self._go_to_call, "convergence", height=260)
-        views = [
-            self._trouble,
-            side_by_side(left, self._with_mode(right)),
-            side_by_side(*self._maps()),
-            side_by_side(lower, self._ruler.plot),
-        ]
+        below = column()
+
+        def complete() -> None:
+            below.objects = [side_by_side(*self._maps()), side_by_side(lower, self._ruler.plot)]
+
+        pn.state.onload(complete)  # these plots take most of the time, so the path and the atoms go first
+        views = [self._trouble, side_by_side(left, self._with_mode(right)), below]
         if self.nested:
             return [headline, *views]
         code = PythonCode(self.python).following(self, *point, "picked")
@@ -255,9 +234,9 @@ class NEBStepper(pn.viewable.Viewer):
             self._go("image", np.linalg.norm(plane.project(self.step.positions) - (x, y), axis=1).argmin())
 
         def under_band(title: str, energies: Any, *names: str) -> pn.pane.HoloViews:
-            plot = live_plot(self, lambda: plots.surface_map(self.search, energies(), self.unit), *names)
-            plot *= live_plot(self, lambda: plots.band_on_plane(self.search, self.iteration), *_BAND)
-            plot *= live_plot(self, lambda: plots.plane_cursor(plane, self.step, self.image), *_BAND, "image")
+            plot = live_plot(self, lambda: surface_map(self.search, energies(), self.unit), *names)
+            plot *= live_plot(self, lambda: band_on_plane(self.search, self.iteration), *_BAND)
+            plot *= live_plot(self, lambda: plane_cursor(plane, self.step, self.image), *_BAND, "image")
             styled = plot.opts(title=title, show_legend=False, **FRAME | {"show_grid": False})
             return tap_plot(styled, nearest, title.lower().replace(" ", "-"), height=260)
 

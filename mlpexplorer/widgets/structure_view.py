@@ -13,6 +13,8 @@ class StructureView(JSComponent):
     scene = param.Dict(doc="What all frames share: colours, radii, fixed atoms, cell and camera.")
     frames = param.List(doc="Positions, bonds and arrows. The browser holds them all.")
     frame = param.Integer(0, bounds=(0, None))
+    nearby = param.String("{}", doc="Frames by their `band`, as JSON, which Bokeh need not walk through.")
+    band = param.Integer(0, doc="Shows that one of `nearby` at once, until the next `frames` come.")
     pickable = param.Boolean(False, doc="Whether a click adds an atom to `picked`, or takes it out.")
     picked = param.List(item_type=int, doc="Up to four atoms, in the order of their picking.")
 

@@ -11,21 +11,14 @@ from mlpexplorer.benchmark.export import as_script
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import Advice
 from mlpexplorer.plots.conformers import dihedral_histogram
+from mlpexplorer.plots.figure import legend_below
 from mlpexplorer.plots.gallery import gallery
 from mlpexplorer.plots.style import TRUE
 from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
 from mlpexplorer.widgets.frame_view import FrameView
-from mlpexplorer.widgets.parts import (
-    alert,
-    column,
-    heading,
-    html,
-    muted,
-    player,
-    plot_pane,
-    side_by_side,
-    tiles,
-)
+from mlpexplorer.widgets.parts import alert, column, heading, html, muted, side_by_side, tiles
+from mlpexplorer.widgets.player import player
+from mlpexplorer.widgets.plot_panes import plot_pane
 from mlpexplorer.widgets.python_code import folded_code
 from mlpexplorer.widgets.study_views import advice_html, fit_name, fits_table
 
@@ -84,5 +77,5 @@ def _conformers(curves: LearningCurves, dataset: str, unit: str) -> list[Any]:
         ]
     except InputError:  # a solid, or several molecules
         return []
-    plots = (dihedral_histogram(each, unit).opts(legend_position="bottom", legend_cols=1) for each in found)
+    plots = (legend_below(dihedral_histogram(each, unit)) for each in found)
     return [plot_pane(plot, "dihedral-histogram", 400) for plot in plots]

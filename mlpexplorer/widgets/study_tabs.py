@@ -18,7 +18,8 @@ from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
 from mlpexplorer.widgets import controls, study_views
 from mlpexplorer.widgets.advisor import Advisor
 from mlpexplorer.widgets.conformer_view import ConformerView
-from mlpexplorer.widgets.parts import alert, column, empty, heading, html, muted, row, tap_plot
+from mlpexplorer.widgets.parts import alert, column, empty, heading, html, muted, row
+from mlpexplorer.widgets.plot_panes import tap_plot
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class CurvesTab(StudyTab):
             "Points are means over the repeats, and bands one standard deviation. Filled markers are "
             "networks, and hollow ones kernel methods. Tap a point for its parity plot and worst structures."
         )
-        warnings = warnings_for(shown.curves, shown.methods, arguments.get("forces"))
+        warnings = warnings_for(shown.curves, shown.methods, arguments)
         notes = muted(hint) * ("Box" not in self.kind.value) + "".join(map(alert, warnings))
         return column(tap_plot(plot, tapped, "learning-curves", 470), html(notes))
 

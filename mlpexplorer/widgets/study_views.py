@@ -9,7 +9,7 @@ import panel as pn
 from mlpexplorer.benchmark.curves import LearningCurves
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import Table
-from mlpexplorer.plots.browsing import method_colour
+from mlpexplorer.plots.looks import method_colour
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.plots.wording import series_words
 from mlpexplorer.widgets.error_view import Errors, ErrorView, error_tiles

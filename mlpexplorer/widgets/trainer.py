@@ -11,10 +11,11 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import LONG, Job
+from mlpexplorer.jobs.reading import Loaded
 from mlpexplorer.jobs.snippets import Code, call, script
-from mlpexplorer.jobs.training import HoldOut, Loaded, train_model
+from mlpexplorer.jobs.training import HoldOut, train_model
 from mlpexplorer.jobs.workspace import Workspace
-from mlpexplorer.plots.browsing import method_colour
+from mlpexplorer.plots.looks import method_colour
 from mlpexplorer.plots.wording import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import METHODS, make_method, method_class
 from mlpexplorer.widgets import controls
@@ -186,8 +187,8 @@ class Trainer(Desk):
         if done:
             self._download.filename = done.about.file.name
             self._place.object = muted(f"Kept as {self.workspace.shown(done.about.file)}")
-        if self._curves and job:
-            self._curves.steps = len(job.reports)
+        if self._curves and self.tab == "Training":
+            self._curves.follow()
 
     def _sync_data(self) -> None:
         loaded = self.data_form.loaded

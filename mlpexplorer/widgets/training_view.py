@@ -1,38 +1,27 @@
 """A fit's validation errors while it runs, and its test errors afterwards."""
 
+import time
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import panel as pn
 import param
 
 from mlpexplorer.jobs.job import Job
 from mlpexplorer.jobs.training import Trained
-from mlpexplorer.plots.errors import training_curve
+from mlpexplorer.plots.errors import steps_with, training_curve
 from mlpexplorer.plots.wording import duration
 from mlpexplorer.potentials.accuracy import Accuracy
 from mlpexplorer.widgets.error_view import Errors, ErrorView, error_tiles
-from mlpexplorer.widgets.parts import (
-    alert,
-    column,
-    empty,
-    html,
-    live_plot,
-    muted,
-    plot_pane,
-    side_by_side,
-)
+from mlpexplorer.widgets.parts import alert, column, empty, html, muted, side_by_side
+from mlpexplorer.widgets.plot_panes import live_plot, plot_pane
+
+_PACE = 1.0  # seconds between redrawings, during which the server answers no other page
 
 
 def tracked(job: Job) -> list[str]:
     """The quantities that the fit has reported an error of."""
-    steps = list(job.reports)
-    return [
-        name
-        for name in ("energy", "force")
-        if any(0 < (getattr(s, f"{name}_rmse") or 0) < np.inf for s in steps)
-    ]
+    return [name for name in ("energy", "force") if steps_with(job.reports, name)]
 
 
 class TrainingCurves(pn.viewable.Viewer):
@@ -41,6 +30,11 @@ class TrainingCurves(pn.viewable.Viewer):
     def __init__(self, job: Job, unit: str, colour: str) -> None:
         super().__init__(steps=len(job.reports))
         self._job, self._unit, self._colour = job, unit, colour
+        self._drawn = time.monotonic()
+
+    def follow(self) -> None:
+        if not self._job.active or time.monotonic() > self._drawn + _PACE:
+            self.steps, self._drawn = len(self._job.reports), time.monotonic()
 
     def __panel__(self) -> pn.viewable.Viewable:
         if not (quantities := tracked(self._job)):

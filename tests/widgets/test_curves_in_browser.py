@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 import mlpexplorer as mx
 from mlpexplorer.cli import main
 from mlpexplorer.jobs.studying import StudyRequest
-from mlpexplorer.plots.browsing import KINDS
+from mlpexplorer.plots.browsing import KINDS, warnings_for
 from mlpexplorer.widgets.study_views import fit_name
 
 NAME = "<img src=x onerror=oops()>"
@@ -29,6 +29,16 @@ def test_every_view_has_python_that_runs(study):
         assert not [model for model in shown if "alert failure" in str(getattr(model, "text", ""))]
         exec(browser.python(), names := {})
         assert names["curves"].succeeded().method.nunique() == 1
+
+
+def test_only_the_failures_in_view_are_told():
+    curves = mx.load("ethanol-study")  # sgdml was refused on energies alone
+    curves.subjects["other"] = curves.subjects["ethanol-xtb"]
+    in_view = {"dataset": "ethanol-xtb", "forces": False}
+    assert "needs forces" in warnings_for(curves, ["kreg", "sgdml"], in_view)[0]
+    assert not warnings_for(curves, ["kreg"], in_view)
+    for change in {"forces": True}, {"dataset": "other"}, {"size": 1400}:
+        assert not warnings_for(curves, ["kreg", "sgdml"], in_view | change)
 
 
 def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, page, serve, press, tap):

@@ -1,4 +1,5 @@
 import gc
+import json
 import weakref
 
 import holoviews as hv
@@ -11,7 +12,7 @@ from ase.calculators.emt import EMT
 from bokeh.models import ColorBar, Plot
 
 import mlpexplorer as mx
-from mlpexplorer.plots.paths import measure
+from mlpexplorer.plots.measures import measure
 from mlpexplorer.plots.search import energy_profile, smooth_profile
 from mlpexplorer.search.true_surface import true_surface
 from mlpexplorer.widgets.mode_view import mode_frames
@@ -62,6 +63,15 @@ def test_a_final_band_with_fewer_images(search):
     stepper.iteration = search.calls
     assert (stepper.image, stepper.view.frame, len(stepper.view.frames)) == (4, 4, 5)
     assert stepper.to_nglview().max_frame == 4
+
+
+def test_the_browser_holds_the_bands_on_either_side(search):
+    stepper = mx.NEBStepper(search, iteration=1)
+    nearby = json.loads(stepper.view.nearby)
+    assert sorted(nearby) == ["1", "3"]  # the slider counts from 1
+    for iteration in (0, 2):
+        stepper.iteration = iteration
+        assert nearby[str(iteration + 1)] == json.loads(json.dumps(stepper.view.frames))
 
 
 def test_bonds_that_break_are_marked():

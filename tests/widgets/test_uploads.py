@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import mlpexplorer as mx
+from mlpexplorer.jobs.reading import DataRequest
 from mlpexplorer.jobs.searching import SearchRequest
-from mlpexplorer.jobs.training import DataRequest
 from mlpexplorer.jobs.uploads import Transfer, check_format
 from mlpexplorer.jobs.workspace import Workspace
 

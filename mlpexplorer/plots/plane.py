@@ -1,0 +1,72 @@
+"""Maps of a search with two free coordinates: its surface, and its band on that."""
+
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+from contourpy import contour_generator
+from scipy.interpolate import RectBivariateSpline
+
+from mlpexplorer.plots.figure import joined
+from mlpexplorer.plots.style import (
+    PREDICTED,
+    PREDICTED_POINT,
+    RING,
+    STILL,
+    TRUE_POINT,
+)
+from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.search.iteration import Iteration
+from mlpexplorer.search.plane import Plane
+from mlpexplorer.search.result import Search
+
+
+def _plane_axes(search: Search, plane: Plane) -> list[hv.Dimension]:
+    axes = []
+    for name, atom, direction in zip("uv", plane.atoms, plane.directions, strict=True):
+        along = (
+            "xyz"[direction.argmax()] if direction.max() > 0.999 else f"along {direction.round(2).tolist()}"
+        )
+        axes.append(hv.Dimension(name, label=f"{search.initial.symbols[atom]} {along}", unit="Å"))
+    return axes
+
+
+def surface_map(search: Search, energies: np.ndarray, unit: str = "eV") -> hv.Overlay:
+    """Energies on the search's plane. The colours depend on the search alone, so all its maps compare."""
+    plane, scale = search.plane, ENERGY_UNITS[unit]
+    assert plane is not None
+    x, y = (np.linspace(axis[0], axis[-1], 4 * len(axis)) for axis in (plane.x, plane.y))
+    last = search.iterations[-1].best_known()[0]
+    limits = scale * last.min(), scale * (last.max() + 0.8 * np.ptp(last))
+    fine = scale * RectBivariateSpline(plane.y, plane.x, energies)(y, x)
+    image = hv.Image((x, y, fine), _plane_axes(search, plane), "level")
+    tracer = contour_generator(x, y, fine)
+    paths = [path for level in np.linspace(*limits, 12)[1:] for path in tracer.lines(level)]
+    lines = hv.Path([joined(paths)], image.kdims)
+    bar = {"width": 10, "title_standoff": 6, "title_text_font_style": "normal"}
+
+    def name_unit(plot: Any, _: Any) -> None:  # `clabel` is read only at the first drawing
+        plot.handles["colorbar"].title = f"Energy ({unit})"
+
+    image.opts(
+        cmap="YlGnBu", clim=limits, alpha=0.75, colorbar=True, colorbar_opts=bar, framewise=True, **STILL
+    )
+    return image.opts(hooks=[name_unit]) * lines.opts(color="white", line_width=0.7, **STILL)
+
+
+def band_on_plane(search: Search, iteration: int) -> hv.Overlay:
+    """The band, and every true call up to it."""
+    plane, step = search.plane, search.iterations[iteration]
+    assert plane is not None
+    axes, band = _plane_axes(search, plane), plane.project(step.positions)
+    called = [each.positions[image] for each in search.iterations[:iteration] for image in each.answers]
+    true = plane.project(np.array([*step.positions[step.is_true], *called]))
+    return (
+        hv.Path([band], axes).opts(color=PREDICTED, line_width=2, **STILL)
+        * hv.Points(band, axes).opts(**PREDICTED_POINT)
+        * hv.Points(true, axes).opts(**TRUE_POINT)
+    )
+
+
+def plane_cursor(plane: Plane, step: Iteration, image: int) -> hv.Points:
+    return hv.Points(plane.project(step.positions[[image]]), ["u", "v"]).opts(size=20, **RING)

@@ -1,0 +1,46 @@
+"""Plots on a page: drawn again when a parameter changes, and answering to taps."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import panel as pn
+import param
+
+
+def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) -> hv.DynamicMap:
+    """Drawn again whenever one of the owner's named parameters changes."""
+    changed = hv.streams.Counter()
+    owner.param.watch(lambda *_: changed.event(), list(names), precedence=1)
+    return hv.DynamicMap(lambda counter: draw(), streams=[changed], cache_size=1)
+
+
+def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
+    plot = plot.opts(height=height, min_height=height)  # the pane's own height is lost at the first update
+    return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
+
+
+def nearest(places: np.ndarray, tap: tuple[float, float], spans: Any) -> int:
+    """Which of the (points, 2) looks closest to the tap, on axes that cover `spans`."""
+    return int(np.nanargmin(np.linalg.norm((places - tap) / np.maximum(spans, 1e-12), axis=1)))
+
+
+def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, height: int) -> pn.pane.HoloViews:
+    """Calls `on_tap(x, y)` with the place of each tap, in the plot's units."""
+
+    def tapped(event: Any) -> None:
+        on_tap(event.x, event.y)
+
+    # HoloViews keeps a plot's hooks for as long as the plot lives, so a hook must not keep the plot alive.
+    handler = weakref.ref(tapped)
+
+    def listen(drawn: Any, _: Any) -> None:  # a Tap stream does not find its source in a styled overlay
+        if not drawn.state.subscribed_events:
+            for event in ("tap", "doubletap"):  # the second of two quick taps is only a double one
+                drawn.state.on_event(event, handler())
+
+    pane = plot_pane(plot.opts(hooks=[listen]), name, height)
+    pane._tapped = tapped  # type: ignore[attr-defined]
+    return pane
