@@ -1,11 +1,13 @@
 """Frames that are cut short, or whose numbers are missing or not finite."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.formats.contents import Contents
+from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.options import NONE, spell
 from mlpexplorer.errors import InputError
 
@@ -22,18 +24,18 @@ def require_whole_file(contents: Contents, skip: bool) -> None:
 def complete_frames(frames: Dataset, keys: tuple[str, str], skip: bool, warnings: list[str]) -> Dataset:
     """A bare geometry stays, with NaN labels. Any other gap is an error. `skip` leaves both out."""
     bare = np.zeros(len(frames), bool) if frames.energies is None else np.isnan(frames.energies)
-    faults = {
-        "positions": _any_in_frame(~np.isfinite(frames.positions), frames),
-        "cell": ~np.isfinite(frames.cells).all((1, 2)),
+    faults: dict[str, Any] = {
+        "positions": _any_in_frame(_wrong(frames.positions), frames),
+        "cell": _wrong(frames.cells).any((1, 2)),
     }
     if frames.flat_forces is not None:
         if bare.any():
             bare &= ~_any_in_frame(~np.isnan(frames.flat_forces), frames)
         frames = _with_resting_atoms(frames, frames.starts[(frames.sizes == 1) & ~bare])
     if frames.energies is not None:
-        faults[f"energy ({keys[0]})"] = ~np.isfinite(frames.energies) & ~bare
+        faults[f"energy ({keys[0]})"] = _wrong(frames.energies) & ~bare
     if frames.flat_forces is not None:
-        faults[f"forces ({keys[1]})"] = _any_in_frame(~np.isfinite(frames.flat_forces), frames) & ~bare
+        faults[f"forces ({keys[1]})"] = _any_in_frame(_wrong(frames.flat_forces), frames) & ~bare
     bad = np.any(list(faults.values()), axis=0)
     if bad.any() and (not skip or (bad | bare).all()):
         raise InputError(_describe(faults, bad))
@@ -49,6 +51,10 @@ def complete_frames(frames: Dataset, keys: tuple[str, str], skip: bool, warnings
     return frames
 
 
+def _wrong(values: np.ndarray) -> np.ndarray:
+    return ~((values > -LARGEST) & (values < LARGEST))
+
+
 def _describe(faults: dict[str, np.ndarray], bad: np.ndarray) -> str:
     first = int(bad.argmax())
     what = next(name for name, at_fault in faults.items() if at_fault[first])
@@ -56,7 +62,7 @@ def _describe(faults: dict[str, np.ndarray], bad: np.ndarray) -> str:
     if what.startswith("forces"):
         fixes.append(f"{spell(forces_key=NONE)} for the energies alone")
     return (
-        f"In frame {first} (counting from 0), a value of the {what} is missing, NaN or infinite. "
+        f"In frame {first} (counting from 0), a value of the {what} is missing, NaN or too large. "
         f"Such frames: {bad.sum():,} of {len(bad):,}." + (f" Pass {', or '.join(fixes)}." if fixes else "")
     )
 

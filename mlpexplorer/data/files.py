@@ -1,10 +1,15 @@
-"""Writing a file completely or not at all."""
+"""Writing a file completely or not at all, and one message for whatever reading or writing raises."""
 
 import os
+import shutil
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 from mlpexplorer.errors import InputError
 
@@ -19,17 +24,59 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.replace(target)
 
 
+def append(path: Path, data: bytes, at: int | None = None) -> int:
+    """On disk when it returns, with the offset. Whatever the file held from `at` on is dropped."""
+    with writing_to(path), path.open("ab") as file:
+        offset = file.tell() if at is None else file.truncate(at)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return offset
+
+
 def check_folder(target: Path) -> None:
     """Raises now what writing to the target would raise later."""
     with _draft(target) as draft:
         draft.touch()
 
 
+def check_regular(path: Path) -> None:
+    if not path.is_file():  # opening a pipe would wait for ever
+        raise InputError("It is not a regular file.")
+    if not path.stat().st_size:
+        raise InputError("It is empty.")
+
+
 @contextmanager
-def _draft(target: Path) -> Iterator[Path]:
+def writing_to(target: object) -> Iterator[None]:
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-            yield Path(folder) / target.name
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def parsing(fault: str = "It is cut short or damaged") -> Iterator[None]:
+    """For bytes that go to a library. Each raises what it likes on a bad file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError(f"Permission to read {error.filename} is denied.") from error
+    except Exception as error:
+        detail = str(error).partition("\n")[0][:200].rstrip(".")
+        raise InputError(f"{fault} ({type(error).__name__}: {detail}).") from error
+
+
+@contextmanager
+def _draft(target: Path) -> Iterator[Path]:
+    ours = f".writing-{socket.gethostname()}-"
+    with writing_to(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for left in target.parent.glob(f"{escape(ours)}*"):  # by a process that was killed
+            owner = left.name.removeprefix(ours).partition("+")[0]
+            if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+                shutil.rmtree(left, ignore_errors=True)
+        with TemporaryDirectory(dir=target.parent, prefix=f"{ours}{os.getpid()}+") as folder:
+            yield Path(folder) / target.name

@@ -6,6 +6,7 @@ from typing import Literal
 
 from mlpexplorer.data.units import Units, energy_name, force_name
 
+_LONGEST = 500  # characters; the time to look for a unit in a key grows with their square
 _ENERGY = re.compile(r"\w*energ(y|ies)\w*|e|ener?|ene|e(tot|pot|dft|scf|ref|total)|toten|pe|poteng")
 _FORCES = re.compile(r"\w*forces?\w*|f|frc|f(tot|dft|ref)|\w*grad(ient)?s?|dedx")
 # Words that mark a setting, a statistic or a part of the label, and so not the label.
@@ -22,6 +23,8 @@ def _words(key: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def kind_of(key: str) -> Literal["energy", "forces"] | None:
+    if len(key) > _LONGEST:
+        return None
     words = _words(_without_unit(key))
     if any(map(_OTHER.fullmatch, words)):
         return None

@@ -4,15 +4,24 @@ from mlpexplorer.errors import InputError
 
 MAX_BYTES = 2 * 10**9
 MAX_ATOMS = 50_000_000  # over all frames
+MAX_STRUCTURE = 100_000  # atoms of a frame that is read as an ase.Atoms
 # Real coordinates shrink about threefold. Beyond this size and ratio, a file is a compression bomb.
 SAFE_BYTES = 250 * 10**6
 MAX_RATIO = 100
+LARGEST = 1e30  # no length, energy or force is this large in any unit, and its powers overflow
 
 
-def check_bytes(unpacked: int, packed: int | None = None) -> None:
-    if unpacked > MAX_BYTES:
+def check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
         raise InputError(f"It holds more than the limit of {MAX_BYTES / 1e9:g} GB. Read a part of it.")
-    if packed is not None and unpacked > max(SAFE_BYTES, MAX_RATIO * packed):
+
+
+def most_unpacked(packed: int) -> int:
+    return max(SAFE_BYTES, MAX_RATIO * packed)
+
+
+def check_ratio(unpacked: int, packed: int) -> None:
+    if unpacked > most_unpacked(packed):
         raise InputError(
             f"It unpacks to more than the limit of {MAX_RATIO} times its size. "
             "If it is real data, store it uncompressed."

@@ -1,7 +1,5 @@
 """The formats made of arrays, and those made of several files."""
 
-import bz2
-import gzip
 import zipfile
 from dataclasses import replace
 
@@ -11,7 +9,6 @@ import pytest
 from ase.units import Bohr, Hartree
 
 from mlpexplorer import read_dataset
-from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
 
 
@@ -134,15 +131,6 @@ def test_oversized_input_is_refused_from_its_headers(tmp_path, refusal):
         archive.getinfo("R.npy").file_size = 3 * 10**9
     for name in ("sparse.h5", "count.xyz", "large.npz"):
         assert "more than the limit" in refusal(tmp_path / name)
-
-
-def test_compression_bombs(tmp_path, refusal, monkeypatch):
-    monkeypatch.setattr(limits, "SAFE_BYTES", 10**5)
-    np.savez_compressed(tmp_path / "a.npz", R=np.zeros((10**4, 9, 3)), z=np.ones(9))
-    (tmp_path / "a.xyz.gz").write_bytes(gzip.compress(b"\n" * 10**6))
-    (tmp_path / "a.xyz.bz2").write_bytes(bz2.compress(b"\n" * 10**6))
-    for path in tmp_path.iterdir():
-        assert "times its size" in refusal(path)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from ase.data import covalent_radii
-from ase.geometry import complete_cell
 
 from mlpexplorer.data.dataset import Dataset
 
@@ -21,8 +20,8 @@ def shortest_images(vectors: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> n
     """Right for vectors shorter than half the cell's height, which are the ones that matter here."""
     if not pbc.any():
         return vectors
-    cell = complete_cell(cell)
-    return vectors - (np.round(vectors @ np.linalg.pinv(cell)) * pbc) @ cell
+    lattice = cell * pbc[:, None]
+    return vectors - np.round(vectors @ np.linalg.pinv(lattice)) @ lattice
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def _internal_work(frames: Dataset, positions: np.ndarray, a: int, b: int) -> tu
         jacobian[np.arange(len(i)), j] = -jacobian[np.arange(len(i)), i]
         flat = jacobian.reshape(len(i), -1)
         normal = flat.T @ flat
-        normal += 1e-8 * np.trace(normal) / len(normal) * np.eye(len(normal))  # rigid motions are free
+        normal += 1e-8 * (normal.diagonal().mean() or 1) * np.eye(len(normal))  # rigid motions are free
         work -= frames.forces[frame].ravel() @ np.linalg.solve(normal, flat.T @ (weights * stretch)) / 2
     return work, float(np.abs(stretch * np.sqrt(weights)).max())
 

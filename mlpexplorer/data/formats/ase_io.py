@@ -13,7 +13,7 @@ from ase.io import iread
 
 from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.formats.contents import Contents, as_written, note_units, open_text
+from mlpexplorer.data.formats.contents import Contents, as_written, element_numbers, note_units, open_text
 from mlpexplorer.data.options import Options
 from mlpexplorer.data.units import ASE_UNITS
 from mlpexplorer.errors import InputError
@@ -32,6 +32,8 @@ def read_with_ase(path: Path, format: str, options: Options) -> Contents:
             limits.check_atoms(total := total + len(atoms))
             if not len(atoms):
                 raise InputError(f"Frame {len(structures)} (counting from 0) has no atoms.")
+            if (element_numbers(atoms.numbers) < 0).any():
+                raise InputError(f"Frame {len(structures)} (counting from 0) has an atom of no element.")
             keys.update(dict.fromkeys(values))
             for key, value in values.items():
                 note_units(stated, key, value)

@@ -97,9 +97,8 @@ def note_units(stated: dict[str, str], key: str, value: object) -> None:
 def element_numbers(labels: np.ndarray) -> np.ndarray:
     """Atomic numbers from numbers or symbols, in any case and with any running index. -1 where unknown."""
     if labels.dtype.kind in "iuf":
-        return np.where((labels >= 0) & (labels <= 118) & (labels % 1 == 0), labels.astype(float), -1).astype(
-            int
-        )
+        known = (labels >= 0) & (labels <= 118) & (labels == labels.round())
+        return np.where(known, labels.astype(float), -1).astype(int)
     distinct, inverse = np.unique(labels, return_inverse=True)
     return np.array([_element_number(label) for label in distinct.astype(str)], int)[inverse]
 

@@ -6,6 +6,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from mlpexplorer.data import limits
+from mlpexplorer.data.archives import read_array
 from mlpexplorer.data.formats.arrays import from_arrays
 from mlpexplorer.data.formats.contents import Contents, concatenate, element_numbers, open_text
 from mlpexplorer.data.formats.tables import read_table
@@ -48,7 +49,7 @@ def _read_system(system: Path, top: Path, options: Options) -> Contents:
 
         def load(key: str) -> np.ndarray:
             if key != "numbers":
-                return np.load(files[key], allow_pickle=False) if suffix == ".npy" else read_table(files[key])
+                return _read_npy(files[key]) if suffix == ".npy" else read_table(files[key])
             # In a mixed system, each frame has its own types, and -1 pads it.
             own = load("real_atom_types").astype(int) if "real_atom_types" in files else types
             if own.max() >= len(elements):
@@ -96,6 +97,11 @@ def _same_frames(raw: Contents, sets: Contents) -> bool:
         and np.allclose(precise[key], values, 1e-6, 1e-6)
         for key, values in arrays(sets).items()
     )
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        return read_array(file, path.stat().st_size, path.name)
 
 
 def _words(path: Path) -> list[str]:

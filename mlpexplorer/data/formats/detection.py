@@ -1,15 +1,12 @@
 """Which reader a file or folder needs."""
 
-import sqlite3
-import zlib
-from lzma import LZMAError
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from zipfile import BadZipFile
 
-from ase.io.formats import UnknownFileTypeError, filetype, get_compression, ioformats, open_with_compression
+from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
 from mlpexplorer.data import limits
+from mlpexplorer.data.compression import CUT_SHORT, unpacked
+from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.ase_io import read_with_ase
 from mlpexplorer.data.formats.contents import Contents, open_text
 from mlpexplorer.data.formats.deepmd import deepmd_systems, read_deepmd
@@ -20,7 +17,6 @@ from mlpexplorer.data.formats.xyz import read_xyz
 from mlpexplorer.data.options import Options
 from mlpexplorer.errors import InputError
 
-_DAMAGE = (OSError, EOFError, ValueError, MemoryError, BadZipFile, zlib.error, LZMAError, sqlite3.Error)
 _SUPPORTED = (
     "Readable are .xyz, .npz, ANI HDF5, DeePMD and MLatom folders, n2p2's input.data, and ASE's formats. "
     "Text must be UTF-8."
@@ -28,14 +24,14 @@ _SUPPORTED = (
 
 
 def read_contents(path: Path, options: Options) -> Contents:
-    try:
-        return _read_folder(path, options) if path.is_dir() else _read_file(path, options)
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"Permission to read {error.filename} is denied.") from error
-    except _DAMAGE as error:
-        raise InputError(f"It is cut short or damaged: {error}.") from error
+    with parsing():
+        if path.is_dir():
+            return _read_folder(path, options)
+        check_regular(path)
+        with unpacked(path) as (file, whole):
+            contents = _read_file(file, options)
+    contents.cut_short = contents.cut_short or ("" if whole else CUT_SHORT)
+    return contents
 
 
 def _read_folder(folder: Path, options: Options) -> Contents:
@@ -55,12 +51,7 @@ def _read_folder(folder: Path, options: Options) -> Contents:
 
 
 def _read_file(path: Path, options: Options) -> Contents:
-    if not path.is_file():
-        raise InputError("It is not a regular file.")
-    if not path.stat().st_size:
-        raise InputError("It is empty.")
-    if get_compression(path.name)[1]:
-        return _read_compressed(path, options)
+    check_regular(path)
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"\x89HDF" or path.suffix.lower() in (".h5", ".hdf5"):
@@ -103,21 +94,3 @@ def _read_other(path: Path, options: Options) -> Contents:
     if format not in ioformats or not ioformats[format].can_read:
         raise InputError(f"Its format is not recognised. {_SUPPORTED}")
     return read_with_ase(path, format, options)
-
-
-def _read_compressed(path: Path, options: Options) -> Contents:
-    name = get_compression(path.name)[0]
-    if get_compression(name)[1]:
-        raise InputError("It is compressed twice. Unpack it once.")
-    with TemporaryDirectory() as folder:
-        unpacked, cut_short = Path(folder) / name, ""
-        with open_with_compression(str(path), "rb") as packed, unpacked.open("wb") as file:
-            try:
-                while block := packed.read1(2**22):  # type: ignore[attr-defined]
-                    file.write(block)
-                    limits.check_bytes(file.tell(), path.stat().st_size)
-            except EOFError:
-                cut_short = "the compressed file ends early"
-        contents = _read_file(unpacked, options)
-    contents.cut_short = contents.cut_short or cut_short
-    return contents

@@ -1,6 +1,7 @@
 """HDF5 files with a group of arrays for each molecule, as ANI's are."""
 
 from functools import partial
+from math import prod
 from pathlib import Path
 
 import h5py
@@ -23,7 +24,10 @@ def read_hdf5(path: Path, options: Options) -> Contents:
         if array.external or array.is_virtual:
             raise InputError(f"Its {key} is stored in another file. Copy it into this one.")
         loaded += array.nbytes
-        limits.check_bytes(loaded, path.stat().st_size)
+        # A chunk is unpacked whole, and may be far larger than its array.
+        needed = loaded + (prod(array.chunks) * array.dtype.itemsize if array.chunks else 0)
+        limits.check_bytes(needed)
+        limits.check_ratio(needed, path.stat().st_size)
         return np.asarray(array.asstr()[()], str) if h5py.check_string_dtype(array.dtype) else array[()]
 
     with h5py.File(path, "r") as file:
@@ -73,10 +77,6 @@ def _molecules(file: h5py.File) -> dict[str, tuple[str, dict[str, h5py.Dataset]]
 
 
 def _text(attribute: object) -> str:
-    return (
-        attribute.decode()
-        if isinstance(attribute, bytes)
-        else attribute
-        if isinstance(attribute, str)
-        else ""
-    )
+    if isinstance(attribute, bytes):
+        return attribute.decode()
+    return attribute if isinstance(attribute, str) else ""

@@ -8,9 +8,9 @@ from mlpexplorer.data.units import energy_name
 
 BARE = "comment"  # the key of an energy that stands alone on the line
 
-_VALUE = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|\{[^}]*\}|\[(?:[^\[\]]|\[[^\]]*\])*\]|\S*)"""
+_VALUE = r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|\{[^{}]*\}|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\S*)"""
 _PAIR = re.compile(r"""(?<!\S)("[^"]*"|[^\s="]+)\s*=""" + _VALUE)
-_NUMBER = r"[-+−]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?|[-+]?(?:nan|inf(?:inity)?)"
+_NUMBER = r"[-+−]?(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?|[-+]?(?:nan|inf(?:inity)?)"
 _UNIT = r"(?:\s*[(\[]?([a-z][a-z./]*))?"
 _WITH_UNIT = re.compile(rf"\s*({_NUMBER}){_UNIT}[)\]]?\s*", re.IGNORECASE)
 # As in "energy: -11.4 gnorm: 0.001" from xtb, "i = 3, E = -17.2" from CP2K and "job E -154.1" from ORCA.
@@ -34,7 +34,7 @@ def parse_comment(comment: str) -> tuple[dict[str, str], bool]:
         return {BARE: comment.strip()}, False
     else:
         pairs = {}
-    for key, number, unit in _FREE_TEXT.findall(comment):
+    for key, number, unit in _FREE_TEXT.findall(" ".join(comment.split())):  # long gaps would be slow
         pairs[key] = f"{number.rstrip(',')} {unit if energy_name(unit) else ''}".strip()
     return pairs, False
 

@@ -26,8 +26,8 @@ class TextFrame:
         return f"Line {self.line + 2 + row}, in frame {self.index} (counting from 0),"
 
 
-def text_frames(file: Iterable[str]) -> Iterator[TextFrame]:
-    """Blank lines and # comments may stand between frames."""
+def text_frames(file: Iterable[str], largest: int = limits.MAX_ATOMS) -> Iterator[TextFrame]:
+    """Blank lines and # comments may stand between frames. None may have more than `largest` atoms."""
     lines = iter(file)
     number = atoms = 0
     frame = None
@@ -52,6 +52,8 @@ def text_frames(file: Iterable[str]) -> Iterator[TextFrame]:
             raise InputError(f"Line {number}, {where}, should be a number of atoms, but is {shown(line)}.")
         size = int(count)
         limits.check_atoms(atoms := atoms + size)
+        if size > largest:
+            raise InputError(f"Line {number} gives {size:,} atoms, over the limit of {largest:,}.")
         frame = TextFrame(
             frame.index + 1 if frame else 0, number, next(lines, ""), list(islice(lines, size)), []
         )
