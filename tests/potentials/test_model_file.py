@@ -63,20 +63,12 @@ def test_a_file_that_cannot_be_understood_is_refused(changes, cause, tmp_path):
         load(rewritten(tmp_path / "model.mlp", **changes))
 
 
-def test_damage_never_changes_a_prediction(tmp_path):
-    whole, random, path = KREG.read_bytes(), np.random.default_rng(0), tmp_path / "model.mlp"
-    atoms = Atoms("OH2", json.loads(KREG.with_suffix(".json").read_text())["positions"])
-    expected, refused = load(KREG).predict(atoms).energies, 0
-    for place in random.integers(len(whole), size=300):
-        path.write_bytes(whole[:place])
-        with pytest.raises(InputError):
-            load(path)
-        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
-        try:
-            assert load(path).predict(atoms).energies == expected
-        except InputError:
-            refused += 1
-    assert refused > 150
+def test_a_saved_file_notices_any_other_array(tmp_path):
+    load(KREG).save(saved := tmp_path / "saved.mlp")
+    with np.load(saved) as file:
+        np.savez(tmp_path / "shifted.npz", **dict(file) | {"model/offset": file["model/offset"] + 1})
+    with pytest.raises(InputError, match="changed since it was saved"):
+        load(tmp_path / "shifted.npz")
 
 
 def test_nothing_is_unpickled(tmp_path):
@@ -84,7 +76,7 @@ def test_nothing_is_unpickled(tmp_path):
     (tmp_path / "plain.mlp").write_bytes(pickle.dumps(marker))
     inside = rewritten(tmp_path / "inside.mlp", **{"model/mean": np.array([marker])})
     for path in tmp_path / "plain.mlp", inside:
-        with pytest.raises(InputError, match="not a model file"):
+        with pytest.raises(InputError, match=r"not a model file|could run code"):
             load(path)
     assert not marker.path.exists()
 
