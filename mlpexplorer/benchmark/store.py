@@ -1,12 +1,13 @@
 """The arrays of a study, appended to one file. The journal's records point into it."""
 
 import io
-import os
 import zlib
 from pathlib import Path
 
 import numpy as np
 
+from mlpexplorer.data import files, limits
+from mlpexplorer.data.archives import read_array
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 
@@ -27,40 +28,36 @@ class Store:
         plain = io.BytesIO()
         np.save(plain, array, allow_pickle=False)
         packed = zlib.compress(plain.getbuffer(), 1)
+        if plain.tell() > limits.most_unpacked(len(packed)):  # millions of empty cells would pass for a bomb
+            packed = zlib.compress(plain.getbuffer(), 0)
         if self.path is None:
             offset = len(self._memory)
             self._memory += packed
         else:
-            try:
-                with self.path.open("ab") as file:
-                    offset = file.tell()
-                    file.write(packed)
-                    file.flush()
-                    os.fsync(file.fileno())
-            except OSError as error:
-                raise InputError(f"Cannot write {self.path}: {error.strerror}.") from error
+            offset = files.append(self.path, packed)
         return [offset, len(packed), zlib.crc32(packed)]
 
     def get(self, place: Place) -> np.ndarray:
         offset, length, checksum = place
-        if self.path is None:
-            packed = bytes(self._memory[offset : offset + length])
-        else:
-            try:
+        if length > limits.MAX_BYTES:
+            raise InputError(f"An array in {self.path} is over the limit of {limits.MAX_BYTES / 1e9:g} GB.")
+        with files.parsing(f"{self.path} is damaged, or belongs to another study"):
+            if self.path is None:
+                packed = bytes(self._memory[offset : offset + length])
+            else:
                 with self.path.open("rb") as file:
                     file.seek(offset)
                     packed = file.read(length)
-            except OSError as error:
-                raise InputError(f"Cannot read {self.path}: {error.strerror}.") from error
-        if zlib.crc32(packed) != checksum:
-            raise InputError(f"{self.path} is damaged, or belongs to another study.")
-        return np.load(io.BytesIO(zlib.decompress(packed)), allow_pickle=False)
+            if zlib.crc32(packed) != checksum:
+                raise ValueError("a checksum does not match")
+            plain = zlib.decompressobj().decompress(packed, limits.most_unpacked(length))
+            return read_array(io.BytesIO(plain), len(plain), "an array")
 
     def put_frames(self, frames: Dataset) -> dict[str, Place]:
         return {name: self.put(array) for name, array in arrays_of(frames).items()}
 
     def get_frames(self, places: dict[str, Place]) -> Dataset:
-        return Dataset(**{name: self.get(place) for name, place in places.items()})  # type: ignore[arg-type]
+        return Dataset(**{name: self.get(places[name]) for name in _FIELDS if name in places})  # type: ignore[arg-type]
 
 
 def arrays_of(frames: Dataset) -> dict[str, np.ndarray]:

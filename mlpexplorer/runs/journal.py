@@ -1,46 +1,81 @@
 """An append-only file of JSON lines: a header, then one record for each finished piece of work."""
 
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from ase.io import jsonio
 from filelock import FileLock, Timeout
 
+from mlpexplorer.data import files, limits
 from mlpexplorer.errors import InputError
+from mlpexplorer.runs import lines, search_records, study_records
+from mlpexplorer.runs.lines import Record as Record
 
 FORMAT = "mlpexplorer-run"
 VERSION = 1
 NAME = "journal.jsonl"
 _OPENING = f'{{"format": "{FORMAT}"'.encode()
+_CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
+    **dict.fromkeys(search_records.KINDS, search_records.SearchRecords),
+    **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
+    "analysis": lambda header: search_records.check_call,
+}
 
-Record = dict[str, Any]
+
+class _Line(NamedTuple):
+    record: Record
+    end: int  # in the file
+    checksum: int
 
 
 def read_journal(folder: str | os.PathLike[str]) -> list[Record]:
     """The header and the records. Safe while a run is writing: a line counts once it has its newline."""
-    path = Path(folder, NAME)
-    try:
-        text = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{folder} is not a run folder: cannot read {NAME} ({error.strerror}).") from error
-    if not _OPENING.startswith(text[: len(_OPENING)]):
-        raise InputError(f"{path} was not written by mlpexplorer.")
-    records = []
-    for number, line in enumerate(text.split(b"\n")[:-1], 1):
-        try:
-            records.append(dict(json.loads(line, object_hook=jsonio.object_hook)))
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(f"Line {number} of {path} is damaged: {error}") from error
-        if records[0].get("version") != VERSION:
-            raise InputError(
-                f"{path} has format version {records[0].get('version')}, and this release reads version "
-                f"{VERSION}. Upgrade mlpexplorer."
-            )
-    return records
+    return [line.record for line in _checked_lines(Path(folder))]
+
+
+def read_header(folder: str | os.PathLike[str]) -> Record:
+    """Empty if the journal is."""
+    with closing(_lines(Path(folder))) as found:
+        return next((line.record for line in found), {})
+
+
+def _lines(folder: Path) -> Generator[_Line, None, None]:
+    path, checksum, end = folder / NAME, None, 0
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
+    with files.parsing(f"Cannot read {path}"), path.open("rb") as file:
+        if not _OPENING.startswith(file.peek()[: len(_OPENING)]):
+            raise InputError(f"{path} was not written by mlpexplorer.")
+        for number, text in enumerate(iter(partial(file.readline, limits.SAFE_BYTES), b""), 1):
+            if len(text) == limits.SAFE_BYTES:
+                raise InputError(f"Line {number} of {path} is over the limit of {len(text) / 1e6:g} MB.")
+            if not text.endswith(b"\n"):
+                return
+            with _damage(path, number):
+                record, checksum = lines.decode(text, checksum)
+            if number == 1 and record.get("version") != VERSION:
+                raise InputError(
+                    f"{path} has format version {record.get('version')}, and this release reads version "
+                    f"{VERSION}. Upgrade mlpexplorer."
+                )
+            yield _Line(record, end := end + len(text), checksum or 0)
+
+
+def _checked_lines(folder: Path) -> Iterator[_Line]:
+    for number, line in enumerate(_lines(folder), 1):
+        with _damage(folder / NAME, number):
+            if number == 1:
+                check = _CHECKS[line.record["kind"]](line.record)
+            else:
+                check(line.record)
+        yield line
+
+
+def _damage(path: Path, number: int) -> AbstractContextManager[None]:
+    return files.parsing(f"Line {number} of {path} is damaged")
 
 
 def find_runs(folder: str | os.PathLike[str]) -> list[Path]:
@@ -53,25 +88,26 @@ class Journal:
     """The records of one run. With a folder, each is on disk when `append` returns."""
 
     def __init__(self, header: Record, folder: Path | None = None) -> None:
-        self.folder = folder
-        stored = read_journal(folder) if folder and (folder / NAME).exists() else []
+        self.folder, stored = folder, []
+        if folder and (folder / NAME).exists():
+            # Another kind of run is for the caller to refuse, whatever state it is in.
+            same_kind = read_header(folder).get("kind") == header["kind"]
+            stored = list(_checked_lines(folder) if same_kind else _lines(folder))
         # A header alone stands for no work, so a run that failed at once leaves the folder free.
         self.resumed = len(stored) > 1
-        self.header = stored[0] if self.resumed else {"format": FORMAT, "version": VERSION, **header}
-        self.records = stored[1:]
-        # Cuts off a line that a kill or a full disk left unfinished.
-        self._end = (folder / NAME).read_bytes().rfind(b"\n") + 1 if folder and self.resumed else 0
+        self.header = stored[0].record if self.resumed else {"format": FORMAT, "version": VERSION, **header}
+        self.records = [line.record for line in stored[1:]]
+        # Writing from here cuts off a line that a kill or a full disk left unfinished.
+        self._end, self._checksum = stored[-1][1:] if self.resumed else (0, 0)
 
     def append(self, record: Record) -> None:
         if self.folder:
-            entries = [record] if self.records else [self.header, record]
-            text = "".join(jsonio.encode(entry) + "\n" for entry in entries).encode()
-            with _explained(self.folder), (self.folder / NAME).open("ab") as file:
-                file.truncate(self._end)
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            self._end += len(text)
+            text, checksum = b"", self._checksum
+            for entry in [record] if self.records else [self.header, record]:
+                line, checksum = lines.encode(entry, checksum)
+                text += line
+            files.append(self.folder / NAME, text, at=self._end)
+            self._end, self._checksum = self._end + len(text), checksum
         self.records.append(record)
 
 
@@ -83,7 +119,7 @@ def open_journal(folder: str | os.PathLike[str] | None, header: Record) -> Itera
         return
     path = Path(folder)
     lock = FileLock(path / ".lock", blocking=False)
-    with _explained(path):
+    with files.writing_to(f"to the run folder {path}"):
         path.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
@@ -95,11 +131,3 @@ def open_journal(folder: str | os.PathLike[str] | None, header: Record) -> Itera
         yield Journal(header, path)
     finally:
         lock.release()
-
-
-@contextmanager
-def _explained(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to the run folder {folder}: {error.strerror}.") from error

@@ -164,6 +164,20 @@ def test_a_stored_search_of_format_1_opens_and_goes_on(tmp_path):
     assert (search.calls, len(search.iterations), len(search.images)) == (1, 2, 15)
     assert search.barrier == pytest.approx(0.4337, abs=1e-4)
     assert mx.ml_neb(search.initial, search.final, EMT, fmax=0.01, folder=folder).calls > 1
+    assert mx.load(folder).calls > 1  # from lines with checksums after those without
+
+
+def test_a_changed_digit_is_noticed_and_the_lines_before_it_resume(hop, spy, tmp_path):
+    whole, journal = mx.ml_neb(*hop, spy, folder=tmp_path), tmp_path / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join([*lines[:5], lines[5].replace('"energy": ', '"energy": 1'), *lines[6:]]))
+    for read in mx.load, lambda folder: mx.ml_neb(*hop, spy, folder=folder):
+        with pytest.raises(mx.InputError, match=r"Line 6 .* checksum"):
+            read(tmp_path)
+    journal.write_text("".join(lines[:5]))
+    spy.seen.clear()
+    assert mx.ml_neb(*hop, spy, folder=tmp_path).barrier == pytest.approx(whole.barrier)
+    assert len(spy.seen) == whole.calls
 
 
 @pytest.mark.parametrize(
@@ -171,7 +185,7 @@ def test_a_stored_search_of_format_1_opens_and_goes_on(tmp_path):
     [
         ('"version": 1', '"version": 2', "Upgrade"),
         ('"energy"', '"en', "Line 2"),
-        ('"sigmas"', '"s"', "damaged"),
+        ('"sigmas"', '"s"', "Line 5 .* no sigmas"),
     ],
 )
 def test_a_newer_or_damaged_journal_is_named(tmp_path, old, new, message):

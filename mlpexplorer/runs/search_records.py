@@ -1,0 +1,92 @@
+"""What the journal of a search holds."""
+
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from mlpexplorer.data.structures import structure_fault
+from mlpexplorer.runs.schema import Nullable, Optional, array, check
+
+KINDS = ("neb", "dimer", "minimize")
+_STATUSES = {"converged", "out-of-calls", "no-barrier", "stalled", "failed"}
+_CALCULATOR: dict[str, Any] = {"class": str, "parameters": dict}
+_CALCULATOR["parts"] = [_CALCULATOR]
+
+
+class SearchRecords:
+    """Checks each record in turn, against the header and those before it."""
+
+    def __init__(self, header: dict[str, Any]) -> None:
+        check(header, {"initial": Atoms, "choices": dict, "calculator": _CALCULATOR}, "the header")
+        if fault := structure_fault(header["initial"]):
+            raise ValueError(fault)
+        self._atoms, self._ends = len(header["initial"]), 1 + (header["kind"] == "neb")
+        check(header, {"waypoints": array(None, self._atoms, 3)}, "the header")
+        self._calls = 0
+        self._start: dict[str, Any] = {}
+
+    def __call__(self, record: dict[str, Any]) -> None:
+        kinds = {"call", "failure", "request", *(("step", "result") if self._start else ("start",))}
+        check(record, {"record": kinds}, "a record")
+        check(record, self._template(record), "a record")
+        self._calls += record["record"] == "call"
+        if record["record"] == "start":
+            self._start = record
+            if len(record["ends"]) != self._ends:
+                raise ValueError(f"it has {len(record['ends'])} end points")
+
+    def _template(self, record: dict[str, Any]) -> dict[str, Any]:
+        vectors, path = array(self._atoms, 3), array(None, self._atoms, 3)
+        match record["record"]:
+            case "request":
+                return {"positions": vectors}
+            case "failure":
+                return {"positions": vectors, "message": str}
+            case "call":
+                return {"positions": vectors, "energy": float, "forces": vectors}
+            case "start":
+                plane = {
+                    "atoms": self._is_pair,
+                    "directions": array(2, 3),
+                    "x": array(None),
+                    "y": array(None),
+                }
+                return {
+                    "ends": [range(self._calls)],
+                    "calls": range(self._calls + 1),
+                    "notes": [str],
+                    "warnings": [str],
+                    "fmax": float,
+                    "path": path if self._ends == 2 else Nullable(path),
+                    "plane": Nullable(plane),
+                }
+        check(record, {"band": {"positions": path}}, "a record")
+        shared = {"band": self._band(len(record["band"]["positions"])), "fmax": float}
+        shared["guide_calls"] = Optional(int)
+        if record["record"] == "step":
+            return shared | {"memory": dict}
+        return shared | {"status": _STATUSES, "message": str, "notes": [str]}
+
+    def _band(self, images: int) -> dict[str, Any]:
+        plane, index = self._start["plane"], range(images)
+        return {
+            "energies": array(images),
+            "sigmas": array(images),
+            "forces": array(images, self._atoms, 3),
+            "true": [index],
+            "asked": [index],
+            "image": index,
+            "reason": str,
+            "surface": array(len(plane["y"]), len(plane["x"])) if plane else type(None),
+        }
+
+    def _is_pair(self, atoms: Any) -> bool:
+        return array(2, kinds="i")(atoms) and bool(np.isin(atoms, range(self._atoms)).all())
+
+
+def check_call(record: dict[str, Any]) -> None:
+    """A record of an analysis, which holds nothing else."""
+    check(record, {"record": {"call", "failure"}, "positions": array(None, 3)}, "a record")
+    call = {"energy": float, "forces": array(len(record["positions"]), 3)}
+    check(record, call if record["record"] == "call" else {"message": str}, "a record")
