@@ -43,6 +43,9 @@ def unwrap(initial: Atoms, final: Atoms) -> np.ndarray:
 
     def shortest(moves: np.ndarray) -> np.ndarray:
         nearest, lengths = find_mic(moves, initial.cell, initial.pbc)
+        # An atom may tie along one cell vector and be wrapped along another. Rounding must not choose.
+        leaning = find_mic(0.999 * moves, initial.cell, initial.pbc)[0] + 0.001 * moves
+        nearest = np.where(np.linalg.norm(leaning - nearest, axis=1, keepdims=True) > TIE, leaning, nearest)
         return np.where((lengths < np.linalg.norm(moves, axis=1) - TIE)[:, None], nearest, moves)
 
     given = final.positions - initial.positions
