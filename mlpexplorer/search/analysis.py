@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ase.io
 import numpy as np
 from ase import Atoms, units
 from ase.optimize import BFGS
 from ase.thermochemistry import HarmonicThermo
 from ase.vibrations import Vibrations, VibrationsData
 
-from mlpexplorer.data.files import replacing
-from mlpexplorer.data.structures import placed
+from mlpexplorer.data.structures import placed, write_frames
 from mlpexplorer.descriptors.bonds import bond_set
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import open_journal
@@ -70,10 +68,8 @@ def analyse(
             f"The saddle belongs to {describe(search.calculator)}, not {describe(identity(made))}."
         )
     check_temperature(temperature)
-    freedom, folder = (
-        Freedom(saddle, as_molecule(saddle) is not None),
-        search.folder and search.folder / FOLDER,
-    )
+    freedom = Freedom(saddle, as_molecule(saddle) is not None)
+    folder = search.folder and search.folder / FOLDER
     say = log or (lambda line: None)
 
     with open_journal(folder, {"kind": "analysis", "calculator": search.calculator}) as journal:
@@ -91,8 +87,7 @@ def analyse(
         descents = [_descend(saddle, side * mode, true, search.fmax) for side in (-1, 1)]
     animation = list(vibrations.iter_animated_mode(lowest, temperature=3000 * units.kB, frames=20))
     for name, frames in ((MODE_FILE, animation), (DESCENT_FILE, descents)) if folder else ():
-        with replacing(Path(str(folder), name)) as draft:
-            ase.io.write(draft, frames, parallel=False)
+        write_frames(Path(str(folder), name), frames)
 
     notes = _unreached(search, descents, freedom)
     connects, corrected, rate = not notes, None, None

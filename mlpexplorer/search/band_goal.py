@@ -33,10 +33,8 @@ class BandGoal:
         guided: np.ndarray | None = None,
     ) -> None:
         self.atoms, self.freedom, self.options, self.aids = atoms, freedom, options, aids
-        self._first, self._path = (
-            freedom.coordinates(first),
-            freedom.coordinates(guided if guided is not None else first),
-        )
+        self._first = freedom.coordinates(first)
+        self._path = freedom.coordinates(first if guided is None else guided)
         given = [coordinates_of(freedom, aids.given)] if aids.given else []
         self._pairs = pairs_along(atoms, freedom, self._path, *given)
         self._ends = ends

@@ -32,6 +32,13 @@ def resolve_calculator(source: CalculatorSource) -> Any:
     return calculator
 
 
+def calculator_for(source: CalculatorSource, atoms: Atoms) -> Any:
+    """The calculator, once it and the atoms agree on charge and spin."""
+    calculator = resolve_calculator(source)
+    reconcile_tblite(calculator, atoms)
+    return calculator
+
+
 def identity(calculator: Any, seen: tuple[int, ...] = ()) -> dict[str, Any]:
     """Class and non-default parameters, with those of the calculators inside it. Costs no call."""
     defaults = getattr(calculator, "default_parameters", None) or {}

@@ -10,7 +10,7 @@ from ase.optimize import BFGS
 
 from mlpexplorer.data.structures import Structure
 from mlpexplorer.runs.journal import Journal
-from mlpexplorer.search.calculators import CalculatorSource, reconcile_tblite, resolve_calculator
+from mlpexplorer.search.calculators import CalculatorSource, calculator_for
 from mlpexplorer.search.end_points import read_route
 from mlpexplorer.search.evaluators import InProcess
 from mlpexplorer.search.iteration import largest_force
@@ -43,10 +43,8 @@ def classic_neb(
     log: Callable[[str], None] | None = None,
 ) -> Classic:
     """From the same checked end points as `ml_neb`. `start` is ASE's interpolation: idpp or linear."""
-    route, calculator = read_route(initial, final), resolve_calculator(calculator)
-    first, last = route.waypoints
-    reconcile_tblite(calculator, first)
-    true = TrueCalculator(InProcess(calculator, first), Journal({}))
+    first, last = read_route(initial, final).waypoints
+    true = TrueCalculator(InProcess(calculator_for(calculator, first), first), Journal({}))
 
     def spent() -> int:
         return sum(image.calc.calls for image in band[1:-1])

@@ -10,7 +10,7 @@ from typing import Any
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import Journal, Record, open_journal
-from mlpexplorer.search.calculators import CalculatorSource, reconcile_tblite, resolve_calculator
+from mlpexplorer.search.calculators import CalculatorSource, calculator_for
 from mlpexplorer.search.end_points import Route
 from mlpexplorer.search.evaluators import InProcess, Pooled
 from mlpexplorer.search.external import External, Requests
@@ -44,12 +44,9 @@ class Driver:
 
     def run(self, kind: str, route: Route, make_goal: GoalMaker, **choices: Any) -> Search:
         atoms, options, say = route.waypoints[0], self.options, self.log or (lambda line: None)
-        calculator = resolve_calculator(self.calculator)
-        reconcile_tblite(calculator, atoms)
-        header, freedom = (
-            header_for(kind, route.waypoints, calculator, choices),
-            Freedom(atoms, route.molecule),
-        )
+        calculator = calculator_for(self.calculator, atoms)
+        header = header_for(kind, route.waypoints, calculator, choices)
+        freedom = Freedom(atoms, route.molecule)
         aids = self._aids(route, freedom)
 
         with open_journal(self.folder, header) as journal:
@@ -83,9 +80,7 @@ class Driver:
     def _aids(self, route: Route, freedom: Freedom) -> Aids:
         aids, atoms = Aids(), route.waypoints[0].copy()
         if self.guide is not None:
-            calculator = resolve_calculator(self.guide)
-            reconcile_tblite(calculator, atoms)
-            aids.guide = Guide(calculator, atoms, freedom)
+            aids.guide = Guide(calculator_for(self.guide, atoms), atoms, freedom)
             try:
                 aids.guide(freedom.coordinates(atoms.positions)[None])
             except GuideFailed as error:

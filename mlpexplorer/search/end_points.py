@@ -10,7 +10,15 @@ from ase.data import covalent_radii
 from ase.geometry import find_mic
 from scipy.spatial import KDTree
 
-from mlpexplorer.data.structures import Frames, Structure, name_atoms, placed, read_frames, read_structure
+from mlpexplorer.data.structures import (
+    Frames,
+    Structure,
+    name_atoms,
+    placed,
+    read_frames,
+    read_structure,
+    structure_fault,
+)
 from mlpexplorer.descriptors.bonds import contacts
 from mlpexplorer.errors import InputError
 from mlpexplorer.search.alignment import as_molecule, common_shift, unwrap
@@ -140,10 +148,8 @@ def check_distinct(start: Atoms, end: Atoms, which: str = "end points") -> None:
 def _check_structure(atoms: Atoms, which: str) -> None:
     if not 2 <= len(atoms) <= MAX_ATOMS:
         raise InputError(f"The search takes 2 to {MAX_ATOMS} atoms, and {which} has {len(atoms)}.")
-    if len(bad := np.flatnonzero(~np.isfinite(atoms.positions).all(1))):
-        raise InputError(f"In {which}, {name_atoms(atoms, bad)}: a coordinate is not a number.")
-    if not np.isfinite(atoms.cell).all() or not atoms.cell.lengths()[atoms.pbc].all():
-        raise InputError(f"In {which}, a periodic cell vector is zero or not a number.")
+    if fault := structure_fault(atoms):
+        raise InputError(f"In {which}, {fault}.")
 
 
 def _check_freedom(atoms: Atoms) -> None:

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-import ase.io
 import numpy as np
 from ase import Atoms
 from ase.geometry import find_mic
 from ase.io.formats import UnknownFileTypeError, filetype, get_ioformat
 
 from mlpexplorer.data.dataset import stored_results
-from mlpexplorer.data.files import replacing
-from mlpexplorer.data.structures import placed, read_frames
+from mlpexplorer.data.structures import placed, read_frames, write_frames
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import Journal, Record, open_journal, read_journal
+from mlpexplorer.runs.journal import Journal, Record, open_journal, read_header
 from mlpexplorer.search.known import turned
 from mlpexplorer.search.true_calculator import Call, Failure, Outcome, is_at, outcomes_in, record_of
 
@@ -71,16 +69,14 @@ class Requests:
     def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
         journal = self._journal
         for positions in geometries:
-            if not any(
-                np.allclose(each, positions, 0, 1e-6) for each in _open_requests(journal.records).values()
-            ):
+            asked = _open_requests(journal.records).values()
+            if not any(np.allclose(each, positions, 0, 1e-6) for each in asked):
                 journal.append({"record": "request", "positions": positions})
         files = []
         for number, positions in _open_requests(journal.records).items():
             files.append(Path(str(journal.folder), JOBS, f"{number:04}", self._file))
             if not files[-1].exists():  # a job may be reading it
-                with replacing(files[-1]) as draft:
-                    ase.io.write(draft, placed(self._template, positions), parallel=False)
+                write_frames(files[-1], placed(self._template, positions))
         raise Waiting(files)
 
 
@@ -91,8 +87,8 @@ def tell(
 
     An output is matched by its geometry. One that was told before is passed over.
     """
-    header = next(iter(read_journal(folder)), {})
-    if header.get("calculator", {}).get("class") != External.__name__:
+    header = read_header(folder)
+    if not isinstance(named := header.get("calculator"), dict) or named.get("class") != External.__name__:
         raise InputError(f"{folder} holds no search that waits for your own jobs. Start one with `ask`.")
     with open_journal(folder, header) as journal:
         waiting, template = _open_requests(journal.records), header["initial"]

@@ -6,7 +6,9 @@ from ase.constraints import FixAtoms, FixCartesian, FixedLine, FixedPlane, FixSc
 from scipy import sparse
 
 from mlpexplorer.errors import InputError
+from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.rigid import superpose
+from mlpexplorer.search.true_calculator import Call
 
 
 def _held_directions(atoms: Atoms, constraint: object) -> np.ndarray:
@@ -73,6 +75,10 @@ class Freedom:
 
     def constrain(self, vectors: np.ndarray) -> np.ndarray:
         return self.vectors(self.components(vectors))
+
+    def force_at(self, call: Call) -> float:
+        """The largest on an atom, along the free coordinates."""
+        return largest_force(self.constrain(call.forces))
 
     def superposed(self, point: np.ndarray, onto: np.ndarray) -> np.ndarray:
         """A free molecule turned to fit `onto`. Anything else stays as it is."""

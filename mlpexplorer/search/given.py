@@ -32,10 +32,10 @@ def _frames(data: Data) -> list[Atoms]:
         data = Search.load(data) if Path(data, NAME).exists() else read_dataset(data)
     if isinstance(data, Dataset) and len(data) > MAX_FRAMES:
         raise InputError(f"data takes up to {MAX_FRAMES} frames, not {len(data)}. Pass those near the path.")
-    if isinstance(data, Search | Dataset | Atoms):
-        return (
-            data.evaluated if isinstance(data, Search) else [data] if isinstance(data, Atoms) else list(data)
-        )
+    if isinstance(data, Search):
+        return data.evaluated
+    if isinstance(data, Dataset | Atoms):
+        return [data] if isinstance(data, Atoms) else list(data)
     if not isinstance(data, Sequence):
         raise InputError(
             f"data takes structures, a Dataset, a search or a file, not a {type(data).__name__}."

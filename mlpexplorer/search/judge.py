@@ -13,7 +13,6 @@ from mlpexplorer.potentials.kernel.surface import Surface
 from mlpexplorer.search.band import Relaxed, relax, tangents
 from mlpexplorer.search.curvature import unsettled
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.path import refine
 from mlpexplorer.search.plan import Model, Reason
 from mlpexplorer.search.true_calculator import Call
@@ -75,9 +74,6 @@ class Judge:
             band = _move_image(relaxed.band, curve, int(energies.argmax()), None)[0]
         return relaxed
 
-    def _force(self, call: Call) -> float:
-        return largest_force(self.freedom.constrain(call.forces))
-
     def _beside(self, call: Call, point: np.ndarray) -> np.ndarray:
         return self.freedom.superposed(self.freedom.coordinates(call.positions), point)
 
@@ -88,7 +84,7 @@ class Judge:
             for call in self.calls[2:]
             if call.energy > higher_end
             and abs(call.energy - energy) < SAME
-            and self._force(call) < self.fmax
+            and self.freedom.force_at(call) < self.fmax
             and np.abs(self._beside(call, top) - top).max() < 0.25
         ]
         return min(matches, key=lambda call: np.linalg.norm(self._beside(call, top) - top), default=None)

@@ -11,10 +11,8 @@ ANHARMONIC = 50.0  # eV/Å³; the trapezoid rule errs by a twelfth of the third 
 def conflicts(calls: list[Call]) -> np.ndarray:
     """[i, j]: how far i lies above what j and the work done between them imply, or 0 if that can be."""
     positions = np.array([(call.positions - calls[0].positions).ravel() for call in calls])
-    forces, energies = (
-        np.array([call.forces.ravel() for call in calls]),
-        np.array([call.energy for call in calls]),
-    )
+    forces = np.array([call.forces.ravel() for call in calls])
+    energies = np.array([call.energy for call in calls])
     forces *= np.ptp(positions, axis=0) > 0  # those on fixed coordinates do no work
     along, gram, sizes = forces @ positions.T, positions @ positions.T, np.linalg.norm(forces, axis=1)
     work = (along.diagonal()[:, None] - along + along.T - along.diagonal()) / 2

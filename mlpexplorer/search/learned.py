@@ -54,12 +54,11 @@ class Learned:
         self._atoms, self._freedom, self._process = atoms, freedom, process
         self._guide = guide or (lambda points: (np.zeros(len(points)), np.zeros(points.shape)))
         energies, gradients = self._guide(coordinates_of(freedom, calls))
+        forces = np.array([call.forces for call in calls]) + freedom.vectors(gradients)
         data = replace(
             _frames(atoms, np.array([call.positions for call in calls])),
             energies=np.array([call.energy for call in calls]) - energies,
-            flat_forces=(np.array([call.forces for call in calls]) + freedom.vectors(gradients)).reshape(
-                -1, 3
-            ),
+            flat_forces=forces.reshape(-1, 3),
         )
         self._potential = method.fit(data)
 

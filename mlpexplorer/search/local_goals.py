@@ -12,7 +12,6 @@ from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.band import Inertia, reach_from
 from mlpexplorer.search.curvature import PROBE, hessian_at, modes_at, unsettled
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.learned import Learned
 from mlpexplorer.search.options import Options
 from mlpexplorer.search.plan import Model, Plan, Reason
@@ -48,9 +47,6 @@ class LocalGoal(ABC):
             )
         return surface, surface, kept
 
-    def _force(self, call: Call) -> float:
-        return largest_force(self.freedom.constrain(call.forces))
-
     def _toward(self, model: Model, point: np.ndarray, reason: Reason, memory: Record) -> Plan:
         line = np.linspace(self.freedom.coordinates(self.start.positions), point, FRAMES)
         return Plan(model, line, FRAMES - 1, reason, memory)
@@ -71,8 +67,8 @@ class MinimumGoal(LocalGoal):
     def plan(self, calls: list[Call], memory: Record | None) -> Plan:
         best = min(calls, key=lambda call: call.energy)
         _, model, kept = self._fit(calls, [best], memory)
-        level = min((call for call in calls if call.energy < best.energy + 0.002), key=self._force)
-        if self._force(level) < self.fmax:
+        level = min((call for call in calls if call.energy < best.energy + 0.002), key=self.freedom.force_at)
+        if self.freedom.force_at(level) < self.fmax:
             return self._toward(model, self.freedom.coordinates(level.positions), "converged", kept)
         return self._toward(
             model, self._descend(model, self.freedom.coordinates(best.positions)), "descend", kept
@@ -118,10 +114,10 @@ class SaddleGoal(LocalGoal):
         surface, model, kept = self._fit(calls, [self.start, calls[-1]], memory)
         first = self._first_mode(surface, start)
         if len(calls) == 1:
-            step = 2 * PROBE if self._force(self.start) < self.fmax else PROBE / 2
+            step = 2 * PROBE if self.freedom.force_at(self.start) < self.fmax else PROBE / 2
             return self._toward(model, start + step * first, "start", kept)
-        for call in sorted(calls, key=self._force):
-            if self._force(call) < self.fmax and (found := self._examine(surface, call, calls)):
+        for call in sorted(calls, key=self.freedom.force_at):
+            if self.freedom.force_at(call) < self.fmax and (found := self._examine(surface, call, calls)):
                 return self._toward(model, *found, kept)
         # From the start each time, since what was learned on the way may show a nearer saddle.
         target, arrived = self._climb(model, start, first, points)
@@ -143,7 +139,7 @@ class SaddleGoal(LocalGoal):
             return self._direction
         masses, rigid = Inertia(surface.pairs, point[None]), self.freedom.rigid_motions(point[None])[0]
         forces = self.freedom.components(self.start.forces)
-        at_rest = self._force(self.start) < self.fmax
+        at_rest = self.freedom.force_at(self.start) < self.fmax
         mode = np.random.default_rng(0).normal(size=len(point)) if at_rest else -forces
         for _ in range(50 if at_rest else 2):  # inverse iteration
             mode = masses.solve(mode - rigid.T @ (rigid @ mode))

@@ -6,14 +6,13 @@ import numpy as np
 
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.jumps import jumps_among
 from mlpexplorer.search.known import known_images
 from mlpexplorer.search.options import Options
 from mlpexplorer.search.plan import VERDICTS, Goal, Plan
 from mlpexplorer.search.plane import Plane
 from mlpexplorer.search.steps import Step, steps_in
-from mlpexplorer.search.surrogate import Aids, threads_for
+from mlpexplorer.search.surrogate import Aids, coordinates_of, threads_for
 from mlpexplorer.search.true_calculator import Call, Failure, Outcome, TrueCalculator, is_at
 
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # so many calls within so many Å, and still no verdict
@@ -64,11 +63,8 @@ class Loop:
             log(
                 f"{line}  true {outcome.energy - self.ends[0].energy:8.4f} eV"
                 f"  predicted {band['energies'][image]:8.4f} ± {band['sigmas'][image]:.4f}"
-                f"  force {self._force(outcome):7.3f} eV/Å"
+                f"  force {self.freedom.force_at(outcome):7.3f} eV/Å"
             )
-
-    def _force(self, call: Call) -> float:
-        return largest_force(self.freedom.constrain(call.forces))
 
     def _think(
         self, steps: list[Step], calls: list[Call], jumps: dict[Call, float], memory: Record | None
@@ -108,7 +104,7 @@ class Loop:
 
     def _retreat(self, plan: Plan, calls: list[Call], share: float) -> Plan:
         """Only `share` of the way from the nearest geometry that worked."""
-        safe = self.freedom.coordinates(np.array([call.positions for call in calls]))
+        safe = coordinates_of(self.freedom, calls)
         safe = np.array([self.freedom.superposed(each, plan.band[plan.image]) for each in safe])
         nearest = safe[np.linalg.norm(safe - plan.band[plan.image], axis=1).argmin()]
         band = plan.band.copy()
@@ -148,7 +144,7 @@ class Loop:
         repeated = [call for call in self.true.calls if is_at(call, positions)]
         if len(near) < STALLED_CALLS and not repeated:
             return None
-        least = min(map(self._force, near + repeated))
+        least = min(map(self.freedom.force_at, near + repeated))
         return "stalled", (
             "The search keeps returning to one geometry, and cannot confirm it. The true force is "
             f"{least:.3g} eV/Å at best, and fmax is {self.options.fmax:g}. The forces may be noisier than "

@@ -86,9 +86,7 @@ def _guided(guide: Guide, atoms: Atoms, freedom: Freedom, path: np.ndarray) -> n
         ends = cheap.require([path[0], path[-1]])
     except CalculatorError:
         return path
-    goal, start = (
-        BandGoal(atoms, freedom, ends, path, GUIDE_SEARCH, Aids()),
-        {"ends": [0, 1], "calls": 2, "plane": None},
-    )
+    goal = BandGoal(atoms, freedom, ends, path, GUIDE_SEARCH, Aids())
+    start = {"ends": [0, 1], "calls": 2, "plane": None}
     result = Loop(cheap, start, freedom, goal, GUIDE_SEARCH, Aids()).run(lambda line: None)
     return result["band"]["positions"] if result["status"] == "converged" else path

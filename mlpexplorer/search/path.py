@@ -81,8 +81,13 @@ def respace(pairs: Pairs, band: np.ndarray, top: int | None, count: int) -> tupl
     return spaced, index
 
 
+def lengths_along(band: np.ndarray) -> np.ndarray:
+    """From the first image to each. They rise strictly, as a spline needs."""
+    return np.r_[0, np.cumsum(np.linalg.norm(np.diff(band, axis=0), axis=1) + 1e-9)]
+
+
 def refine(band: np.ndarray, parts: int) -> np.ndarray:
     """A smooth curve through the band, with `parts` points for each image."""
-    lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(band, axis=0), axis=1) + 1e-9)]
+    lengths = lengths_along(band)
     places = np.interp(np.arange((len(band) - 1) * parts + 1) / parts, np.arange(len(band)), lengths)
     return make_interp_spline(lengths, band, k=3, bc_type="natural")(places)

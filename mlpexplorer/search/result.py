@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import ase.io
 from ase import Atoms
 
-from mlpexplorer.data.files import replacing
+from mlpexplorer.data.files import parsing
+from mlpexplorer.data.structures import write_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record, read_journal
 from mlpexplorer.search.freedom import Freedom
@@ -47,11 +47,9 @@ class Search:
         records = read_journal(folder)
         if not any(record.get("record") == "start" for record in records):
             raise InputError(f"{folder} holds no search that has got past its end points.")
-        try:
+        with parsing(f"The search in {folder} is damaged"):
             search = cls(records[0], records[1:], Path(folder))
             search.iterations  # noqa: B018 (read now, so that damage shows here)
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise InputError(f"The search in {folder} is damaged: {type(error).__name__}: {error}") from error
         return search
 
     @property
@@ -70,11 +68,9 @@ class Search:
 
     @property
     def reverse_barrier(self) -> float | None:
-        return (
-            None
-            if self.barrier is None or self.reaction_energy is None
-            else self.barrier - self.reaction_energy
-        )
+        if self.barrier is None or self.reaction_energy is None:
+            return None
+        return self.barrier - self.reaction_energy
 
     @property
     def reaction_energy(self) -> float | None:
@@ -178,8 +174,7 @@ class Search:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         for name, frames in self.structures().items():
-            with replacing(Path(folder, name)) as draft:
-                ase.io.write(draft, frames, parallel=False)
+            write_frames(Path(folder, name), frames)
 
     def energies(self) -> dict[str, float | None]:
         """The headline figures, by the names that displays use."""

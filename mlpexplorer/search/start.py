@@ -12,7 +12,6 @@ from mlpexplorer.data.structures import name_atoms
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.end_points import Route, check_distinct
 from mlpexplorer.search.freedom import Freedom
-from mlpexplorer.search.iteration import largest_force
 from mlpexplorer.search.path import first_path, straight
 from mlpexplorer.search.plane import Plane
 from mlpexplorer.search.surrogate import pairs_along, threads_for
@@ -47,8 +46,7 @@ def start_record(
     states = dict(zip(("initial", "final"), waypoints[:: max(len(waypoints) - 1, 1)], strict=False))
 
     def report(which: str, call: Call) -> Call:
-        force = largest_force(freedom.constrain(call.forces))
-        log(f"{which:19}  true {call.energy:.4f} eV  force {force:.3f} eV/Å")
+        log(f"{which:19}  true {call.energy:.4f} eV  force {freedom.force_at(call):.3f} eV/Å")
         return call
 
     for which, atoms in states.items() if relax_ends else ():
@@ -58,12 +56,12 @@ def start_record(
     for which, end in zip(states, ends, strict=True):
         forces = np.linalg.norm(freedom.constrain(report(which, end).forces), axis=1)
         if forces.max() > fmax and kind != "minimize":
-            advice = (
-                "Relaxation did not converge" if relax_ends else "relax_ends (--relax-ends) relaxes it first"
-            )
-            advice = (
-                advice if kind == "neb" else "For a barrier, subtract your minimum's energy from the saddle's"
-            )
+            if kind != "neb":
+                advice = "For a barrier, subtract your minimum's energy from the saddle's"
+            elif relax_ends:
+                advice = "Relaxation did not converge"
+            else:
+                advice = "relax_ends (--relax-ends) relaxes it first"
             warnings.append(
                 f"The {which} state is not a minimum: the force on "
                 f"{name_atoms(waypoints[0], [forces.argmax()])} is {forces.max():.3f} eV/Å, and fmax is "

@@ -91,10 +91,8 @@ class Surrogate:
 
     def _observe(self, call: Call) -> Observation:
         if call not in self._observed:
-            point, gradient = (
-                self._freedom.coordinates(call.positions),
-                -self._freedom.components(call.forces),
-            )
+            point = self._freedom.coordinates(call.positions)
+            gradient = -self._freedom.components(call.forces)
             self._observed[call] = self._learner.observe(point, call.energy, gradient)
         return self._observed[call]
 

@@ -10,7 +10,7 @@ from scipy.interpolate import make_interp_spline
 from mlpexplorer.search.band import Fire, Inertia, reach_from, tangents
 from mlpexplorer.search.freedom import Freedom
 from mlpexplorer.search.known import known_images
-from mlpexplorer.search.path import refine
+from mlpexplorer.search.path import lengths_along, refine
 from mlpexplorer.search.plan import Model
 from mlpexplorer.search.true_calculator import Call
 
@@ -21,7 +21,7 @@ MAX_STEPS = 300
 def resample(band: np.ndarray, top: int, count: int) -> tuple[np.ndarray, int]:
     """`count` images, equally far apart on each side of `top`, and the new index of `top`."""
     curve = refine(band, 4)
-    lengths = np.r_[0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1) + 1e-9)]
+    lengths = lengths_along(curve)
     index = int(np.clip(round((count - 1) * lengths[4 * top] / lengths[-1]), 1, count - 2))
     places = np.interp(np.arange(count), [0, index, count - 1], lengths[[0, 4 * top, -1]])
     return make_interp_spline(lengths, curve, k=1)(places), index
