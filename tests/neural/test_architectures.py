@@ -40,6 +40,7 @@ def test_predicting_in_parts_changes_nothing(method, metals, monkeypatch):
     whole = potential.predict(metals[:5])
     monkeypatch.setattr(prediction, "ATOMS", 6)
     monkeypatch.setattr(prediction, "PAIRS", 20)
+    monkeypatch.setattr("mlpexplorer.potentials.neural.physnet.BLOCK", 50)
     parts = potential.predict(metals[:5])
     np.testing.assert_allclose(parts.energies, whole.energies, rtol=0, atol=1e-11)
     np.testing.assert_allclose(parts.flat_forces, whole.flat_forces, rtol=0, atol=1e-11)

@@ -1,6 +1,7 @@
 """PhysNet: Unke and Meuwly, J. Chem. Theory Comput. 15, 3678 (2019)."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from mlpexplorer.potentials.neural.network import Batch, Footprint, Network
 COULOMB = Hartree * Bohr  # eV Å / e²
 CHARGE = 0.3  # e for each unit of output
 SHORTEST = 0.6  # Å, the centre of the first basis function
+BLOCK = 20_000  # pairs; larger arrays are fresh from the system each time, which doubles a large frame's time
 GAIN = 1.3  # of the initial weights, since softplus shrinks what passes through it
 
 
@@ -54,10 +56,13 @@ class Module(nn.Module):
         # Not zero, as published: without dipole labels, charges that start at zero get no gradient.
         self.readout = Dense(features, 2, bias=False, gain=0.1)
 
-    def forward(self, x: Tensor, basis: Tensor, centres: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, blocks: list[tuple[Tensor, ...]]) -> tuple[Tensor, Tensor]:
+        """Each block has the basis, the centres and the others of some pairs."""
         active = activation(x)
-        incoming = self.mask(basis) * activation(self.other(active)).index_select(0, others)
-        message = self.message(activation(self.own(active)).index_add(0, centres, incoming))
+        message, sent = activation(self.own(active)), activation(self.other(active))
+        for basis, centres, others in blocks:
+            message = message.index_add(0, centres, self.mask(basis) * sent.index_select(0, others))
+        message = self.message(message)
         x = self.atomic(self.gate * x + self.update(activation(message)))
         return x, self.readout(activation(self.output(x)))
 
@@ -85,17 +90,21 @@ class MessagePassing(Network):
         """The pairs that exchange messages."""
         return self.tensor(np.flatnonzero(pairs.distances < self.cutoff))
 
+    def in_blocks(self, *columns: Tensor) -> Iterable[tuple[Tensor, ...]]:
+        """In training, the batch size bounds the pairs."""
+        return [columns] if self.training else zip(*(each.split(BLOCK) for each in columns), strict=True)
+
+    def basis(self, r: Tensor) -> Tensor:
+        offsets = torch.exp(-r / self.length) - self.centres
+        return switch(r / self.cutoff) * gaussian(self.sharpness * offsets**2)
+
     def energies_and_charges(self, batch: Batch, r: Tensor) -> tuple[Tensor, Tensor]:
-        r, centres, others = (
-            x.index_select(0, batch.layout) for x in (r[:, None], batch.centres, batch.others)
-        )
-        basis = switch(r / self.cutoff) * gaussian(
-            self.sharpness * (torch.exp(-r / self.length) - self.centres) ** 2
-        )
+        near = (x.index_select(0, batch.layout) for x in (r[:, None], batch.centres, batch.others))
+        blocks = [(self.basis(lengths), *atoms) for lengths, *atoms in self.in_blocks(*near)]
         species = one_hot(batch.species, len(self.elements)).to(r)
         x, total = self.embedding(species), 0.0
         for module in self.stack:
-            x, output = module(x, basis, centres, others)
+            x, output = module(x, blocks)
             total = total + output
         energies, charges = (total * (species @ self.element_scales) + species @ self.element_shifts).unbind(
             1
@@ -112,8 +121,9 @@ class MessagePassing(Network):
     def forward(self, batch: Batch) -> Tensor:
         r = batch.vectors.norm(dim=1)
         energies, charges = self.energies_and_charges(batch, r)
-        fields = add_rows(
-            charges.index_select(0, batch.others) * self.coulomb(r), batch.centres, len(charges)
+        fields = sum(
+            add_rows(charges.index_select(0, others) * self.coulomb(lengths), centres, len(charges))
+            for lengths, centres, others in self.in_blocks(r, batch.centres, batch.others)
         )
         return energies + 0.5 * COULOMB / self.scale * charges * fields
 

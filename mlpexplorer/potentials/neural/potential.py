@@ -16,7 +16,7 @@ ATOMS, PAIRS = 500, 8000  # in one pass, which bounds the memory
 
 class NetworkPotential(Potential):
     def __init__(self, method: Method, network: Network, offsets: np.ndarray, bonded: np.ndarray) -> None:
-        self.method, self.network = method, network.double().requires_grad_(False)
+        self.method, self.network = method, network.double().eval().requires_grad_(False)
         self.offsets = offsets
         self.bonded = bonded  # the elements that training saw with neighbours
 
