@@ -102,7 +102,7 @@ def _check_numbers(arrays: Arrays) -> None:
 def _tried(potential: Potential) -> Potential:
     """With no checksum to vouch for the arrays, one prediction shows whether they fit together."""
     domain = potential.domain
-    numbers = np.repeat(domain.elements, 2) if domain.numbers is None else domain.numbers
+    numbers = [*domain.elements] * 2 if domain.numbers is None else domain.numbers
     coil = np.arange(len(numbers))
     atoms = Atoms(numbers, np.column_stack([coil, 2 * np.sin(2 * coil), 2 * np.cos(2 * coil)]))
     if domain.lattice is not None:

@@ -18,6 +18,13 @@ from .child import FORK, prepare
 REFUSED = 2  # the child's exit status after the one clear error
 
 
+def _wait(child):
+    """One that hangs is killed, and so fails by its exit status."""
+    child.join(120)
+    child.kill()
+    child.join()
+
+
 class Trials:
     """`kill` and `fill` count their moments by the pieces that were finished, and fail by assertion."""
 
@@ -29,7 +36,7 @@ class Trials:
 
     def kill(self, moments):
         start, found = time.perf_counter(), Counter()
-        self._start(self.folder).join()
+        _wait(self._start(self.folder))
         duration = time.perf_counter() - start
         while found.total() < moments:
             child = self._start(self.folder)
@@ -53,7 +60,7 @@ class Trials:
             if disk:
                 (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
             child = self._start(folder, None if disk else room)
-            child.join()
+            _wait(child)
             if disk:
                 (disk / "ballast").unlink()
             assert child.exitcode in (0, REFUSED), f"with {room} bytes of room"
