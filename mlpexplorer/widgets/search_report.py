@@ -1,5 +1,6 @@
 """The stepper for a saved page. Every state is worked out beforehand, and a script swaps them."""
 
+import json
 from html import escape
 from typing import Any
 
@@ -24,13 +25,14 @@ MOST_POSITIONS = 500_000  # over all images of the iterations that a report keep
 
 _SHOW = """
 const state = states[iterations.value - iterations.start];
-if (view.data.frames !== state.frames) {
-  view.data.frames = state.frames;
+const frames = (state.parsed ??= JSON.parse(state.frames));
+if (view.data.frames !== frames) {
+  view.data.frames = frames;
   state.data.forEach((data, layer) => (plot.renderers[layer].data_source.data = data));
   plot.x_range.setv(state.x);
   plot.y_range.setv(state.y);
   above.text = state.caption;
-  images.setv({ end: state.frames.length - 1, value: Math.min(images.value, state.frames.length - 1) });
+  images.setv({ end: frames.length - 1, value: Math.min(images.value, frames.length - 1) });
 }
 const image = (view.data.frame = images.value);
 plot.renderers.at(-1).data_source.data = { s: [state.distances[image]], e: [state.energies[image]] };
@@ -62,7 +64,8 @@ def search_report(search: Search, unit: str) -> list[Any]:
             {name: {"start": each.start, "end": each.end} for name, each in ranges.items()}
             | {
                 "data": [dict(layer.data_source.data) for layer in plot.renderers],
-                "frames": band_frames(scene, search, iteration),
+                # As text, or Bokeh would walk through every number several times.
+                "frames": json.dumps(band_frames(scene, search, iteration), separators=(",", ":")),
                 "distances": step.distances.tolist(),
                 "energies": (ENERGY_UNITS[unit] * step.best_known()[0]).tolist(),
                 # Panel's HTML model holds its markup escaped.
@@ -73,7 +76,9 @@ def search_report(search: Search, unit: str) -> list[Any]:
             }
         )
     plot.title.text = ""
-    view = StructureView(scene=scene.shared(), frames=states[-1]["frames"], frame=image, height=350)
+    view = StructureView(
+        scene=scene.shared(), frames=json.loads(states[-1]["frames"]), frame=image, height=350
+    )
     iterations = player(
         "iteration", 900, start=first + 1, end=max(count, first + 2), value=count, disabled=count - first < 2
     )
