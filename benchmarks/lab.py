@@ -1,31 +1,33 @@
 """How quick the dashboard is in Chromium: python benchmarks/lab.py [first] [step] [large] [crowd]
 
 The browser runs on this machine and draws WebGL in software, so it competes with the server for the cores.
+On a busy machine the CPU times say more than the waits.
 """
 
 import os
 import re
 import shutil
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
-from ase.build import add_adsorbate, fcc100
+import samples
 from ase.calculators.emt import EMT
-from ase.constraints import FixAtoms
 from playwright.sync_api import expect, sync_playwright
 
 import mlpexplorer as mx
 
 VIEW = ".structure-view[data-frame]"
-expect.set_options(timeout=60_000)
+# WebGL alone goes through the emulated GPU. The page and the plots are drawn faster without it.
+FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+FLAGS += ["--disable-gpu-compositing", "--disable-accelerated-2d-canvas", "--disable-gpu-rasterization"]
+expect.set_options(timeout=180_000)
 
 # Milliseconds from moving a slider until the 3D view has drawn, and until a caption has the given text.
 MOVE = """async ([slider, view, caption, value, text]) => {
@@ -60,14 +62,31 @@ def dashboard(folder, *words):
         server.wait()
 
 
-def visit(browser, url, ready=VIEW):
+def clocks(server):
+    """Wall time, and the CPU time of the server and of the browser."""
+    browser = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            browser += sum(process.cpu_times()[:2]) * ("chrom" in process.name())
+    return np.array([time.perf_counter(), sum(server.cpu_times()[:2]), browser])
+
+
+def spent(differences):
+    wall, server, browser = np.median(differences, axis=0)
+    return f"{wall:.2f} s, with {server:.2f} CPU s in the server and {browser:.2f} in the browser"
+
+
+def visit(browser, server, url, ready=VIEW):
     """As a new user, with an empty cache."""
     page = browser.new_context(viewport={"width": 1366, "height": 860}).new_page()
-    page.set_default_timeout(60_000)
-    start = time.perf_counter()
+    page.set_default_timeout(180_000)
+    start = clocks(server)
     page.goto(url, wait_until="commit")
     page.wait_for_selector(ready)
-    return page, time.perf_counter() - start
+    cost = clocks(server) - start
+    if page.locator(".energy-profile").count():
+        page.wait_for_selector(".convergence canvas")  # or the rest of this page would count for the next
+    return page, cost
 
 
 def press(page, name):
@@ -89,45 +108,35 @@ def moves(page, slider, caption, values, text):
 
 
 def first(browser, folder):
-    with dashboard(folder) as (url, _):
+    with dashboard(folder) as (url, server):
         for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", ".learning-curves canvas"):
             times = []
             for _ in range(4):
-                page, seconds = visit(browser, f"{url}?page={name}", ready)
+                page, cost = visit(browser, server, f"{url}?page={name}", ready)
                 page.context.close()
-                times.append(seconds)
-            print(f"first view, {name}: {statistics.median(times[1:]):.2f} s warm, {times[0]:.1f} s at first")
+                times.append(cost)
+            print(f"first view, {name}: {spent(times[1:])}; {times[0][0]:.1f} s at first")
 
 
 def step(browser, folder):
-    initial = fcc100("Al", size=(9, 7, 4), vacuum=6)
-    initial.set_constraint(FixAtoms(mask=initial.get_tags() > 1))
-    add_adsorbate(initial, "Au", 1.7, "hollow")
-    final = initial.copy()
-    final.positions[-1, 0] += initial.cell[0, 0] / 9
+    initial, final = samples.hop(9, 7, 4)
     mx.ml_neb(initial, final, EMT, fmax=0.01, max_calls=3, folder=folder / "slab", log=lambda line: None)
-    with dashboard(folder, "slab") as (url, _):
-        page, _ = visit(browser, url)
+    with dashboard(folder, "slab") as (url, server):
+        page, _ = visit(browser, server, url)
         size = f"{len(initial)} atoms"
         images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
         print(f"image step, {size}: {images}")
-        calls = moves(
-            page, "iteration", r"^(Call \d|The final band)", [1, 2, 3, 1, 2, 3, 1], "Call {} ".format
-        )
-        print(f"iteration step, {size}: {calls}")
+        for name, values in ("step", [3, 2, 1, 2, 3, 2, 1]), ("jump", [3, 1, 3, 1, 3]):
+            calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
+            print(f"iteration {name}, {size}: {calls}")
         page.context.close()
 
 
 def large(browser, folder):
-    data, random = mx.read_dataset("ethanol-xtb"), np.random.default_rng(0)
-    frames = random.integers(len(data), size=100_000)
-    shifts = random.normal(0, 0.003, (len(frames), 9, 3))  # so that no frame repeats another
-    forces = data.forces[frames]
-    labels = {"E": data.energies[frames] - (forces * shifts).sum((1, 2)), "F": forces, "e_unit": "eV"}
-    positions = data.positions.reshape(len(data), 9, 3)[frames] + shifts
-    np.savez(folder / "large.npz", z=data[0].numbers, R=positions, r_unit="Angstrom", **labels)
-    with dashboard(folder) as (url, _):
-        page, _ = visit(browser, f"{url}?page=train")
+    samples.FORMATS[".npz"].write(samples.ethanol(100_000), folder / "large.npz")
+    frames = np.random.default_rng(0).integers(100_000, size=7).tolist()
+    with dashboard(folder) as (url, server):
+        page, _ = visit(browser, server, f"{url}?page=train")
         page.get_by_label("Data set").select_option(label="Upload my own…")
         start = time.perf_counter()
         page.get_by_label("Labelled frames").set_input_files(folder / "large.npz")
@@ -138,16 +147,14 @@ def large(browser, folder):
             f"100,000 frames, {size:.0f} MB: uploaded, read and shown in {time.perf_counter() - start:.1f} s"
         )
         expect(page.get_by_text("on one core")).to_be_visible()
-        jumps = moves(
-            page, "frame", r"^Frame \d+:", random.integers(100_000, size=7).tolist(), "Frame {}:".format
-        )
+        jumps = moves(page, "frame", r"^Frame \d+:", frames, "Frame {}:".format)
         print(f"100,000 frames, jump to a frame: {jumps}")
         page.context.close()
 
 
 def crowd(browser, folder):
     with dashboard(folder) as (url, server):
-        trainer, _ = visit(browser, f"{url}?page=train")
+        trainer, _ = visit(browser, server, f"{url}?page=train")
         trainer.get_by_label("Method", exact=True).select_option("physnet")
         press(trainer, "▸ Settings")
         for name in ("epochs", "patience"):
@@ -155,22 +162,23 @@ def crowd(browser, folder):
         press(trainer, "Train")
         trainer.wait_for_selector(".training-curve")
         press(trainer, "Methods")
-        visit(browser, url)[0].context.close()  # the example is made once, for all
+        visit(browser, server, url)[0].context.close()  # the example is made once, for all
         memory = [server.memory_info().rss]
         for _ in range(2):
-            pages, opening = zip(*(visit(browser, url) for _ in range(10)), strict=True)
+            pages, opening = zip(*(visit(browser, server, url) for _ in range(10)), strict=True)
             answers = []
             for page in pages:
-                start = time.perf_counter()
+                start = clocks(server)
                 page.locator(".image-player input").fill("2")
                 expect(page.get_by_text("Image 2: predicted")).to_be_visible()
-                answers.append(time.perf_counter() - start)
+                answers.append(clocks(server) - start)
             memory.append(server.memory_info().rss)
             for page in pages:
                 page.context.close()
             trainer.wait_for_timeout(45_000)  # Bokeh keeps a closed session for up to 32 s
             memory.append(server.memory_info().rss)
-            print(f"ten sessions: open in {np.median(opening):.1f} s, step in {np.median(answers):.2f} s")
+            print(f"ten sessions, opening: {spent(opening)}")
+            print(f"ten sessions, a step: {spent(answers)}", flush=True)
         print("server MB, before and then open and closed twice:", *(round(each / 1e6) for each in memory))
         (worker,) = server.children()
         start = time.perf_counter()
@@ -181,8 +189,7 @@ def crowd(browser, folder):
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:
-        webgl = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=webgl)
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         for figure in first, step, large, crowd:
             if figure.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 load = os.getloadavg()[0]
