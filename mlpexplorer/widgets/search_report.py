@@ -55,7 +55,8 @@ def search_report(search: Search, unit: str) -> list[Any]:
     drawn = hv.renderer("bokeh").get_plot(
         hv.DynamicMap(profile, kdims=hv.Dimension("iteration", range=(first, count - 1)))
     )
-    plot, states = drawn.state, []
+    plot = drawn.state
+    states: list[dict[str, Any]] = []
     for iteration in range(first, count):
         drawn.update((iteration,))
         step = search.iterations[iteration]
