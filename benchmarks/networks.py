@@ -82,7 +82,7 @@ def peer(folder):
         for own, other in zip(network.energies_and_forces(example.batch), plain.predict(), strict=True):
             torch.testing.assert_close(own.flatten(), other.flatten(), rtol=0, atol=1e-4)
         for _ in range(SETTLING):
-            trainer.step(example, 1e-3)
+            trainer.step([example], 1e-3)
         steps = partial(trainer.step, example, 1e-3), plain.step
         # A block of steps holds one update of our optimiser's eigenvectors.
         blocks = (lambda step=step: [step() for _ in range(REFRESH)] for step in steps)

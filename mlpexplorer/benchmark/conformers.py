@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from mlpexplorer.benchmark.dihedrals import Dihedral, choose_dihedral, wrap
 from mlpexplorer.data.dataset import Dataset
@@ -62,6 +61,8 @@ def gaps(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def modes_of(angles: np.ndarray) -> np.ndarray:
     """Each frame's mode, from 0 up. The valleys of the smoothed histogram part the modes."""
+    from scipy.signal import find_peaks  # a second to import, which every widget would pay
+
     counts = np.histogram(angles, 360, (-180, 180))[0].astype(float)
     density = gaussian_filter1d(counts, _SMOOTHING, mode="wrap")
     start = int(density.argmin())  # the circle is cut where no peak can be

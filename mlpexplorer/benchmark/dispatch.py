@@ -18,6 +18,7 @@ from mlpexplorer.benchmark import worker
 from mlpexplorer.benchmark.fit_process import Limits
 from mlpexplorer.benchmark.plan import Fit
 from mlpexplorer.benchmark.scores import failure
+from mlpexplorer.data.files import writing_to
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.resources import available_memory
 
@@ -110,6 +111,7 @@ def _prepared(executor: Any, data: bytes, folder: Path | None) -> Iterator[tuple
             yield stack.enter_context(delivered(executor, name, data)), name
         else:
             file = Path(stack.enter_context(TemporaryDirectory(dir=folder, prefix=".data-")), name).absolute()
-            file.write_bytes(data)
+            with writing_to(file.parent):
+                file.write_bytes(data)
             stack.callback(worker.release, str(file))
             yield executor, str(file)

@@ -1,10 +1,11 @@
-"""Which methods to try before any fit, after Pinheiro et al., Chem. Sci. 12, 14396 (2021)."""
+"""Which methods to try before any fit, mostly after Pinheiro et al., Chem. Sci. 12, 14396 (2021)."""
 
 import json
 import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -36,24 +37,26 @@ class Branch:
     frames: tuple[float, float]
     methods: tuple[str, ...]
     reason: str
-    beyond_paper: bool = False  # only where the global methods cannot take the data
+    # A "fallback" applies only where the paper's first choice cannot take the data.
+    source: Literal["measured", "paper", "fallback"] = "paper"
 
 
 _ANY = (0, math.inf)
 # In order of preference.
 FLOWCHART = [
+    Branch(
+        True, (0, 10_000), ("auto",), "the most accurate in our measurements, and slower to fit", "measured"
+    ),
     Branch(False, (50_000, math.inf), ("ani",), "above 50,000 energies a kernel matrix costs too much"),
     Branch(
         False, (0, 50_000), ("kreg", "krr-cm"), "on energies alone, global kernels learn most for their time"
     ),
     Branch(False, (0, 1000), ("gap-soap",), "accurate on few frames, but slower than a global kernel"),
-    Branch(
-        False, _ANY, ("ani",), "a local network, whose cost grows gently with the frames", beyond_paper=True
-    ),
+    Branch(False, _ANY, ("ani",), "a local network, whose cost grows gently with the frames", "fallback"),
     Branch(True, (0, 1000), ("sgdml",), "with forces and up to about 1000 frames, accurate and quick"),
-    Branch(True, (0, 1000), ("gap-soap",), "a local kernel, which learns from few frames", beyond_paper=True),
+    Branch(True, (0, 1000), ("gap-soap",), "a local kernel, which learns from few frames", "fallback"),
     Branch(True, (1000, math.inf), ("ani",), "with forces and over 1000 frames, the best error for its time"),
-    Branch(True, (0, 1000), ("ani",), "a local network, whose cost grows gently", beyond_paper=True),
+    Branch(True, (0, 1000), ("ani",), "a local network, whose cost grows gently", "fallback"),
     Branch(True, (1000, math.inf), ("physnet",), "sometimes more accurate than ANI, and slower"),
     Branch(True, (10_000, math.inf), ("dpmd",), "does well only above 10,000 frames"),
     Branch(False, (50_000, math.inf), ("physnet", "dpmd"), "other networks for so many frames"),
@@ -84,13 +87,11 @@ def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.Da
     obstacles = {name: method.obstacle(data) for name, method in methods.items()}
     forces = forces and data.flat_forces is not None
     branches = [b for b in FLOWCHART if b.forces == forces and b.frames[0] < size <= b.frames[1]]
-    first = next(branch for branch in branches if not branch.beyond_paper).methods[0]
+    first = next(branch for branch in branches if branch.source == "paper").methods[0]
     reasons: dict[str, str] = {}
     for branch in branches:
-        if obstacles[first] or not branch.beyond_paper:
-            reason = (
-                f"{first} cannot take this data; {branch.reason}" if branch.beyond_paper else branch.reason
-            )
+        if obstacles[first] or branch.source != "fallback":
+            reason = f"{first} cannot take this data; " * (branch.source == "fallback") + branch.reason
             reasons |= {name: reason for name in branch.methods if name not in reasons}
     rows = []
     for name in sorted(

@@ -73,3 +73,10 @@ def _first_of_each_cluster(points: np.ndarray) -> np.ndarray:
     graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(distinct),) * 2)
     clusters = connected_components(graph, directed=False)[1][copy_of]
     return np.unique(clusters, return_index=True)[1][clusters]
+
+
+def repeated_frames(dataset: Dataset) -> np.ndarray:
+    """Frames that copy an earlier one. Their perfect agreement would pass for labels without noise."""
+    assert dataset.energies is not None
+    first = duplicate_groups(dataset)
+    return (first != np.arange(len(dataset))) & (np.abs(dataset.energies - dataset.energies[first]) < 1e-6)

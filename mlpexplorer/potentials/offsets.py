@@ -1,5 +1,7 @@
 """Per-element energies, taken out in float64 so that a local model learns only what bonding adds."""
 
+from dataclasses import replace
+
 import numpy as np
 from ase.data import chemical_symbols
 
@@ -40,3 +42,7 @@ def element_offsets(dataset: Dataset) -> np.ndarray:
 def frame_offsets(offsets: np.ndarray, dataset: Dataset) -> np.ndarray:
     """The sum of `offsets` over the atoms of each frame."""
     return np.add.reduceat(offsets[dataset.numbers], dataset.starts)
+
+
+def without_offsets(offsets: np.ndarray, dataset: Dataset) -> Dataset:
+    return replace(dataset, energies=dataset.energies - frame_offsets(offsets, dataset))

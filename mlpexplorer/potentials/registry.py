@@ -21,6 +21,7 @@ METHODS: dict[str, str] = {
     "ani": "neural.ani:ANI",
     "dpmd": "neural.dpmd:DPMD",
     "physnet": "neural.physnet:PhysNet",
+    "auto": "auto.method:Auto",
 }
 
 

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import torch
 
 from mlpexplorer.errors import InputError
 
@@ -12,6 +11,8 @@ _CONTAINER = Path("/sys/fs/cgroup")
 
 
 def check_device(device: str) -> None:
+    import torch  # seconds to import, and browsing a study needs none of it
+
     try:
         torch.ones(1, dtype=torch.float64, device=device).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:  # varies with the back end
@@ -21,6 +22,8 @@ def check_device(device: str) -> None:
 
 def available_memory(device: str) -> int:
     """The bytes that a new job can take."""
+    import torch
+
     if torch.device(device).type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached

@@ -12,9 +12,12 @@ import numpy as np
 from mlpexplorer.errors import InputError
 
 
-def setting(default: Any, help: str, *, allow_zero: bool = False) -> Any:
+def setting(
+    default: Any, help: str, *, allow_zero: bool = False, within: tuple[float, float] | None = None
+) -> Any:
     """A field of a Method. Numbers must be positive, unless zero is allowed or is the default."""
-    return field(default=default, metadata={"help": help, "allow_zero": allow_zero or default == 0})
+    allow_zero = allow_zero or default == 0 or (within is not None and within[0] == 0)
+    return field(default=default, metadata={"help": help, "allow_zero": allow_zero, "within": within})
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Setting:
     many: bool  # a tuple of values
     optional: bool  # None leaves the choice to the method
     allow_zero: bool
+    within: tuple[float, float] | None  # the least and the greatest value
 
     def check(self, value: Any) -> Any:
         """The value as plain Python, which JSON keeps exactly."""
@@ -55,6 +59,10 @@ class Setting:
             wanted, good = "True or False" if self.kind is bool else "text", isinstance(value, self.kind)
         if not good:
             raise InputError(f"The setting {self.name} must be {wanted}, not {value!r}.")
+        if self.within and not self.within[0] <= value <= self.within[1]:
+            raise InputError(
+                f"The setting {self.name} must be from {self.within[0]} to {self.within[1]}, not {value}."
+            )
         return self.kind(value)
 
 
@@ -79,5 +87,6 @@ def settings_of(method: type) -> dict[str, Setting]:
             many=many,
             optional=NoneType in options,
             allow_zero=item.metadata.get("allow_zero", True),
+            within=item.metadata.get("within"),
         )
     return found

@@ -44,8 +44,12 @@ def flowchart(forces: bool, size: int, advised: Collection[str]) -> pn.pane.HTML
         on = labels == forces and low < size <= high
         branches = [b for b in FLOWCHART if b.forces == labels and b.frames[0] <= low and high <= b.frames[1]]
         lines = []
-        for beyond, opening in (False, ""), (True, "if they cannot: "):
-            names = dict.fromkeys(name for b in branches if b.beyond_paper == beyond for name in b.methods)
+        for source, opening in (
+            ("measured", "most accurate: "),
+            ("paper", ""),
+            ("fallback", "if they cannot: "),
+        ):
+            names = dict.fromkeys(name for b in branches if b.source == source for name in b.methods)
             words = [f"<b>{escape(n)}</b>" if on and n in advised else escape(n) for n in names]
             lines += [opening + ", ".join(words)] if words else []
         frames = f"over {low:,} frames" if math.isinf(high) else f"up to {high:,} frames"

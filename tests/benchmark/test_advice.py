@@ -90,8 +90,9 @@ def test_questions_that_a_study_cannot_answer():
         (500, False, ["kreg", "krr-cm", "gap-soap"]),
         (5000, False, ["kreg", "krr-cm"]),
         (60_000, False, ["ani", "physnet", "dpmd"]),
-        (1000, True, ["sgdml"]),
-        (2000, True, ["ani", "physnet"]),
+        (1000, True, ["auto", "sgdml"]),
+        (2000, True, ["auto", "ani", "physnet"]),
+        (20_000, True, ["ani", "physnet", "dpmd"]),
     ],
 )
 def test_the_flowchart(ethanol, size, forces, expected):
@@ -108,7 +109,7 @@ def test_crystals_get_local_methods_and_the_reason():
     table = mx.advise(replace(crystal, energies=np.zeros(20), flat_forces=crystal.positions)).set_index(
         "method"
     )
-    assert table.index[table.advice == "try"].tolist() == ["gap-soap", "ani"]
+    assert table.index[table.advice == "try"].tolist() == ["auto", "gap-soap", "ani"]
     assert "periodic" in table.reason["sgdml"]
 
 

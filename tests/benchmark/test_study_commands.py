@@ -43,7 +43,7 @@ def test_curves_with_an_own_method_and_a_reference(command, tmp_path):
 
 
 def test_advise(command, stored):
-    assert command("advise ethanol-xtb --size 300 --json")["methods"][0]["method"] == "sgdml"
+    assert command("advise ethanol-xtb --size 300 --json")["methods"][0]["method"] == "auto"
     assert "needs forces" in command("advise ethanol-xtb --no-forces")
     line = "advise --target 1 --unit kcal/mol --budget 10 --label-seconds 10 12"
     report = command(f"{line} --json", stored.folder)["datasets"]["ethanol-xtb"]

@@ -158,7 +158,8 @@ def test_the_optimiser_solves_a_badly_conditioned_least_squares_problem():
     weights = torch.zeros(12, 3, requires_grad=True)
     optimiser = ShampooAdam([weights])
     for step in range(400):
-        optimiser.step((inputs @ (weights - answer)).square().mean().sqrt(), 0.03 * (1 - step / 400))
+        loss = (inputs @ (weights - answer)).square().mean().sqrt()
+        optimiser.step(optimiser.gradient(loss), 0.03 * (1 - step / 400))
     torch.testing.assert_close(weights.detach(), answer, rtol=0, atol=0.02)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from ase import Atoms
-from ase.build import bulk, molecule
+from ase.build import molecule
 from scipy.spatial.transform import Rotation
 
 from mlpexplorer.errors import InputError
@@ -16,7 +16,7 @@ from mlpexplorer.potentials.registry import METHODS, make_method, method_class, 
 from mlpexplorer.potentials.saving import load_model
 from mlpexplorer.potentials.settings import settings_of
 
-from .frames import assert_same, rattled
+from .frames import assert_conservative, assert_same, mixed, rattled
 
 every_method = pytest.mark.parametrize("name", METHODS)
 local_methods = pytest.mark.parametrize("name", [name for name in METHODS if method_class(name).local])
@@ -28,37 +28,15 @@ def molecules(count=40, seed=0):
     return rattled([molecule("H2CO")], count, seed)
 
 
-@cache
-def mixed(count=16, seed=0):
-    """Cells smaller than any cutoff, a slab without a third cell vector, and a molecule."""
-    alloy = bulk("Cu", cubic=True, a=3.8)
-    alloy.symbols[0] = "Au"
-    slab = Atoms("CuAu", [(0, 0, 0), (1.35, 1.35, 1.9)], cell=[2.7, 2.7, 0], pbc=[True, True, False])
-    trimer = Atoms("Cu2Au", [(0, 0, 0), (2.4, 0, 0), (1.2, 2.2, 0)])
-    return rattled([alloy, bulk("Cu") * (2, 1, 1), slab, trimer], count, seed)
-
-
 def fit(name, data, **settings):
-    quick = {"epochs": 3} if "epochs" in settings_of(method_class(name)) else {}
+    known = settings_of(method_class(name))
+    quick = {key: value for key, value in {"epochs": 3, "functions": 400}.items() if key in known}
     return train(name, data, **quick | settings)
 
 
 @cache
 def model(name, data=molecules, forces=True):
     return fit(name, data(), forces=forces)
-
-
-def assert_conservative(potential, atoms, step=1e-3):
-    """Compares with a fourth-order central difference along random directions."""
-    forces = potential.predict(atoms).forces[0]
-    assert np.abs(forces).max() > 1e-4
-    for direction in np.random.default_rng(0).normal(size=(3, *forces.shape)):
-        direction /= np.linalg.norm(direction)
-        moved = [atoms.copy() for _ in range(4)]
-        for frame, multiple in zip(moved, (-2, -1, 1, 2), strict=True):
-            frame.positions += multiple * step * direction
-        slope = potential.predict(moved).energies @ [1, -8, 8, -1] / (12 * step)
-        assert -slope == pytest.approx((forces * direction).sum(), abs=1e-4)
 
 
 @every_method

@@ -60,7 +60,7 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, page, serve, pr
         page.get_by_text(f"Frame {study.test_frames()[angles.argmax()]}: {angles.max():.0f}°")
     ).to_be_visible()
     press(page, "Advice")
-    expect(page.locator(".tree .on b")).to_have_text(["sgdml"])
+    expect(page.locator(".tree .on b")).to_have_text(["auto", "sgdml"])
     page.get_by_label("Frames to plan for").fill("5000")
     page.keyboard.press("Enter")
     expect(page.locator(".tree .on b").first).to_have_text("ani")

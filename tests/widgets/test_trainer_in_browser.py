@@ -38,7 +38,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, monkeypatch, p
     page.get_by_role("checkbox").last.uncheck()
     expect(page.get_by_role("row").filter(has_text="sgdml needs forces")).to_contain_text("does not apply")
     page.get_by_role("checkbox").last.check()
-    expect(page.locator(".tree .on b")).to_have_text(["sgdml"])
+    expect(page.locator(".tree .on b")).to_have_text(["auto", "sgdml"])
 
     page.get_by_label("Method", exact=True).select_option("bpnn")
     press(page, "▸ Settings")

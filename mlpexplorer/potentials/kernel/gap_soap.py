@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.duplicates import duplicate_groups
+from mlpexplorer.data.duplicates import repeated_frames
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.descriptors.soap import PAIRS, Soap, element_channels
 from mlpexplorer.descriptors.soap_radial import radial_series
@@ -17,20 +17,8 @@ from mlpexplorer.potentials.kernel.gap_soap_tuning import tune_descriptor, tune_
 from mlpexplorer.potentials.kernel.local_basis import Basis
 from mlpexplorer.potentials.kernel.local_regression import Regression
 from mlpexplorer.potentials.kernel.tuning import Reporter
-from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
+from mlpexplorer.potentials.offsets import element_offsets, isolated_frames, without_offsets
 
-_RANGES = {
-    "sparse": (20, 50_000),
-    "energy_noise": (1e-9, 1e3),
-    "force_noise": (1e-9, 1e3),
-    "similarity": (0, 0.999),
-    "channels": (3, 118),
-    "cutoff": (1, 12),
-    "atom_sigma": (0.1, 2),
-    "zeta": (1, 16),
-    "n_max": (1, 16),
-    "l_max": (0, 12),
-}
 _TUNING_ATOMS = {True: 800, False: 5000}  # with forces, and without
 _STAGE_ATOMS = 1500  # between reports of progress
 
@@ -43,26 +31,32 @@ class GapSoap(Method):
     family = "kernel"
     local = True
 
-    sparse: int = setting(4000, "most sparse points, over all elements; more are slower and more accurate")
-    cutoff: float | None = setting(None, "radius of an environment, Å; tuned if not given")
-    atom_sigma: float | None = setting(None, "width of each atom's Gaussian, Å; tuned if not given")
-    zeta: int | None = setting(None, "power of the polynomial kernel; tuned if not given")
-    n_max: int | None = setting(None, "radial functions; by default 8 for one element, and 6 for more")
+    sparse: int = setting(
+        4000, "most sparse points, over all elements; more are slower and more accurate", within=(20, 50000)
+    )
+    cutoff: float | None = setting(None, "radius of an environment, Å; tuned if not given", within=(1, 12))
+    atom_sigma: float | None = setting(
+        None, "width of each atom's Gaussian, Å; tuned if not given", within=(0.1, 2)
+    )
+    zeta: int | None = setting(None, "power of the polynomial kernel; tuned if not given", within=(1, 16))
+    n_max: int | None = setting(
+        None, "radial functions; by default 8 for one element, and 6 for more", within=(1, 16)
+    )
     l_max: int | None = setting(
-        None, "highest angular degree; by default 6 for one element, and 4 for more", allow_zero=True
+        None, "highest angular degree; by default 6 for one element, and 4 for more", within=(0, 12)
     )
     similarity: float | None = setting(
-        None, "overlap of unlike atoms, from 0 to 0.999; tuned if not given", allow_zero=True
+        None, "overlap of unlike atoms, from 0 to 0.999; tuned if not given", within=(0, 0.999)
     )
-    channels: int = setting(5, "most densities; with more elements than this, they share them")
-    energy_noise: float | None = setting(None, "expected energy error over the amplitude; tuned if not given")
-    force_noise: float | None = setting(None, "expected force error over the amplitude; tuned if not given")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"The setting {name} must be from {low} to {high}, not {value}.")
+    channels: int = setting(
+        5, "most densities; with more elements than this, they share them", within=(3, 118)
+    )
+    energy_noise: float | None = setting(
+        None, "expected energy error over the amplitude; tuned if not given", within=(1e-09, 1000.0)
+    )
+    force_noise: float | None = setting(
+        None, "expected force error over the amplitude; tuned if not given", within=(1e-09, 1000.0)
+    )
 
     def _expansion(self, elements: int) -> tuple[int, int]:
         """n_max and l_max. A single element leaves room for a finer spectrum."""
@@ -101,8 +95,8 @@ class GapSoap(Method):
         if isolated.all():
             raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
         anchored = dataset.numbers[dataset.starts[isolated]]
-        dataset = replace(dataset, energies=dataset.energies - frame_offsets(offsets, dataset))
-        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~_repeats(dataset))])
+        dataset = without_offsets(offsets, dataset)
+        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~repeated_frames(dataset))])
 
         report = Reporter(progress)
         method = tune_descriptor(self, dataset, subset, anchored, report)
@@ -131,10 +125,3 @@ class GapSoap(Method):
 
     def restore(self, arrays: Arrays) -> GapPotential:
         return GapPotential(self, arrays)
-
-
-def _repeats(dataset: Dataset) -> np.ndarray:
-    """Frames that copy an earlier one. Their perfect agreement would pass for labels without noise."""
-    assert dataset.energies is not None
-    first = duplicate_groups(dataset)
-    return (first != np.arange(len(dataset))) & (np.abs(dataset.energies - dataset.energies[first]) < 1e-6)

@@ -72,6 +72,8 @@ class GaussianProcess(Method):
         return replace(self, sigma=found.length, noise=found.noise).restore(arrays)
 
     def restore(self, arrays: Arrays) -> "ProcessPotential":
+        if arrays["energies"].size + np.size(arrays.get("forces", ())) > MOST_LABELS:
+            raise InputError(f"It holds more than the {MOST_LABELS:,} labels that gp takes.")
         return ProcessPotential(self, arrays)
 
 

@@ -15,22 +15,27 @@ from mlpexplorer.potentials.kernel.solver import Cholesky
 from mlpexplorer.potentials.kernel.system import tiles
 
 
+def add_outer_products(gram: Tensor, rows: Tensor) -> None:
+    """Only the lower triangle of `gram` is kept up."""
+    for tile in tiles(len(gram), 384):
+        gram[tile, : tile.stop].addmm_(rows[:, tile].T, rows[:, : tile.stop])
+
+
 class Sums:
-    """The normal equations of one kind of label. Only the lower triangle of `gram` is kept up."""
+    """The normal equations of one kind of label."""
 
     def __init__(self, size: int, like: Tensor) -> None:
         self.gram, self.moments = like.new_zeros(size, size), like.new_zeros(size)
         self.squares, self.count = 0.0, 0
 
     def add(self, rows: Tensor, labels: Tensor, independent: int) -> None:
-        for tile in tiles(len(self.gram), 384):
-            self.gram[tile, : tile.stop].addmm_(rows[:, tile].T, rows[:, : tile.stop])
+        add_outer_products(self.gram, rows)
         self.moments += labels @ rows
         self.squares += float(labels @ labels)
         self.count += independent
 
 
-def _independent_forces(dataset: Dataset) -> int:
+def independent_forces(dataset: Dataset) -> int:
     """Net forces and torques vanish in any model. Counted as perfect fits, they would lower the noise."""
     turns = np.where(dataset.pbc.any(1), 0, np.where(dataset.sizes == 2, 2, 3))
     return int((3 * dataset.sizes - 3 - turns).sum())
@@ -57,7 +62,7 @@ class Regression:
             self.sums[0].add(rows.energies / spread[:, None], tensor(part.energies) / spread, len(part))
             if self.forces:
                 labels = tensor(part.flat_forces, dtype=torch.float64).flatten()
-                self.sums[1].add(rows.forces, labels, _independent_forces(part))
+                self.sums[1].add(rows.forces, labels, independent_forces(part))
 
     def solve(self, noises: tuple[float, ...]) -> Solution:
         """`noises` are the energies', then the forces' where those are fitted."""

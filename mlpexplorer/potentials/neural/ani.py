@@ -46,7 +46,7 @@ class ANI(NetworkMethod):
 
     cutoff: float | None = setting(None, "range of the radial functions, Å; 5.2, or more for large atoms")
     angular_cutoff: float | None = setting(None, "range of the angular functions, Å; 3.5, or more likewise")
-    hidden: tuple[int, ...] = setting((64, 48), "widths of the hidden layers")
+    hidden: tuple[int, ...] = setting((64, 48), "widths of the hidden layers", within=(1, 2048))
 
     def network(self, elements: np.ndarray) -> SymmetryNetwork:
         assert self.cutoff and self.angular_cutoff

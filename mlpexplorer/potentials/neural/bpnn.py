@@ -21,7 +21,7 @@ class BPNN(NetworkMethod):
 
     cutoff: float | None = setting(None, "range of the radial functions, Å; 5, or more for large atoms")
     angular_cutoff: float | None = setting(None, "range of the angular functions, Å; 4.5, or more likewise")
-    hidden: tuple[int, ...] = setting((48, 48), "widths of the hidden layers")
+    hidden: tuple[int, ...] = setting((48, 48), "widths of the hidden layers", within=(1, 2048))
 
     def network(self, elements: np.ndarray) -> SymmetryNetwork:
         assert self.cutoff and self.angular_cutoff

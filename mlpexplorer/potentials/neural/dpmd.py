@@ -145,9 +145,13 @@ class DPMD(NetworkMethod):
 
     cutoff: float | None = setting(None, "range of the descriptor, Å; 6, or more for large atoms")
     smooth_from: float = setting(0.5, "distance at which 1/r starts to be switched off, Å", allow_zero=True)
-    embedding: tuple[int, ...] = setting((16, 32), "widths of the embedding network's layers")
-    axes: int = setting(6, "columns of the embedding that form the axis matrix")
-    hidden: tuple[int, ...] = setting((64, 64, 64), "widths of the fitting network's layers")
+    embedding: tuple[int, ...] = setting(
+        (16, 32), "widths of the embedding network's layers", within=(1, 2048)
+    )
+    axes: int = setting(6, "columns of the embedding that form the axis matrix", within=(1, 2048))
+    hidden: tuple[int, ...] = setting(
+        (64, 64, 64), "widths of the fitting network's layers", within=(1, 2048)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -11,14 +12,14 @@ import torch
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import neighbour_list
 from mlpexplorer.errors import InputError
-from mlpexplorer.potentials.base import Arrays, Method, Progress, setting
+from mlpexplorer.potentials.base import Arrays, Method, Potential, Progress, setting
 from mlpexplorer.potentials.neural.examples import Examples, in_batches, split
 from mlpexplorer.potentials.neural.layers import initialise
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.potential import NetworkPotential
 from mlpexplorer.potentials.neural.ranges import atomic_spacing, spread_out
 from mlpexplorer.potentials.neural.training import FEWEST, Trainer, repeatable
-from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
+from mlpexplorer.potentials.offsets import element_offsets, isolated_frames, without_offsets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,14 +76,20 @@ class NetworkMethod(Method):
         copies = 2 * (dataset.positions.nbytes * 2 + dataset.numbers.nbytes)
         return int(4 * (step + 16 * weights) + min(4 * kept, self.cache * 1e9) + copies)
 
-    def _fit(self, dataset: Dataset, progress: Progress) -> NetworkPotential:
+    def _fit(self, dataset: Dataset, progress: Progress) -> Potential:
+        return self._train(dataset, progress, Trainer)[0]
+
+    def _train(
+        self, dataset: Dataset, progress: Progress, kind: Callable[[Network, float], Trainer]
+    ) -> tuple[NetworkPotential, Examples]:
         method, random = self.settled(dataset), np.random.default_rng(self.seed)
         assert method.epochs and method.patience
         with repeatable(self.device):
             examples, offsets = method.prepare(dataset, random)
-            trainer = Trainer(examples.network, self.energy_weight)
+            trainer = kind(examples.network, self.energy_weight)
             trainer.run(examples, method.epochs, method.patience, self.learning_rate, random, progress)
-        return NetworkPotential(method, examples.network, offsets, np.unique(examples.dataset.numbers))
+        bonded = np.unique(examples.dataset.numbers)
+        return NetworkPotential(method, examples.network, offsets, bonded), examples
 
     def prepare(self, dataset: Dataset, random: np.random.Generator) -> tuple[Examples, np.ndarray]:
         """The batches of a `settled` method with their untrained network, and the element offsets."""
@@ -95,9 +102,11 @@ class NetworkMethod(Method):
 
         # The network is centred on the bonded atoms' mean energies, and falls back to the free atoms'.
         offsets = element_offsets(dataset)
-        bonded = _without(offsets, dataset[np.flatnonzero(~isolated)])
+        bonded = without_offsets(offsets, dataset[np.flatnonzero(~isolated)])
         binding = element_offsets(bonded)
-        bonded = replace(_without(binding, bonded), flat_forces=bonded.flat_forces if self.forces else None)
+        bonded = replace(
+            without_offsets(binding, bonded), flat_forces=bonded.flat_forces if self.forces else None
+        )
         network.anchored = torch.tensor(np.isin(network.elements, dataset.numbers[dataset.starts[isolated]]))
         network.free_energies = torch.tensor(-binding[network.elements])
         network.scale = torch.tensor(_spread(bonded))
@@ -111,16 +120,12 @@ class NetworkMethod(Method):
         batches = in_batches(training, self.batch_size), in_batches(validation, self.batch_size)
         return Examples(network, bonded, *batches, self.cache * 1e9), offsets + binding
 
-    def restore(self, arrays: Arrays) -> NetworkPotential:
+    def restore(self, arrays: Arrays) -> Potential:
         network = self.network(arrays["elements"]).double()
         network.load_state_dict(
             {name: torch.tensor(arrays[f"network/{name}"]) for name in network.state_dict()}
         )
         return NetworkPotential(self, network.to(self.device), arrays["offsets"], arrays["bonded"])
-
-
-def _without(offsets: np.ndarray, dataset: Dataset) -> Dataset:
-    return replace(dataset, energies=dataset.energies - frame_offsets(offsets, dataset))
 
 
 def _spread(dataset: Dataset) -> float:

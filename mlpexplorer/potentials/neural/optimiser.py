@@ -79,10 +79,11 @@ class ShampooAdam:
     def _rotate(self, flat: Tensor, back: bool = False) -> Tensor:
         return torch.cat([basis.rotate(part, back) for basis, part in self._by_basis(flat)])
 
-    def step(self, loss: Tensor, rate: float) -> None:
-        gradient = parameters_to_vector(
-            part.contiguous() for part in torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        )
+    def gradient(self, loss: Tensor) -> Tensor:
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        return parameters_to_vector(part.contiguous() for part in parts)
+
+    def step(self, gradient: Tensor, rate: float) -> None:
         if self.steps % SAMPLE == 0:
             for basis, part in self._by_basis(gradient):
                 basis.observe(part)

@@ -146,10 +146,10 @@ class PhysNet(NetworkMethod):
 
     cutoff: float | None = setting(None, "range of one message, Å; 5, or more for large atoms")
     coulomb_cutoff: float = setting(10.0, "range of the electrostatics, Å; at least the cutoff is used")
-    features: int = setting(48, "length of an atom's feature vector")
-    basis: int = setting(32, "number of radial basis functions")
-    modules: int = setting(3, "number of message-passing modules")
-    residuals: int = setting(1, "residual blocks on each message, and again on each atom", allow_zero=True)
+    features: int = setting(48, "length of an atom's feature vector", within=(1, 1024))
+    basis: int = setting(32, "number of radial basis functions", within=(1, 256))
+    modules: int = setting(3, "number of message-passing modules", within=(1, 12))
+    residuals: int = setting(1, "residual blocks on each message, and again on each atom", within=(0, 6))
 
     def network(self, elements: np.ndarray) -> MessagePassing:
         return MessagePassing(elements, self)

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from mlpexplorer.descriptors.symmetry_functions import add_rows
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Progress, Step
-from mlpexplorer.potentials.neural.examples import Example, Examples
+from mlpexplorer.potentials.neural.examples import Example, Examples, in_batches
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.optimiser import ShampooAdam
 
@@ -50,6 +50,8 @@ class Record:
 
 
 class Trainer:
+    batches = 1  # in a step
+
     def __init__(self, network: Network, energy_weight: float) -> None:
         self.network, self.energy_weight = network, energy_weight
         self.optimiser = ShampooAdam(network.parameters())
@@ -80,11 +82,17 @@ class Trainer:
         return ((losses * example.sizes).sum() / example.sizes.sum()).sqrt()
 
     @torch.enable_grad()
-    def step(self, example: Example, rate: float) -> None:
+    def gradient(self, example: Example) -> Tensor:
         loss = self.loss(example)
         if not loss.isfinite():
             raise InputError("Training diverged. Lower the setting learning_rate.")
-        self.optimiser.step(loss, rate)
+        return self.optimiser.gradient(loss)
+
+    def gradients(self, examples: list[Example]) -> Iterable[Tensor]:
+        return map(self.gradient, examples)
+
+    def step(self, examples: list[Example], rate: float) -> None:
+        self.optimiser.step(torch.stack(list(self.gradients(examples))).mean(0), rate)
         self.average.lerp_(self.optimiser.weights, max(1 - AVERAGE, 9 / (8 + self.optimiser.steps)))
 
     def validate(self, examples: Examples) -> tuple[np.ndarray, float, float | None]:
@@ -116,12 +124,13 @@ class Trainer:
     ) -> None:
         """Train, and leave the best weights in the network."""
         record, best = Record(), self.average.clone()
-        steps = epochs * len(examples.training)
+        steps = epochs * math.ceil(len(examples.training) / self.batches)
         warm_up = min(WARM_UP, steps / 10)
         for epoch in range(1, epochs + 1):
-            for index in random.permutation(examples.training):
+            for group in in_batches(random.permutation(examples.training), self.batches):
                 done = self.optimiser.steps
-                self.step(examples[index], peak_rate * min((done + 1) / warm_up, 1 - done / steps))
+                rate = peak_rate * min((done + 1) / warm_up, 1 - done / steps)
+                self.step([examples[index] for index in group], rate)
             scores, energy, force = (
                 self.validate(examples) if examples.validation else (np.empty(0), None, None)
             )

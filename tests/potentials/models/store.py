@@ -15,7 +15,7 @@ from mlpexplorer.potentials.saving import VERSION
 from mlpexplorer.potentials.settings import settings_of
 
 TINY = {"epochs": 20, "hidden": (3,), "embedding": (3,), "axes": 2, "features": 4, "basis": 4, "modules": 1}
-TINY |= {"sparse": 20, "n_max": 3, "l_max": 2}
+TINY |= {"sparse": 20, "n_max": 3, "l_max": 2, "functions": 100, "layers": 1}
 
 if __name__ == "__main__":
     frames = [molecule("H2O") for _ in range(14)]

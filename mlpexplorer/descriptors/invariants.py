@@ -1,0 +1,86 @@
+"""The invariant products of an atomic cluster expansion: Drautz, Phys. Rev. B 99, 014104 (2019).
+
+A channel has a degree l, and 2l + 1 components. A term (a, b, c, d, L) couples channels a and b to degree
+L, likewise c and d, and takes the two results' dot product. Both steps are sparse and quadratic.
+"""
+
+import warnings
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from torch import Tensor
+
+from mlpexplorer.descriptors.coupling import clebsch_gordan
+from mlpexplorer.descriptors.neighbours import expand
+
+
+def _compressed(starts: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
+        shape = len(starts) - 1, width
+        return torch.sparse_csr_tensor(starts, columns, values, shape, check_invariants=False)
+
+
+def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple, device: str) -> Tensor:
+    matrix = coo_array((values, (rows, columns)), shape).tocsr()
+    parts = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data
+    starts, places, entries = (torch.tensor(part, device=device) for part in parts)
+    return _compressed(starts, places, entries, shape[1])
+
+
+class Quadratic:
+    """out[row] = Σ weight · x[left] · x[right], for each column of x."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        left: np.ndarray,
+        right: np.ndarray,
+        weights: np.ndarray,
+        width: int,
+        device: str,
+    ) -> None:
+        self.width, height = width, rows.max() + 1
+        keys, places = np.unique(np.tile(rows, 2) * width + np.r_[left, right], return_inverse=True)
+        rows, columns = np.divmod(keys, width)
+        count, ones = len(keys), np.ones(len(keys))
+        self._slopes = _sparse(places, np.r_[right, left], np.tile(weights, 2), (count, width), device)
+        self._by_row = _sparse(rows, np.arange(count), ones / 2, (height, count), device)
+        self._by_column = _sparse(columns, np.arange(count), ones, (width, count), device)
+        self._rows, self._columns = (
+            torch.tensor(x, dtype=torch.int32, device=device) for x in (rows, columns)
+        )
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs, by Euler's theorem, and the Jacobian's entries (entries, columns of x)."""
+        slopes = self._slopes @ x
+        return self._by_row @ x.index_select(0, self._columns).mul_(slopes), slopes
+
+    def jacobian(self, slopes: Tensor) -> Tensor:
+        """From one column of slopes."""
+        return _compressed(self._by_row.crow_indices(), self._columns, slopes.contiguous(), self.width)
+
+    def pull_back(self, slopes: Tensor, gradients: Tensor) -> Tensor:
+        return self._by_column @ (slopes * gradients.index_select(0, self._rows))
+
+
+def invariants(degrees: np.ndarray, terms: np.ndarray, device: str) -> tuple[Quadratic, Quadratic]:
+    """The two steps from the components of channels with these degrees to these terms."""
+    halves = np.concatenate([terms[:, [0, 1, 4]], terms[:, 2:]])
+    couples, which = np.unique(halves, axis=0, return_inverse=True)
+    channels, outputs = (np.r_[0, np.cumsum(2 * each + 1)] for each in (degrees, couples[:, 2]))
+    kinds, groups = np.unique(
+        np.column_stack([degrees[couples[:, :2]], couples[:, 2]]), axis=0, return_inverse=True
+    )
+    entries = []
+    for group, kind in enumerate(kinds.tolist()):
+        table, alike = clebsch_gordan(*kind), np.flatnonzero(groups == group)
+        starts = np.stack([outputs[alike], *channels[couples[alike, :2].T]])
+        places = starts[:, :, None] + np.array(table.nonzero())[:, None]
+        entries.append((*places.reshape(3, -1), np.tile(table[table != 0], len(alike))))
+    rows, left, right, weights = map(np.concatenate, zip(*entries, strict=True))
+    coupling = Quadratic(rows, left, right, weights, channels[-1], device)
+
+    rows, m = expand(2 * terms[:, 4] + 1)
+    left, right = outputs[which].reshape(2, -1)[:, rows] + m
+    return coupling, Quadratic(rows, left, right, (2.0 * terms[rows, 4] + 1) ** -0.5, outputs[-1], device)

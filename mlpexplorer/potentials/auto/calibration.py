@@ -1,0 +1,36 @@
+"""What the held-out frames decide: how far to trust the network, and how wide the intervals are."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from mlpexplorer.potentials.auto.posterior import LeftOut
+
+EVEN = 0.5  # the trust in the network where nothing is held out
+_BORROWED = 12  # energies that the forces' verdict on the intervals is worth, at most
+
+
+def trust_in_network(frames: list[LeftOut]) -> float:
+    """The least-squares share, drawn towards an even one as if by three more labels."""
+    if not frames:
+        return EVEN
+    true, network = np.concatenate(
+        [frame.residuals / np.sqrt(frame.variances[:, None]) for frame in frames]
+    ).T
+    fitted = np.clip(true @ network / (network @ network + 1e-300), 0, 1)
+    return float((len(true) * fitted + 3 * EVEN) / (len(true) + 3))
+
+
+def widening(frames: list[LeftOut], trust: float) -> float:
+    """The factor on the posterior's deviations with which ±1.96 of them hold 95% of the energy errors.
+
+    A few energies say little about that factor. The forces' errors have nearly the same, so they join
+    in. Student's t allows for what is still unknown.
+    """
+    squares = [(frame.residuals @ [1, -trust]) ** 2 / frame.variances for frame in frames]
+    total, count = sum(each[0] for each in squares), len(frames)
+    if forces := [each[1:].mean() for each in squares if len(each) > 1]:
+        borrowed = min(_BORROWED, 4 * len(forces))
+        total, count = total + borrowed * np.mean(forces), count + borrowed
+    return math.sqrt(total / count) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)

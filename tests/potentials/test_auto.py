@@ -1,0 +1,153 @@
+"""What `auto` adds to the contract: its two halves' mathematics, its blend, and its intervals."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from ase import Atoms
+from ase.build import bulk, molecule
+from scipy.spatial.transform import Rotation
+from sympy.physics.wigner import real_gaunt
+
+import mlpexplorer as mx
+from mlpexplorer.descriptors.coupling import clebsch_gordan
+from mlpexplorer.potentials.auto import calibration
+from mlpexplorer.potentials.auto.basis import Basis
+from mlpexplorer.potentials.auto.posterior import Labels, LeftOut, Posterior, energy_spreads
+from mlpexplorer.potentials.auto.prior import Prior
+from mlpexplorer.potentials.auto.products import Family, strongest
+from mlpexplorer.potentials.auto.surroundings import Densities
+
+from .frames import assert_conservative, assert_same, ethanol, force_rmse, labelled, mixed, rattled
+
+QUICK = {"epochs": 4, "functions": 400}
+
+
+@cache
+def basis():
+    frames = mixed()
+    return Basis(Prior.smooth(Densities(np.unique(frames.numbers), 4.5, "cpu"), frames), 600)
+
+
+@cache
+def ethanol_model():
+    return mx.train("auto", ethanol()[:100], epochs=10, functions=1500)
+
+
+@pytest.mark.parametrize("degrees", [(1, 1, 2), (2, 1, 3), (2, 2, 2)])
+def test_couplings_are_proportional_to_sympys_gaunt_integrals(degrees):
+    table, (a, b, c) = clebsch_gordan(*degrees), degrees
+    gaunt = [float(real_gaunt(c, a, b, k - c, m - a, n - b)) for k, m, n in np.ndindex(table.shape)]
+    assert abs(table.ravel() @ gaunt) == pytest.approx(np.linalg.norm(table) * np.linalg.norm(gaunt))
+
+
+def test_the_couplings_of_two_degrees_are_an_orthogonal_matrix():
+    matrix = np.concatenate([clebsch_gordan(2, 3, c).reshape(-1, 35) for c in range(1, 6)])
+    np.testing.assert_allclose(matrix @ matrix.T, np.eye(35), atol=1e-12)
+
+
+def test_the_strongest_products_are_those_of_a_full_listing():
+    variances = -np.sort(np.random.default_rng(0).uniform(0, 6, 12))
+    (found,) = strongest([Family(2, 0.0, variances, np.zeros(12, int))], 20)
+    listing = {
+        (a, b): variances[a] + variances[b] + np.log(1 + (a != b)) for b in range(12) for a in range(b + 1)
+    }
+    assert {(a, b) for a, _, b, _, _ in found.terms} == set(sorted(listing, key=listing.get)[-20:])
+
+
+def test_every_function_is_invariant_and_its_force_rows_are_its_slopes():
+    assert set(basis().groups % 5) == {0, 1, 2, 3, 4}
+    atoms = mixed(4, seed=1)[0]
+    turned, ahead, behind = atoms[::-1], atoms.copy(), atoms.copy()
+    mirror = -Rotation.from_rotvec([0.3, 1.1, -0.7]).as_matrix()
+    turned.positions, turned.cell = turned.positions @ mirror, turned.cell @ mirror
+    step = 1e-5 * np.random.default_rng(0).normal(size=(4, 3))
+    ahead.positions += step
+    behind.positions -= step
+    rows = basis().expansion.rows(mx.Dataset.from_structures([atoms, turned, ahead, behind]), True).numpy()
+    np.testing.assert_allclose(rows[1], rows[0], atol=1e-10)
+    np.testing.assert_allclose((rows[3] - rows[2]) / 2e-5, step.ravel() @ rows[4:16] / 1e-5, atol=1e-6)
+
+
+def test_leaving_out_equals_fitting_again():
+    frames = mixed()
+    labels = Labels(frames, replace(frames, energies=0 * frames.energies))
+
+    def solved(part):
+        fit = Posterior(basis(), np.zeros((2, 2)), 0.01, seed=0)
+        fit.add(part)
+        fit.solve()
+        return fit
+
+    (left_out,) = solved(labels).left_out(labels.take(slice(1)))
+    energies, forces = basis().expansion.predict(frames[:1], solved(labels.take(slice(1, None))).weights(0))
+    error = (frames.energies[0] - energies[0, 0]) / energy_spreads(frames.sizes[0])
+    np.testing.assert_allclose(
+        left_out.residuals[:, 0], [error, *(frames.forces[0] - forces).flat], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("network", "expansion", "share"), [(1, 1, 0.5), (1, 3, 0.9), (3, 1, 0.1)])
+def test_the_trust_weighs_independent_errors_by_their_variances(network, expansion, share):
+    first, second = np.random.default_rng(0).normal(size=(2, 50, 60))
+    # The expansion alone errs by `second`. Fitted to the network's labels, it also misses `first`.
+    residuals = np.stack([expansion * second, expansion * second - network * first], 2)
+    frames = [LeftOut(each, np.ones(60)) for each in residuals]
+    assert calibration.trust_in_network(frames) == pytest.approx(share, abs=0.03)
+
+
+def test_it_beats_sgdml_even_on_a_short_fit():
+    test = ethanol()[1500:1800]
+    assert force_rmse(ethanol_model(), test) < 0.8 * force_rmse(mx.train("sgdml", ethanol()[:100]), test)
+
+
+def test_the_interval_covers_unseen_frames_and_widens_far_from_them():
+    test = ethanol()[1000:1600]
+    prediction = ethanol_model().predict(test)
+    assert 0.9 <= np.mean(np.abs(prediction.energies - test.energies) <= 1.96 * prediction.sigmas) <= 0.98
+    stretched = test[0]
+    stretched.positions *= 1.3
+    assert ethanol_model().predict(stretched).sigmas[0] > 10 * np.median(prediction.sigmas)
+
+
+def test_there_is_no_interval_without_held_out_frames():
+    assert mx.train("auto", ethanol()[:8], validation=0, **QUICK).predict(ethanol()[9]).sigmas is None
+
+
+def test_two_threads_train_the_network_of_one_and_leave_torch_as_it_was():
+    threads, found = torch.get_num_threads(), []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            found.append(mx.train("auto", ethanol()[:10], **QUICK).network._predict(ethanol()[20:22]))
+            assert torch.get_num_threads() == count
+    finally:
+        torch.set_num_threads(threads)
+    assert_same(*found, 1e-9)
+
+
+def test_free_atoms_keep_their_energies_and_the_way_there_is_smooth():
+    free = labelled([Atoms("H"), Atoms("O"), Atoms("Cu")])
+    water = rattled([molecule("H2O")], 20, seed=0)
+    model = mx.train("auto", mx.Dataset.concatenate([free, water]), **QUICK)
+    np.testing.assert_allclose(model.predict(free).energies, free.energies, atol=1e-6)
+    np.testing.assert_allclose(model.predict(water).energies, water.energies, atol=0.02)
+    assert_conservative(model, Atoms("OH", [(0, 0, 0), (0, 0, 3.6)]))
+    with pytest.raises(mx.InputError, match="Cu only as isolated"):
+        model.predict(Atoms("CuH", [(0, 0, 0), (0, 0, 1.5)]))
+
+
+def test_neighbours_at_exactly_the_cutoff_change_nothing():
+    model = mx.train("auto", mixed(), cutoff=5, **QUICK)
+    crystal = bulk("Cu", "sc", a=2.5) * (2, 2, 1)
+    crystal.rotate(17, (1, 2, 3), rotate_cell=True)
+    crystal.positions += 0.37
+    assert np.abs(model.predict(crystal).flat_forces).max() < 1e-6
+
+
+@pytest.mark.parametrize("frames", [1, 2, 6])
+def test_a_few_frames_are_fitted(frames):
+    data = ethanol()[:frames]
+    assert force_rmse(mx.train("auto", data, **QUICK), data) < 0.5 * data.flat_forces.std()
