@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mlpexplorer.potentials.kernel.cost import Size
 from mlpexplorer.potentials.kernel.covariance import squared_distances
-from mlpexplorer.potentials.kernel.system import System
+from mlpexplorer.potentials.kernel.system import System, tiles
 
 
 class Unsolvable(ArithmeticError):
@@ -111,6 +111,10 @@ def solve(
 def leave_one_out(system: System, labels: Tensor) -> Tensor:
     """Each site's errors under a fit to all the others, from the diagonal blocks of the inverse."""
     factor = Cholesky(system.matrix())
-    inverse = torch.cholesky_inverse(factor.lower.T, upper=True)
-    blocks = inverse.reshape(*labels.shape, *labels.shape).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
-    return torch.linalg.solve(blocks, factor.solve(labels)[:, :, None])[:, :, 0]
+    rows, blocks = labels.shape[1], []
+    for tile in tiles(len(labels), 200 // rows):  # the factor's inverse is zero above each tile's columns
+        corner = factor.lower[tile.start * rows :, tile.start * rows :]
+        unit = torch.eye(len(corner), labels[tile].numel()).to(corner)
+        columns = torch.linalg.solve_triangular(corner, unit, upper=False).T.unflatten(0, (-1, rows))
+        blocks.append(columns @ columns.mT)
+    return torch.linalg.solve(torch.cat(blocks), factor.solve(labels)[:, :, None])[:, :, 0]
