@@ -9,7 +9,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.potentials.auto import calibration
 from mlpexplorer.potentials.auto.basis import Basis
-from mlpexplorer.potentials.auto.posterior import Labels, LeftOut, Posterior, energy_spreads
+from mlpexplorer.potentials.auto.posterior import Labels, Posterior, energy_spreads
 from mlpexplorer.potentials.auto.prior import Prior
 from mlpexplorer.potentials.auto.surroundings import Densities
 from mlpexplorer.potentials.base import Arrays, Potential, Step
@@ -61,13 +61,11 @@ def _first_noise(labels: Labels) -> float:
     return float(np.sqrt(np.mean(errors**2))) + 1e-4
 
 
-def _settle(fit: Posterior, unseen: Labels, trust: float, updates: int) -> tuple[float, list[LeftOut]]:
+def _settle(fit: Posterior, trust: float, updates: int) -> None:
     fit.solve()
     for _ in range(updates):
         fit.update(trust)
         fit.solve()
-    left_out = fit.left_out(unseen)
-    return calibration.trust_in_network(left_out), left_out
 
 
 def correct(
@@ -81,7 +79,7 @@ def correct(
 ) -> Arrays:
     """The expansion that goes with a network. A trial fit to a few frames learns its channels.
 
-    The network never saw the `held` frames, so leaving those out one by one gives honest errors.
+    Neither the network nor the channels see the `held` frames, so leaving one out gives an honest error.
     """
     method = network.method
     elements, firsts = np.unique(dataset[training].numbers, return_index=True)
@@ -98,21 +96,26 @@ def correct(
     def posterior(prior: Prior, size: int, noise: float) -> Posterior:
         fit = Posterior(Basis(prior, size), binding[elements], noise, method.seed)
         fit.add(trial)
-        fit.add(unseen)
         return fit
 
     size = basis_size(labels.true, method.forces, functions)
     prior = Prior.smooth(Densities(elements, cutoff, method.device), trial.true)
     fit = posterior(prior, size // 2, _first_noise(unseen if len(held) else trial))
-    trust, left_out = _settle(fit, unseen, calibration.EVEN, updates=2)
+    _settle(fit, calibration.EVEN, updates=2)
+    alone, beside_network = (fit.weights(trust)[:, 0] for trust in (0, 1))
+    fit.add(unseen)
+    fit.solve()
+    trust = calibration.trust_in_network(left_out := fit.left_out(unseen))
     if not report(Step("fitting", 1)):
-        prior = fit.basis.sharpened(trial.true, fit.weights(trust)[:, 0], fit.amplitudes)
+        prior = fit.basis.sharpened(trial.true, alone.lerp(beside_network, trust), fit.amplitudes)
         fit = posterior(prior, size, 0.7 * fit.noise)  # twice the functions leave less unexplained
+        fit.add(unseen)
         for number, run in enumerate(chunks(_costs(rest.true), _STAGE), 2):
             fit.add(rest.take(run))
             if report(Step("fitting", number)):
                 break
-        trust, left_out = _settle(fit, unseen, trust, updates=1)
+        _settle(fit, trust, updates=1)
+        trust = calibration.trust_in_network(left_out := fit.left_out(unseen))
 
     widening = calibration.widening(left_out, trust) if left_out else 0.0
     weights = fit.weights(trust).cpu().numpy()
