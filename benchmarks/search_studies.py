@@ -1,6 +1,6 @@
 """Measurements of the search beyond its counts on the reference reactions.
 
-python benchmarks/search_studies.py paper|data|dft|large
+python benchmarks/search_studies.py paper|data|dft|large|surrogate
 """
 
 import argparse
@@ -101,8 +101,17 @@ def large():
     print(search, f"seconds a step: {np.diff(marks)[1::2].round(1)}, peak {peak:.2f} GB")
 
 
+def surrogate():
+    """`auto` in the place of the Gaussian process."""
+    for name in ("au-on-al", "ethane", "keto-enol"):
+        for method in (None, "auto"):
+            start = time.process_time()
+            search = mx.ml_neb(*mx.example(name), surrogate=method, max_calls=15, log=lambda line: None)
+            print(name, method or "default", search, f"{time.process_time() - start:.0f} CPU s", flush=True)
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (paper, data, dft, large)}
+    studies = {study.__name__: study for study in (paper, data, dft, large, surrogate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     with threadpool_limits(1):

@@ -16,6 +16,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.calculator import PotentialCalculator
 from mlpexplorer.potentials.domain import Domain, check_geometry
+from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.potentials.settings import setting as setting
 from mlpexplorer.potentials.settings import settings_of
 
@@ -100,9 +101,9 @@ class Method(ABC):
         usable = self.usable(dataset)
         if len(usable) == 1 and not self.uses_forces(dataset):
             return "One energy says nothing about the shape of a surface. Train on more frames."
+        if isolated_frames(usable).all():
+            return f"{self.name} learns how atoms interact, and the data has only isolated atoms."
         if not self.local:
-            if not len(usable):
-                return f"{self.name} learns a molecule, and the data has only isolated atoms."
             aside = (
                 "" if len(usable) == len(dataset) else " (not counting isolated atoms and bare geometries)"
             )

@@ -7,6 +7,7 @@ from ase.data import chemical_symbols
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import neighbour_list
+from mlpexplorer.errors import InputError
 
 ISOLATION = 5.9  # Å from its own images: a 6 Å box isolates an atom, and no crystal is this open
 
@@ -18,6 +19,14 @@ def isolated_frames(dataset: Dataset) -> np.ndarray:
     if len(single):
         isolated[single[neighbour_list(dataset[single], ISOLATION).centres]] = False
     return isolated
+
+
+def check_bonded(name: str, dataset: Dataset, bonded: np.ndarray) -> None:
+    """Refuses frames in which an element has neighbours, unless it is one of `bonded`."""
+    if (others := ~np.isin(dataset.numbers, bonded)).any():
+        unseen = np.unique(dataset.numbers[others & ~isolated_frames(dataset)[dataset.owners]])
+        if symbols := ", ".join(chemical_symbols[z] for z in unseen):
+            raise InputError(f"This {name} model knows {symbols} only as isolated atoms.")
 
 
 def element_offsets(dataset: Dataset) -> np.ndarray:

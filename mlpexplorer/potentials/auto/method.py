@@ -12,6 +12,8 @@ from mlpexplorer.potentials.auto import posterior
 from mlpexplorer.potentials.auto.correction import basis_size, correct
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
+from mlpexplorer.potentials.auto.prior import ORDERS
+from mlpexplorer.potentials.auto.surroundings import CHANNELS, DEGREES, WAVES
 from mlpexplorer.potentials.auto.training import batches_in_a_step, paired_trainer
 from mlpexplorer.potentials.base import Arrays, Progress, setting
 from mlpexplorer.potentials.kernel.tuning import Reporter
@@ -53,12 +55,12 @@ class Auto(NetworkMethod):
 
     def _memory(self, dataset: Dataset) -> int:
         forces = self.uses_forces(dataset)
-        functions, largest = (
-            basis_size(dataset, forces, self.functions),
-            3 * int(dataset.sizes.max()) * forces,
-        )
+        functions = basis_size(dataset, forces, self.functions)
+        largest, elements = 3 * int(dataset.sizes.max()) * forces, len(np.unique(dataset.numbers))
         rows = 3 * min(posterior.ATOMS, len(dataset.numbers)) + largest
-        return super()._memory(dataset) + 8 * (2 * functions**2 + 4 * rows * functions + 4 * largest**2)
+        priors = 6 * elements * ORDERS * DEGREES * (WAVES * min(elements, CHANNELS)) ** 2
+        numbers = 2 * functions**2 + 4 * rows * functions + 4 * largest**2 + priors
+        return super()._memory(dataset) + 8 * numbers
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AutoPotential:
         # A held-out frame that copies a training frame would make the intervals too narrow.

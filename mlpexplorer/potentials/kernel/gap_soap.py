@@ -9,7 +9,6 @@ from mlpexplorer.data.duplicates import repeated_frames
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.descriptors.soap import PAIRS, Soap, element_channels
 from mlpexplorer.descriptors.soap_radial import radial_series
-from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Arrays, Method, Progress, Step, setting
 from mlpexplorer.potentials.kernel import local_points
 from mlpexplorer.potentials.kernel.gap_soap_potential import GapPotential
@@ -92,8 +91,6 @@ class GapSoap(Method):
 
     def _fit(self, dataset: Dataset, progress: Progress) -> GapPotential:
         isolated, offsets = isolated_frames(dataset), element_offsets(dataset)
-        if isolated.all():
-            raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
         anchored = dataset.numbers[dataset.starts[isolated]]
         dataset = without_offsets(offsets, dataset)
         dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~repeated_frames(dataset))])

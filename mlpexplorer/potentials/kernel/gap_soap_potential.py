@@ -4,14 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from ase.data import chemical_symbols
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import chunks
 from mlpexplorer.descriptors.soap import Soap
-from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Arrays, Potential, Prediction
-from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
+from mlpexplorer.potentials.offsets import check_bonded, frame_offsets
 
 if TYPE_CHECKING:
     from mlpexplorer.potentials.kernel.gap_soap import GapSoap
@@ -33,17 +31,8 @@ class GapPotential(Potential):
         self.squares = [each.square().sum(1) for each in self.points]
         self.coefficients = self.soap.tensor(arrays["coefficients"]).split(sizes)
 
-    def _modelled_atoms(self, dataset: Dataset) -> np.ndarray:
-        """All but the free atoms of elements that training saw only as free atoms."""
-        known = np.isin(dataset.numbers, self.soap.elements)
-        if not known.all():
-            bonded = dataset.numbers[~known & ~isolated_frames(dataset)[dataset.owners]]
-            if len(bonded):
-                symbol = chemical_symbols[bonded[0]]
-                raise InputError(f"This {self.method.name} model knows {symbol} only as isolated atoms.")
-        return np.flatnonzero(known)
-
     def _predict(self, dataset: Dataset) -> Prediction:
+        check_bonded(self.method.name, dataset, self.soap.elements)
         runs = chunks(dataset.sizes, _ATOMS)
         parts = [self._bonding(dataset[run] if len(runs) > 1 else dataset) for run in runs]
         atomic, forces = map(np.concatenate, zip(*parts, strict=True))
@@ -54,7 +43,9 @@ class GapPotential(Potential):
         """Each atom's energy without its offset, and its force."""
         energies = self.means[0].new_zeros(len(dataset.numbers))
         forces = energies.new_zeros(len(energies), 3)
-        for batch in self.soap.environments(dataset, self._modelled_atoms(dataset)):
+        for batch in self.soap.environments(
+            dataset, np.flatnonzero(np.isin(dataset.numbers, self.soap.elements))
+        ):
             points, coefficients = self.points[batch.species], self.coefficients[batch.species]
             # Kernels are near 1 and coefficients large, so spectrum · point − 1 is taken from centred
             # distances. The plain product would leave enough rounding to disturb a numerical Hessian.

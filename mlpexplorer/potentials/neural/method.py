@@ -95,8 +95,6 @@ class NetworkMethod(Method):
         """The batches of a `settled` method with their untrained network, and the element offsets."""
         assert self.batch_size
         isolated = isolated_frames(dataset)
-        if isolated.all():
-            raise InputError(f"{self.name} learns how atoms interact, and the data has only isolated atoms.")
         network = self.network(np.unique(dataset.numbers))
         initialise(network, self.seed)
 

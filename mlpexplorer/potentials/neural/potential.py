@@ -1,7 +1,6 @@
 """A trained network. It predicts in float64, so that its forces are the slope of its energy to rounding."""
 
 import numpy as np
-from ase.data import chemical_symbols
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import chunks
@@ -9,7 +8,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.base import Arrays, Method, Potential, Prediction
 from mlpexplorer.potentials.neural.network import Network
-from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
+from mlpexplorer.potentials.offsets import check_bonded, frame_offsets
 
 ATOMS, PAIRS = 500, 8000  # in one pass, which bounds the memory
 
@@ -22,10 +21,7 @@ class NetworkPotential(Potential):
 
     def _check(self, dataset: Dataset) -> None:
         name, atoms = self.method.name, dataset.sizes.max()
-        if len(self.bonded) < len(self.network.elements):
-            used = dataset.numbers[~isolated_frames(dataset)[dataset.owners]]
-            if unseen := ", ".join(chemical_symbols[z] for z in np.setdiff1d(used, self.bonded)):
-                raise InputError(f"This {name} model knows {unseen} only as isolated atoms.")
+        check_bonded(name, dataset, self.bonded)
         if not self.network.divisible and atoms > ATOMS:
             # In float64, but with no second derivatives, a pass takes about what a training step does.
             needed = 4 * self.network.footprint(dataset[[int(dataset.sizes.argmax())]]).step
