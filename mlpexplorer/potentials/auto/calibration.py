@@ -9,6 +9,7 @@ from mlpexplorer.potentials.auto.posterior import LeftOut
 
 EVEN = 0.5  # the trust in the network where nothing is held out
 _BORROWED = 12  # energies that the forces' verdict on the intervals is worth, at most
+_AS_ENERGY = 0.9  # the energies' factor over the forces', as found on rMD17
 
 
 def trust_in_network(frames: list[LeftOut]) -> float:
@@ -32,5 +33,5 @@ def widening(frames: list[LeftOut], trust: float) -> float:
     total, count = sum(each[0] for each in squares), len(frames)
     if forces := [each[1:].mean() for each in squares if len(each) > 1]:
         borrowed = min(_BORROWED, 4 * len(forces))
-        total, count = total + borrowed * np.mean(forces), count + borrowed
+        total, count = total + borrowed * _AS_ENERGY**2 * np.mean(forces), count + borrowed
     return math.sqrt(total / count) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
