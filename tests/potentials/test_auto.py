@@ -121,7 +121,7 @@ def test_two_threads_train_the_network_of_one_and_leave_torch_as_it_was():
     try:
         for count in (1, 2):
             torch.set_num_threads(count)
-            found.append(mx.train("auto", ethanol()[:10], **QUICK).network._predict(ethanol()[20:22]))
+            found.append(mx.train("auto", ethanol()[:10], epochs=2, functions=100).network._predict(ethanol()[20:22]))
             assert torch.get_num_threads() == count
     finally:
         torch.set_num_threads(threads)

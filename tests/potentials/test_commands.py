@@ -112,11 +112,11 @@ def test_a_refusal_numbers_the_frame_as_the_file_does(run, options):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_an_interrupt_keeps_the_best_so_far(run, monkeypatch):
-    trial = tuning.leave_one_out
+    trial, handler = tuning.leave_one_out, signal.getsignal(signal.SIGINT)
     monkeypatch.setattr(tuning, "leave_one_out", lambda *a: signal.raise_signal(signal.SIGINT) or trial(*a))
     assert json.loads(run("train kreg data.xyz --json"))["stopped"]
     assert force_rmse(load("data-kreg.mlp"), ethanol()[-20:]) < ethanol().flat_forces.std()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize("out", ["predicted.xyz", "predicted.npz"])

@@ -122,6 +122,13 @@ def notebook(jupyter, page, tmp_path):
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel)
         nbformat.write(book, tmp_path / "test.ipynb")
+
+        def accept(dialog):
+            """On a busy machine, JupyterLab can open a dialog of its own while it starts."""
+            print("JupyterLab asked:", dialog.inner_text())
+            dialog.locator(".jp-Dialog-button").last.click()
+
+        page.add_locator_handler(page.locator(".jp-Dialog"), accept)
         page.goto(f"{jupyter()}/doc/tree/test.ipynb?token=test")
         page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]').wait_for()
 

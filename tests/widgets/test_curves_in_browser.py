@@ -63,7 +63,7 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, page, serve, pr
     expect(page.locator(".tree .on b")).to_have_text(["auto", "sgdml"])
     page.get_by_label("Frames to plan for").fill("5000")
     page.keyboard.press("Enter")
-    expect(page.locator(".tree .on b").first).to_have_text("ani")
+    expect(page.locator(".tree .on b")).to_have_text(["auto", "ani", "physnet"])
 
     press(page, "▸ Run more fits")
     page.locator(".methods-to-fit").get_by_label("sgdml").check()

@@ -20,6 +20,7 @@ def test_each_widget_alone_and_inside_ipywidgets(page, notebook, press, use_step
     expect(run(1).locator("canvas").first).to_be_visible()
 
     trainer = run(2)
+    trainer.get_by_label("Method", exact=True).select_option("sgdml")
     press(trainer, "Train")
     expect(trainer.get_by_text("Force error by atom")).to_be_visible()
     expect(run(3).locator(".jp-OutputArea")).to_contain_text("sgdml")
