@@ -98,6 +98,12 @@ def test_the_trust_weighs_independent_errors_by_their_variances(network, expansi
     assert calibration.trust_in_network(frames) == pytest.approx(share, abs=0.03)
 
 
+def test_good_forces_do_not_hide_bad_energies():
+    residuals = np.random.default_rng(0).normal(size=(200, 28, 2))
+    residuals[:, 0] *= 10
+    assert calibration.widening([LeftOut(each, np.ones(28)) for each in residuals], 0) > 8.5
+
+
 def test_it_beats_sgdml_even_on_a_short_fit():
     test = ethanol()[1500:1800]
     assert force_rmse(ethanol_model(), test) < 0.8 * force_rmse(mx.train("sgdml", ethanol()[:100]), test)
@@ -121,7 +127,9 @@ def test_two_threads_train_the_network_of_one_and_leave_torch_as_it_was():
     try:
         for count in (1, 2):
             torch.set_num_threads(count)
-            found.append(mx.train("auto", ethanol()[:10], epochs=2, functions=100).network._predict(ethanol()[20:22]))
+            found.append(
+                mx.train("auto", ethanol()[:10], epochs=2, functions=100).network._predict(ethanol()[20:22])
+            )
             assert torch.get_num_threads() == count
     finally:
         torch.set_num_threads(threads)
