@@ -155,6 +155,13 @@ def test_neighbours_at_exactly_the_cutoff_change_nothing():
     assert np.abs(model.predict(crystal).flat_forces).max() < 1e-6
 
 
+def test_blocks_of_atoms_give_the_prediction_of_the_whole(monkeypatch):
+    model, frames = mx.train("auto", mixed(), **QUICK), mixed(4, seed=1)
+    whole = model.predict(frames)
+    monkeypatch.setattr("mlpexplorer.potentials.auto.network._BLOCK", 150)
+    assert_same(model.predict(frames), whole, 1e-9)
+
+
 @pytest.mark.parametrize("frames", [1, 2, 6])
 def test_a_few_frames_are_fitted(frames):
     data = ethanol()[:frames]

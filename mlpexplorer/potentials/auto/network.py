@@ -6,6 +6,7 @@ pair. Products of functions are taken on a quadrature grid that is exact for the
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Net
 
 DEGREE, QUADRATURE = 3, 9  # the grid is exact up to three times the degree
 WAVES = 12
+_BLOCK = 4000  # slots whose arrays stay in the cache; larger ones also wait for fresh memory
 _SKEW = np.array([1, math.e, math.pi])  # a direction along which no two images of an atom are level
 
 
@@ -53,6 +55,10 @@ def _quadrature(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tenso
     points, weights = map(torch.tensor, lebedev_rule(QUADRATURE))
     grid = Harmonics(DEGREE)(points.T)
     return grid.to(device, dtype), (grid.T * weights).to(device, dtype)
+
+
+def _blocks(rows: Tensor, size: int) -> Sequence[Tensor]:
+    return rows.split(size) if len(rows) > size else [rows]  # a split costs a copy on the way back
 
 
 class ByDegree(nn.ModuleList):
@@ -94,12 +100,14 @@ class Layer(nn.Module):
         gates, change = self.atom_out(hidden).split([self.channels, self.features], 1)
         return state, scalars + change, state * ((1 + gates) * power.rsqrt())[:, None]
 
-    def pairs(self, x: Tensor, seen: Tensor, field: Tensor, waves: Tensor, slots: Slots) -> Tensor:
-        dipoles = field[:, 1:4].contiguous()  # those of a pair's two atoms give it the torsion
-        far = dipoles.index_select(0, slots.others).view(len(field), -1, 3, self.channels)
-        alignment = self.alignment((dipoles[:, None] * far).sum(2).flatten(0, 1))
-        mirrored = self.mirror(torch.addcmul(x, x, seen)).index_select(0, slots.mirrors)
-        return x + self.update(silu(self.own(x) + seen + mirrored + alignment) * self.radial(waves))
+    def exchange(self, x: Tensor, harmonics: Tensor, field: Tensor, scalars: Tensor) -> tuple[Tensor, Tensor]:
+        """What each pair keeps of its centre's field, and what it tells its mirror."""
+        seen = torch.baddbmm(scalars[:, None], harmonics, self.scatter(field), beta=0.5)
+        return self.own(x) + seen, self.mirror(torch.addcmul(x, x, seen))
+
+    def pairs(self, x: Tensor, total: Tensor, dipoles: Tensor, far: Tensor, waves: Tensor) -> Tensor:
+        alignment = self.alignment((dipoles[:, None] * far).sum(2))  # this gives a pair its torsion
+        return x + self.update(silu(total + alignment) * self.radial(waves))
 
 
 class Equivariant(Network):
@@ -138,42 +146,62 @@ class Equivariant(Network):
         return torch.cat([batch.vectors, spare]).index_select(0, batch.layout.pairs)
 
     def freeze(self, batch: Batch, forces: bool) -> Batch:
-        vectors = self._vectors(batch).detach()
+        return batch._replace(layout=batch.layout._replace(geometry=self._geometry(self._vectors(batch))))
+
+    def _geometry(self, vectors: Tensor) -> Geometry:
         basis = PairBasis(vectors.double(), self.cutoff, WAVES, Harmonics(DEGREE, str(vectors.device)))
         scales = 2 / (1 + (torch.arange(WAVES).to(basis.waves) / 3) ** 2)  # start smooth
         radial = torch.cat([1.5 * basis.envelope, scales * basis.waves], 1)
         slopes = torch.cat([1.5 * basis.envelope_slopes, scales * basis.wave_slopes], 1)
         norm = math.sqrt(4 * math.pi)
         parts = vectors, basis.directions, radial, slopes, basis.harmonics * norm, basis.turning * norm
-        return batch._replace(
-            layout=batch.layout._replace(geometry=Geometry(*(x.to(vectors) for x in parts)))
-        )
+        return Geometry(*(x.to(vectors) for x in parts))
 
-    def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The envelope, waves and harmonics. Linear in the vectors, which is all that forces need."""
-        geometry = batch.layout.geometry or self.freeze(batch, True).layout.geometry
-        shifts = self._vectors(batch) - geometry.vectors
+    def _inputs(self, vectors: Tensor, geometry: Geometry | None, width: int) -> tuple[Tensor, ...]:
+        """The envelope, waves and harmonics, linear in the vectors: forces need no more."""
+        geometry = geometry or self._geometry(vectors.detach())
+        shifts = vectors - geometry.vectors
         stretches = (shifts * geometry.directions).sum(1, keepdim=True)
         envelope, waves = torch.addcmul(geometry.radial, stretches, geometry.slopes).split([1, WAVES], 1)
-        return envelope, waves, torch.baddbmm(geometry.harmonics[:, None], shifts[:, None], geometry.turning)
+        harmonics = torch.baddbmm(geometry.harmonics[:, None], shifts[:, None], geometry.turning)[:, 0]
+        return tuple(each.unflatten(0, (-1, width)) for each in (envelope / self.crowding, waves, harmonics))
 
     def forward(self, batch: Batch) -> Tensor:
-        envelope, waves, harmonics = self._inputs(batch)
-        slots, shape = batch.layout, (len(batch.species), len(waves) // len(batch.species), -1)
-        envelope, harmonics = envelope.view(shape) / self.crowding, harmonics.view(shape)
-        weighted = (harmonics * envelope).mT
-        species = one_hot(batch.species, len(self.elements)).to(waves)
-        ends = torch.cat([species.repeat_interleave(shape[1], 0), species[slots.others]], 1)
-        gains, potentials = self.pair_embedding(ends).split([self.features, WAVES], 1)
-        x, scalars = self.first(silu(self.radial(waves) * (1 + gains))), self.atom_embedding(species)
-        state = waves.new_zeros(())
+        """Lists run over blocks of atoms, whose pairs' arrays are (atoms, slots, …) and stay small."""
+        slots, atoms = batch.layout, len(batch.species)
+        width = len(slots.pairs) // atoms
+        size = atoms if slots.geometry else max(_BLOCK // width, 1)
+
+        def fetch(blocks: Sequence[Tensor], index: Tensor) -> Sequence[Tensor]:
+            whole = torch.cat(list(blocks)) if len(blocks) > 1 else blocks[0]
+            return _blocks(whole.index_select(0, index).unflatten(0, (atoms, width)), size)
+
+        inputs = (self._inputs(v, slots.geometry, width) for v in _blocks(self._vectors(batch), size * width))
+        envelopes, waves, harmonics = zip(*inputs, strict=True)
+        weighted = [(y * envelope).mT for y, envelope in zip(harmonics, envelopes, strict=True)]
+        species = _blocks(one_hot(batch.species, len(self.elements)).to(batch.vectors), size)
+        xs, potentials = zip(*map(self._embed, species, fetch(species, slots.others), waves), strict=True)
+        scalars = tuple(map(self.atom_embedding, species))
+        states = (batch.vectors.new_zeros(()),) * len(xs)
         for layer in self.stack:
             assert isinstance(layer, Layer)
-            state, scalars, field = layer.atoms(weighted @ x.view(shape), state, scalars)
-            seen = torch.baddbmm(scalars[:, None], harmonics, layer.scatter(field), beta=0.5).flatten(0, 1)
-            x = layer.pairs(x, seen, field, waves, slots)
-        energies = self.pair_energy(x) + 0.05 * (potentials * waves).sum(1, keepdim=True)
-        return (energies.view(shape) * envelope).sum((1, 2)) + self.atom_energy(scalars)[:, 0]
+            densities = map(torch.bmm, weighted, xs)
+            states, scalars, fields = zip(*map(layer.atoms, densities, states, scalars), strict=True)
+            kept, told = zip(*map(layer.exchange, xs, harmonics, fields, scalars), strict=True)
+            totals = map(torch.add, kept, fetch([each.flatten(0, 1) for each in told], slots.mirrors))
+            dipoles = [field[:, 1:4].contiguous() for field in fields]
+            xs = tuple(map(layer.pairs, xs, totals, dipoles, fetch(dipoles, slots.others), waves))
+        return torch.cat(list(map(self._read_out, xs, potentials, envelopes, scalars)))
+
+    def _embed(self, own: Tensor, others: Tensor, waves: Tensor) -> tuple[Tensor, Tensor]:
+        """The pairs' first features, and their plain pair potentials."""
+        ends = torch.cat([own[:, None].expand_as(others), others], 2)
+        gains, weights = self.pair_embedding(ends).split([self.features, WAVES], 2)
+        x = self.first(silu(self.radial(waves) * (1 + gains)))
+        return x, 0.05 * (weights * waves).sum(2, keepdim=True)
+
+    def _read_out(self, x: Tensor, potentials: Tensor, envelope: Tensor, scalars: Tensor) -> Tensor:
+        return ((self.pair_energy(x) + potentials) * envelope).sum((1, 2)) + self.atom_energy(scalars)[:, 0]
 
     def footprint(self, frames: Dataset) -> Footprint:
         most = np.bincount(neighbour_list(frames, self.cutoff).centres, minlength=1).max()
