@@ -8,7 +8,7 @@ from scipy import stats
 from mlpexplorer.potentials.auto.posterior import LeftOut
 
 EVEN = 0.5  # the trust in the network where nothing is held out
-_WORTH = 2.4  # of a frame's forces in energies, as evidence on the intervals
+_WORTH = 5.37  # of the forces as evidence on the intervals, in energies, over the root of the frames
 _AS_ENERGY = 0.9  # the energies' factor over the forces', as found on rMD17
 
 
@@ -26,7 +26,7 @@ def trust_in_network(frames: list[LeftOut]) -> float:
 def widening(frames: list[LeftOut], trust: float) -> float:
     """The factor on the posterior's deviations with which ±1.96 of them hold 95% of the energy errors.
 
-    A few energies say little about that factor. The forces' errors have nearly the same, so they join
+    A few energies say little about that factor. The forces' errors have a similar one, so they join
     in, but cannot take it below what the energies alone rule out.
     Student's t allows for what is still unknown.
     """
@@ -34,5 +34,6 @@ def widening(frames: list[LeftOut], trust: float) -> float:
     energies, count = sum(each[0] for each in squares), float(len(frames))
     least, total = energies / stats.chi2.ppf(0.95, count), energies
     if forces := [each[1:].mean() for each in squares if len(each) > 1]:
-        total, count = total + _WORTH * _AS_ENERGY**2 * sum(forces), count + _WORTH * len(forces)
+        borrowed = _WORTH * math.sqrt(len(forces))  # the more energies there are, the more they decide
+        total, count = total + borrowed * _AS_ENERGY**2 * np.mean(forces), count + borrowed
     return math.sqrt(max(total / count, least)) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
