@@ -53,6 +53,15 @@ class PlannedStep:
     end: int | None = None  # 0 or 1 in the relaxation of that end point
 
 
+@dataclass(frozen=True, eq=False)
+class Stations:
+    """The true minima that cut a path into legs, and each leg's saddle, as places among the journal's calls."""
+
+    minima: list[int]  # between the ends
+    saddles: list[int]  # −1 for a leg that has none, or whose saddle was not needed
+    resolved: list[bool]  # whether the leg is one elementary step
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
     """Why a search stopped, and where. It stands as long as `fmax`, `images` and `verify` are the same."""
@@ -67,6 +76,7 @@ class Result:
     guide_calls: int = 0
     leads_back: bool | None = None  # whether a saddle found from one structure leads down to it
     examined: bool = False  # format 1 looked at neither that, nor the curvature of a minimum
+    stations: Stations | None = None  # of a converged band; formats 1 and 2 looked for no intermediates
 
 
 def encode(typed: Any) -> Record:

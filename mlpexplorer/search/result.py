@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record, read_journal
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.iteration import Answer, Iteration
+from mlpexplorer.search.levels import ElementaryStep, Level, largest_rise, levels_of
 from mlpexplorer.search.records import History, Snapshot, Start, calls_of, outcomes_of
 
 BAND_FILE, SADDLE_FILE, MINIMUM_FILE = FILES = "band.traj", "saddle.traj", "minimum.traj"
@@ -53,6 +55,7 @@ class Search:
         self._start, result = history.start, history.result
         self._ends = [self._calls[index] for index in self._start.ends]
         self._last = result.snapshot if result else None
+        self._stations = result.stations if result else None
         self._leads_away = result is not None and result.leads_back is False
         self.status = result.status if result else "unfinished"
         self.message = result.message if result else "The search is still running, or was interrupted."
@@ -89,6 +92,43 @@ class Search:
     @property
     def _height(self) -> float | None:
         return float(self._last.energies[self._last.image]) if self._last and self.converged else None
+
+    @cached_property
+    def _legs(self) -> tuple[list[ElementaryStep], list[bool]]:
+        """The ways between the confirmed minima, and whether each is known to be one step."""
+        if self.final is None or not self.converged:
+            return [], []
+        if not (stations := self._stations):
+            return [ElementaryStep(self.initial, self.final, self.saddle)], [False]
+        minima = [self.initial, *(self._image(self._calls[index]) for index in stations.minima), self.final]
+        return [
+            ElementaryStep(*ends, None if saddle < 0 else self._image(self._calls[saddle]))
+            for ends, saddle in zip(pairwise(minima), stations.saddles, strict=True)
+        ], list(map(bool, stations.resolved))
+
+    @property
+    def intermediates(self) -> list[Atoms]:
+        """The relaxed true minima between the ends, in order.
+
+        With `verify="steps"` these are all on the path, and otherwise those that could set the rate.
+        """
+        return [leg.final for leg in self._legs[0][:-1]]
+
+    @property
+    def steps(self) -> list[ElementaryStep]:
+        """The elementary steps in order. Empty unless all are known, which `verify="steps"` sees to."""
+        legs, resolved = self._legs
+        return list(legs) if all(resolved) else []
+
+    @property
+    def levels(self) -> list[Level]:
+        """The ends, and the confirmed saddles and intermediates between them. Empty unless converged."""
+        return levels_of(*self._legs) if self._legs[0] else []
+
+    @property
+    def effective_barrier(self) -> float | None:
+        """The largest rise from a minimum to any later saddle, in eV. None without a `barrier`."""
+        return largest_rise(self.levels) if len(self.levels) > 3 else self.barrier
 
     @property
     def reverse_barrier(self) -> float | None:
@@ -246,15 +286,17 @@ class Search:
         """The main energies in eV, by the names that pages and commands show."""
         if self.kind != "neb":
             return {"Barrier": self.barrier} if self.kind == "dimer" else {"Energy change": self._height}
+        differs = self.effective_barrier != self.barrier and self.effective_barrier is not None
         return {
             "Barrier": self.barrier,
+            **({"Effective barrier": self.effective_barrier} if differs else {}),
             "Reverse barrier": self.reverse_barrier,
             "Reaction energy": self.reaction_energy,
         }
 
     def summary(self) -> dict[str, Any]:
         """The plain values that `--json` prints."""
-        names = "converged status message barrier reverse_barrier reaction_energy calls end_point_calls"
+        names = "converged status message barrier effective_barrier reverse_barrier reaction_energy calls end_point_calls"
         names += " guide_calls fmax charge multiplicity notes warnings"
         return {name: getattr(self, name) for name in names.split()}
 
