@@ -70,6 +70,18 @@ class Analysis:
     calls: int
     notes: list[str]
 
+    def rows(self) -> dict[str, str]:
+        """The results by label, formatted with their units, as commands and pages show them."""
+        imaginary = ", ".join(f"{-value:.0f}i" for value in self.frequencies if value < 0)
+        rows = {
+            "Imaginary modes": f"{imaginary} 1/cm" if imaginary else "none",
+            "Leads down to the ends": "yes" if self.connects else "no",
+        }
+        if self.rate is not None:
+            rows["With zero-point energy"] = f"{self.zero_point_barrier:.4f} eV"
+            rows["Harmonic rate"] = f"{self.rate:.3g} 1/s at {self.temperature:g} K"
+        return rows | {"Calls for the analysis": str(self.calls)}
+
     def summary(self) -> dict[str, Any]:
         """The plain values that `--json` prints."""
         plain = {name: value for name, value in vars(self).items() if name not in ("animation", "descents")}

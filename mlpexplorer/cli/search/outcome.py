@@ -67,7 +67,7 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
         rows["Band"] += (
             f" ({sum(image.info['predicted'] for image in search.images)} of its images are predicted)"
         )
-    rows |= _analysis_rows(analysis, search) if analysis else {}
+    rows |= analysis.rows() if analysis else {}
     rows["View it with"] = command_line("dashboard", search.folder)
     verdict = "Converged." if search.converged else "Not converged, so there is no result to report."
     if search.saddle and search.barrier is None:
@@ -76,20 +76,3 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
     for note in analysis.notes if analysis else ():
         print(f"Warning: {note}")
     return int(not search.converged)
-
-
-def _analysis_rows(analysis: "Analysis", search: "Search") -> dict[str, str]:
-    from mlpexplorer.search.analysis import FOLDER, MODE_FILE
-
-    imaginary = ", ".join(f"{-value:.0f}i" for value in analysis.frequencies if value < 0)
-    rows = {
-        "Imaginary modes": f"{imaginary} 1/cm, in {Path(str(search.folder), FOLDER, MODE_FILE)}"
-        if imaginary
-        else "none",
-        "Leads down to the ends": "yes" if analysis.connects else "no",
-        "Calls for the analysis": str(analysis.calls),
-    }
-    if analysis.rate is not None:
-        rows["With zero-point energy"] = f"{analysis.zero_point_barrier:.4f} eV"
-        rows["Harmonic rate"] = f"{analysis.rate:.3g} 1/s at {analysis.temperature:g} K"
-    return rows
