@@ -19,11 +19,12 @@ FORMAT = "mlpexplorer-run"
 NAME = "journal.jsonl"
 # The format version that each kind of run is written in. All earlier ones are read.
 VERSIONS = dict.fromkeys(search_records.KINDS, 2)
+VERSIONS["analysis"] = 2
 _OPENING = f'{{"format": "{FORMAT}"'.encode()
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
     **dict.fromkeys(search_records.KINDS, search_records.SearchRecords),
     **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
-    "analysis": lambda header: search_records.check_call,
+    "analysis": lambda header: search_records.check_analysis,
 }
 
 

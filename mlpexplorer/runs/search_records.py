@@ -92,8 +92,12 @@ class SearchRecords:
         return array(2, kinds="i")(atoms) and bool(np.isin(atoms, range(self._atoms)).all())
 
 
-def check_call(record: dict[str, Any]) -> None:
-    """A record of an analysis, which holds nothing else."""
-    check(record, {"record": {"call", "failure"}, "positions": array(None, 3)}, "a record")
-    call = {"energy": float, "forces": array(len(record["positions"]), 3)}
-    check(record, call if record["record"] == "call" else {"message": str}, "a record")
+def check_analysis(record: dict[str, Any]) -> None:
+    """A record of an analysis. Format 1 has only calls and failures."""
+    check(record, {"record": {"call", "failure", "request", "plan"}}, "a record")
+    if record["record"] == "plan":
+        check(record, {"name": str, "geometries": [array(None, 3)]}, "a record")
+        return
+    check(record, {"positions": array(None, 3)}, "a record")
+    call = {"energy": float, "forces": array(len(record["positions"]), 3), "replaces": Optional(int)}
+    check(record, {"call": call, "failure": {"message": str}, "request": {}}[record["record"]], "a record")

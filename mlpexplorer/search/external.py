@@ -2,7 +2,8 @@
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -27,13 +28,13 @@ from mlpexplorer.data.dataset import stored_results
 from mlpexplorer.data.inputs.templates import JobWriter, job_writer
 from mlpexplorer.data.structures import placed, read_frames
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import Journal, Record, open_journal, read_header
+from mlpexplorer.runs.journal import NAME, Journal, Record, open_journal, read_header
 from mlpexplorer.runs.search_records import KINDS
 from mlpexplorer.search.geometry.free_coordinates import rotated_onto
 from mlpexplorer.search.records import History
 from mlpexplorer.search.result import remove_files
 
-JOBS = "jobs"
+JOBS, ANALYSIS = "jobs", "analysis"  # in a run folder
 SAME = 2e-4  # Å; outputs print five decimals or more
 SAME_RESULT = 1e-4  # eV and eV/Å; two files of one job round their numbers differently
 _WITH_STATE_LINE = (".gjf", ".com", ".gau", ".inp")  # with no template, we write Gaussian's or ORCA's
@@ -106,7 +107,8 @@ class JobRequests:
         self._writer, self._template, self._journal = external.writer, template, journal
 
     def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
-        raise Waiting([self._job_for(positions) for positions in geometries])
+        jobs = jobs_in(self._journal.records)
+        raise Waiting([self._job_for(positions, jobs) for positions in geometries])
 
     def check_none_open(self) -> None:
         """Jobs from two templates must not be mixed."""
@@ -128,18 +130,21 @@ class JobRequests:
             ):
                 return job.outcome
         raise Waiting(
-            [self._job_for(call.positions, calculator)],
+            [self._job_for(call.positions, jobs_in(self._journal.records), calculator)],
             "The template has changed. One job at a stored geometry checks that its results are the same.",
         )
 
-    def _job_for(self, positions: np.ndarray, check: Identity | None = None) -> Path:
-        jobs = jobs_in(self._journal.records)
-        same = (job for job in jobs if np.allclose(job.positions, positions, 0, 1e-6) and job.check == check)
-        asked = next((job for job in same if job.outcome is None), None)
+    def _job_for(
+        self, positions: np.ndarray, jobs: list[SubmittedJob], check: Identity | None = None
+    ) -> Path:
+        """A new job is added to `jobs`."""
+        waiting = (job for job in jobs if job.outcome is None and job.check == check)
+        asked = next((job for job in waiting if np.abs(job.positions - positions).max() <= 1e-6), None)
         folder = Path(str(self._journal.folder), JOBS, f"{asked.number if asked else len(jobs) + 1:04}")
         if not asked or not (folder / self._writer.name).exists():  # a job may be reading it
             self._writer.write(folder, placed(self._template, positions))
         if not asked:
+            jobs.append(SubmittedJob(len(jobs) + 1, positions, check))
             self._journal.append(
                 {"record": "request", "positions": positions} | ({"check": check} if check else {})
             )
@@ -152,47 +157,87 @@ class Told(NamedTuple):
     changed: list[int]
     corrected: list[int]  # those of the changed that had an outcome before
     open: list[int]
+    folder: Path  # whose jobs these are: the search's, or its analysis's
 
 
 def tell(
     folder: File, outputs: list[File], failed: list[int] | None = None, format: str | None = None
 ) -> Told:
-    """Journal finished outputs and the numbers of `failed` jobs.
+    """Journal finished outputs and the numbers of `failed` jobs, of a search or of its analysis.
 
     An output is matched by its geometry. One that was told before is passed over, and a new result for a
     finished job replaces the old one. To go back to the old one, tell it alone.
     """
-    header = read_header(folder)
+    header, folder = read_header(folder), Path(folder)
+    if header.get("kind") == "analysis":
+        return tell(folder.resolve().parent, outputs, failed, format)
     refusal = InputError(f"{folder} holds no search that waits for your own jobs. Start one with `ask`.")
     if header.get("kind") not in KINDS:
         raise refusal
-    with open_journal(folder, header) as journal:
+    with ExitStack() as stack:
+        journals = [journal := stack.enter_context(open_journal(folder, header))]
         if not journal.resumed or History(header, journal.records).calculator["class"] != External.__name__:
             raise refusal
-        jobs = jobs_in(journal.records)
-        waiting = [job.number for job in jobs if job.outcome is None]
-        if unknown := set(failed or ()) - set(waiting):
-            raise InputError(
-                f"Job {min(unknown)} is not open. Open jobs: {', '.join(map(str, waiting)) or 'none'}."
-            )
-        found = {n: record_of(Failure(jobs[n - 1].positions, f"Job {n} failed.")) for n in failed or ()}
-        sources: dict[int, File] = {}
+        if (folder / ANALYSIS / NAME).exists():
+            journals.append(stack.enter_context(open_journal(folder / ANALYSIS, {"kind": "analysis"})))
+        desks = [_Desk(each, header["initial"]) for each in journals]
+        # Job numbers are the search's for as long as it waits, and the analysis's after that.
+        current = desks[0] if desks[0].waiting or not desks[-1].jobs else desks[-1]
+        current.take_failures(failed or [])
         for output in outputs:  # all are checked before any is written
-            for job, record in _news_in(output, format, jobs, journal, len(outputs) == 1):
-                other = sources.get(job.number)
-                if other and record["record"] == "call" and not _same_result(record, found[job.number]):
-                    raise InputError(
-                        f"{other} and {output} give different results for job {job.number}. Tell only one."
-                    )
-                if record["record"] == "call":
-                    found[job.number], sources[job.number] = record, output
-                found.setdefault(job.number, record)
-        for number, record in sorted(found.items()):
-            _enter(record, jobs[number - 1], journal)
+            frames = read_frames(output, format=format)
+            if not [desk for desk in desks if desk.take(output, frames, alone=len(outputs) == 1)]:
+                raise InputError(
+                    f"{output} holds none of the geometries that were asked for. Run a single point with "
+                    "forces, and keep the atoms' order and the cell."
+                )
+        told = {desk: desk.enter() for desk in desks}
+        return told[current if current.found else next((desk for desk in desks if desk.found), current)]
+
+
+class _Desk:
+    """Gathers the news for the jobs of one journal."""
+
+    def __init__(self, journal: Journal, template: Atoms) -> None:
+        self._journal, self._template, self.jobs = journal, template, jobs_in(journal.records)
+        self.waiting = [job.number for job in self.jobs if job.outcome is None]
+        self.found: dict[int, Record] = {}
+        self._sources: dict[int, File] = {}
+
+    def take_failures(self, numbers: list[int]) -> None:
+        if unknown := set(numbers) - set(self.waiting):
+            raise InputError(
+                f"Job {min(unknown)} is not open. Open jobs: {', '.join(map(str, self.waiting)) or 'none'}."
+            )
+        self.found |= {n: record_of(Failure(self.jobs[n - 1].positions, f"Job {n} failed.")) for n in numbers}
+
+    def take(self, output: File, frames: list[Atoms], alone: bool) -> bool:
+        """Whether the output is at the geometry of any job."""
+        found, near = self.found, _near(frames, self._template)
+        answers = [
+            (job, outcome)
+            for job in self.jobs
+            if near(job.positions) and (outcome := _match(frames, self._template, job.positions, output))
+        ]
+        for job, record in _news_in(output, answers, self.jobs, self._journal, alone) if answers else ():
+            other = self._sources.get(job.number)
+            if other and record["record"] == "call" and not _same_result(record, found[job.number]):
+                raise InputError(
+                    f"{other} and {output} give different results for job {job.number}. Tell only one."
+                )
+            if record["record"] == "call":
+                found[job.number], self._sources[job.number] = record, output
+            found.setdefault(job.number, record)
+        return bool(answers)
+
+    def enter(self) -> Told:
+        for number, record in sorted(self.found.items()):
+            _enter(record, self.jobs[number - 1], self._journal)
         return Told(
-            sorted(found),
-            [number for number in sorted(found) if number not in waiting],
-            [job.number for job in jobs_in(journal.records) if job.outcome is None],
+            sorted(self.found),
+            [number for number in sorted(self.found) if number not in self.waiting],
+            [job.number for job in jobs_in(self._journal.records) if job.outcome is None],
+            Path(str(self._journal.folder)),
         )
 
 
@@ -206,19 +251,16 @@ def _enter(record: Record, job: SubmittedJob, journal: Journal) -> None:
 
 
 def _news_in(
-    output: File, format: str | None, jobs: list[SubmittedJob], journal: Journal, alone: bool
+    output: File,
+    answers: list[tuple[SubmittedJob, Outcome]],
+    jobs: list[SubmittedJob],
+    journal: Journal,
+    alone: bool,
 ) -> Iterator[tuple[SubmittedJob, Record]]:
-    """The jobs that this output answers, unless it has done so before.
+    """The `answers` of this output to jobs, unless it has given them before.
 
     One that has been replaced since counts again only `alone`, and not when a pattern names it with others.
     """
-    frames, template = read_frames(output, format=format), journal.header["initial"]
-    answers = [(job, outcome) for job in jobs if (outcome := _match(frames, template, job.positions, output))]
-    if not answers:
-        raise InputError(
-            f"{output} holds none of the geometries that were asked for. Run a single point with "
-            "forces, and keep the atoms' order and the cell."
-        )
     stamp, home = _stamp(Path(output)), _job_holding(output, jobs, journal)
     if home and home.number <= _abandoned(journal.records):
         return
@@ -281,6 +323,20 @@ def _job_holding(output: File, jobs: list[SubmittedJob], journal: Journal) -> Su
 
 def _same_result(first: Record, second: Record) -> bool:
     return all(np.abs(first[name] - second[name]).max() < SAME_RESULT for name in ("energy", "forces"))
+
+
+def _near(frames: list[Atoms], template: Atoms) -> Callable[[np.ndarray], bool]:
+    """A quick test that `_match` may succeed, since an analysis has hundreds of jobs."""
+    same = [frame for frame in frames if len(frame) == len(template)]
+    if not template.pbc.any() or not same:
+        return lambda positions: True
+    places, inverse = np.array([frame.positions for frame in same]), np.linalg.inv(template.cell.complete())
+
+    def near(positions: np.ndarray) -> bool:
+        shifts = ((places - positions) @ inverse).round() * template.pbc
+        return bool(np.abs(places - positions - shifts @ template.cell.array).max((1, 2)).min() < SAME)
+
+    return near
 
 
 def _match(frames: list[Atoms], template: Atoms, positions: np.ndarray, output: object) -> Outcome | None:

@@ -8,10 +8,11 @@ from pathlib import Path
 import mlpexplorer as mx
 from mlpexplorer.cli.calculators import add_state_arguments
 from mlpexplorer.cli.output import stdout_to_stderr
+from mlpexplorer.cli.search.analysis import add_analysis_arguments, analysis_options, run_analysis
 from mlpexplorer.cli.search.neb import add_band_arguments, read_reaction
 from mlpexplorer.cli.search.options import search_options
 from mlpexplorer.cli.search.outcome import command_line, finished_jobs, print_jobs, print_result
-from mlpexplorer.search.external import External, Waiting
+from mlpexplorer.search.external import ANALYSIS, External, Waiting
 
 WAITING = 3  # the exit code while jobs are open
 
@@ -19,6 +20,7 @@ WAITING = 3  # the exit code while jobs are open
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_band_arguments(parser)
     add_state_arguments(parser)
+    add_analysis_arguments(parser)
     parser.add_argument(
         "--write",
         default="geometry.xyz",
@@ -31,17 +33,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     name, ends, band = read_reaction(arguments)
     initial = Path(arguments.initial) if arguments.initial and Path(arguments.initial).is_file() else None
+    external, wanted, search = External(arguments.write, initial), analysis_options(arguments, ends[0]), None
     try:
         with stdout_to_stderr() if arguments.json else nullcontext():
             options = search_options(arguments, name, ends) | band
-            search = mx.ml_neb(*ends, External(arguments.write, initial), **options)
+            search = mx.ml_neb(*ends, external, **options)
+            analysis = run_analysis(search, external, wanted)
     except Waiting as waiting:
-        finished = finished_jobs(options["folder"])
+        finished = finished_jobs(Path(options["folder"], ANALYSIS) if search else options["folder"])
         if arguments.json:
-            jobs = list(map(str, waiting.files))
-            print(json.dumps({"converged": False, "barrier": None, "jobs": jobs, "finished": finished}))
+            known = search.summary() | {"analysis": None} if search else {"converged": False, "barrier": None}
+            print(json.dumps(known | {"jobs": list(map(str, waiting.files)), "finished": finished}))
         else:
-            print_jobs(finished)
+            print_jobs([job for job in finished if not search or "failure" in job])
+            if search:
+                print("The search has converged. These jobs are for its analysis.")
             if waiting.reason:
                 print(waiting.reason)
             print("Run a single point with forces on each of:", *waiting.files, sep="\n  ")
@@ -50,4 +56,4 @@ def run(arguments: argparse.Namespace) -> int:
     finished = finished_jobs(options["folder"])
     if not arguments.json:
         print_jobs(finished)
-    return print_result(search, arguments.json, finished=finished)
+    return print_result(search, arguments.json, analysis, finished=finished)

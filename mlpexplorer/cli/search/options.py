@@ -12,6 +12,7 @@ from ase import Atoms
 from mlpexplorer.cli.calculators import calculator_source, make_guide
 from mlpexplorer.cli.options import add_structure_arguments, executor_at, options_named
 from mlpexplorer.cli.output import stdout_to_stderr
+from mlpexplorer.cli.search.analysis import add_analysis_arguments, analysis_options, run_analysis
 from mlpexplorer.cli.search.outcome import print_result
 
 
@@ -34,8 +35,7 @@ def add_run_arguments(parser: argparse.ArgumentParser, saddle: bool = True) -> N
     add = parser.add_argument
     add("--scheduler", metavar="ADDRESS", help="make the true calls on this Dask cluster")
     if saddle:
-        add("--analyse", action="store_true", help="then get frequencies, both descents and a rate")
-        add("--temperature", type=float, default=298.15, metavar="K", help="of the rate (default: 298.15)")
+        add_analysis_arguments(parser)
 
 
 def search_options(arguments: argparse.Namespace, name: str, structures: list[Atoms]) -> dict[str, Any]:
@@ -52,18 +52,13 @@ def run_search(
     arguments: argparse.Namespace, name: str, structures: list[Atoms], search: Callable[..., Any]
 ) -> int:
     """Runs `search(*structures, calculator, **options)`, prints its result and returns the exit code."""
-    analysis = None
     with ExitStack() as stack:
         if arguments.json:
             stack.enter_context(stdout_to_stderr())
         calculator = calculator_source(arguments, structures)
         options = search_options(arguments, name, structures)
         executor = stack.enter_context(executor_at(arguments.scheduler))
-        if analyse := getattr(arguments, "analyse", False):
-            from mlpexplorer.search.analysis import analysis_of, check_temperature
-
-            check_temperature(arguments.temperature)
+        wanted = analysis_options(arguments, structures[0])
         found = search(*structures, calculator, executor=executor, **options)
-        if analyse and found.converged:
-            analysis = analysis_of(found, calculator, arguments.temperature, executor, print, check=False)
+        analysis = run_analysis(found, calculator, wanted, executor)
     return print_result(found, arguments.json, analysis)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from mlpexplorer.calculators.electrons import ElectronicState
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.cli.output import print_table
-from mlpexplorer.runs.journal import read_journal
+from mlpexplorer.runs.journal import read_header, read_journal
 from mlpexplorer.search.external import jobs_in
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
+from mlpexplorer.search.levels import Level
 
 if TYPE_CHECKING:
     from mlpexplorer.search.analysis import Analysis
@@ -26,7 +27,8 @@ def command_line(*words: object) -> str:
 def finished_jobs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The energy and the largest force on a free atom of each submitted job, or why it failed."""
     header, *records = read_journal(folder)
-    force_at = FreeCoordinates(header["initial"]).force_at
+    search = read_header(Path(folder).parent) if header["kind"] == "analysis" else header
+    force_at = FreeCoordinates(search["initial"]).force_at
     return [
         {"job": job.number, "energy": outcome.energy, "force": force_at(outcome), "check": bool(job.check)}
         if isinstance(outcome, SinglePoint)
@@ -45,6 +47,16 @@ def print_jobs(jobs: list[dict[str, Any]]) -> None:
     ]
     if rows:
         print_table(["Job", "Energy (eV)", "Force (eV/Å)", ""], rows)
+
+
+def print_levels(levels: list[Level]) -> None:
+    """Each saddle is shown with the number that `--step` takes."""
+    rows, step = [], -1
+    for level in levels:
+        step += not level.is_saddle
+        gap = "" if level.joined else "there may be lesser steps before it"
+        rows.append([level.name, f"{level.energy:z8.4f}", step if level.is_saddle else "", gap])
+    print_table(["State", "Energy (eV)", "Step", ""], rows)
 
 
 def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = None, **more: Any) -> int:
@@ -73,6 +85,9 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
     if search.saddle and search.barrier is None:
         verdict = "Converged on a saddle, with no barrier to report."
     print(f"\n{verdict} {search.message}", *(f"  {key:22} {value}" for key, value in rows.items()), sep="\n")
+    if search.intermediates:
+        print()
+        print_levels(search.levels)
     for note in analysis.notes if analysis else ():
         print(f"Warning: {note}")
     return int(not search.converged)

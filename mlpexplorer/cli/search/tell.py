@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     told = tell(arguments.folder, arguments.outputs, arguments.failed, arguments.format)
-    print_jobs([job for job in finished_jobs(arguments.folder) if job["job"] in told.changed])
+    print_jobs([job for job in finished_jobs(told.folder) if job["job"] in told.changed])
     for number in told.corrected:
         print(f"This replaces the earlier outcome of job {number}.")
     if not told.changed:
