@@ -37,7 +37,11 @@ class Meter:
         self.case, self.calls, self.seconds = case, 0, 0.0
 
     def __call__(self):
-        calculator = EMT() if self.case["calculator"] == "emt" else xtb(charge=self.case["charge"])
+        if self.case["calculator"] == "sevennet-0":
+            from sevenn.calculator import SevenNetCalculator
+            calculator = SevenNetCalculator("7net-0")
+        else:
+            calculator = EMT() if self.case["calculator"] == "emt" else xtb(charge=self.case["charge"])
         calculate = calculator.calculate
 
         def metered(*args, **kwargs):

@@ -55,7 +55,7 @@ class PlannedStep:
 
 @dataclass(frozen=True, eq=False)
 class Stations:
-    """The true minima that cut a path into legs, and each leg's saddle, as places among the journal's calls."""
+    """The true minima that cut a path into legs, and each leg's saddle, by their places among the calls."""
 
     minima: list[int]  # between the ends
     saddles: list[int]  # −1 for a leg that has none, or whose saddle was not needed

@@ -296,8 +296,8 @@ class Search:
 
     def summary(self) -> dict[str, Any]:
         """The plain values that `--json` prints."""
-        names = "converged status message barrier effective_barrier reverse_barrier reaction_energy calls end_point_calls"
-        names += " guide_calls fmax charge multiplicity notes warnings"
+        names = "converged status message barrier effective_barrier reverse_barrier reaction_energy calls"
+        names += " end_point_calls guide_calls fmax charge multiplicity notes warnings"
         return {name: getattr(self, name) for name in names.split()}
 
     def __repr__(self) -> str:

@@ -1,0 +1,102 @@
+"""How true the returned path is: each search is audited with true energies along its band, and a true Hessian.
+
+python benchmarks/paths.py [wide|catalysis|GROUP|CASE ...] [--guide NAME] [--verify band|steps] [--sella]
+
+Exits 1 if a verdict is false.
+"""
+
+import argparse
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+from reactions import FMAX, TOLERANCE, Meter, cases, downward_modes, show
+from scipy.signal import find_peaks
+from threadpoolctl import threadpool_limits
+
+import mlpexplorer as mx
+
+VISIBLE = 0.05  # eV; a well this deep, or a band this far above its saddle, is one that a reader would see
+
+
+def true_energies(images, case):
+    calculator, energies = Meter(case)(), []
+    for image in images:
+        image = image.copy()
+        image.calc = calculator
+        energies.append(image.get_potential_energy())
+    return np.array(energies) - energies[0]
+
+
+def false_wells(shown, true):
+    """The wells of the shown band that have no true one within an image."""
+    real = find_peaks(-true, prominence=VISIBLE / 5)[0]
+    return sum(not any(abs(real - well) <= 1) for well in find_peaks(-shown, prominence=VISIBLE)[0])
+
+
+def audit(search, case):
+    shown = np.array([image.get_potential_energy() for image in search.images])
+    shown, true = shown - shown[0], true_energies(search.images, case)
+    predicted = np.array([image.info["predicted"] for image in search.images])
+    sigmas = np.array([image.info["sigma"] for image in search.images])
+    return {
+        "modes": downward_modes(search.saddle, case),
+        "above": true.max() - max(search.barrier, true[0], true[-1]),
+        "wells": false_wells(shown, true),
+        "worst": np.abs(shown - true).max(),
+        "inside": (np.abs(shown - true) <= 2 * sigmas)[predicted].sum(),
+        "predicted": predicted.sum(),
+    }
+
+
+def measure(arguments, case):
+    options = {"guide": arguments.guide, "verify": arguments.verify}
+    options |= {"images": 11, "max_calls": 200} if arguments.verify == "band" else {}
+    with threadpool_limits(1):
+        meter, start = Meter(case), time.process_time()
+        search = mx.ml_neb(case["initial"], case["final"], meter, fmax=FMAX, **options)
+        row = {
+            "barrier": search.barrier if search.converged else np.nan,
+            "reference": case["reference_barrier_eV"],
+            "calls": search.calls,
+            "CPU s": time.process_time() - start - meter.seconds,
+        }
+        row |= {"guide calls": search.guide_calls} if arguments.guide else {}
+        row |= audit(search, case) if search.converged else {}
+    row["false"] = search.status == "no-barrier" or row.get("modes", 1) != 1
+    return show(case["name"], row)
+
+
+def summarise(rows):
+    def column(name):
+        return np.array([row[name] for row in rows if name in row], float)
+
+    excess = column("barrier") - column("reference")
+    print(f"{len(rows)} reactions, {np.isfinite(excess).sum()} converged")
+    print(f"the reference barrier or a lower saddle: {(excess < TOLERANCE).sum()}")
+    print(f"false verdicts: {column('false').sum():g}")
+    print(f"bands that pass their saddle by {VISIBLE} eV: {(column('above') > VISIBLE).sum()}")
+    print(f"bands with a well that is not there: {(column('wells') > 0).sum()}")
+    print(f"worst image's error, median: {np.median(column('worst')):.3f} eV")
+    print(f"true energies inside ±2σ: {column('inside').sum() / max(column('predicted').sum(), 1):.1%}")
+    for name in "calls", "guide calls", "CPU s", "Sella", "classic":
+        if len(values := column(name)):
+            print(f"{name}: {np.exp(np.nanmean(np.log(values))):.4g}, at most {np.nanmax(values):.4g}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["wide"])
+    parser.add_argument("--guide", help="a name, such as gfn1-xtb or chgnet")
+    parser.add_argument("--verify", choices=["saddle", "band", "steps"], default="saddle")
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.workers) as pool:
+        rows = list(pool.map(partial(measure, arguments), cases(arguments.names)))
+    summarise(rows)
+    return int(any(row["false"] for row in rows))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
