@@ -52,13 +52,14 @@ def audit(search, case):
 
 def measure(arguments, case):
     options = {"guide": arguments.guide, "verify": arguments.verify}
+    options |= {"max_calls": int(__import__("os").environ.get("MAXC", 100))}
     options |= {"images": 11, "max_calls": 200} if arguments.verify == "band" else {}
     with threadpool_limits(1):
         meter, start = Meter(case), time.process_time()
         search = mx.ml_neb(case["initial"], case["final"], meter, fmax=FMAX, **options)
         row = {
             "barrier": search.barrier if search.converged else np.nan,
-            "reference": case["reference_barrier_eV"],
+            "reference": case.get("reference_barrier_eV", np.nan),
             "calls": search.calls,
             "CPU s": time.process_time() - start - meter.seconds,
         }

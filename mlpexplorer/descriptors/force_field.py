@@ -19,11 +19,14 @@ from mlpexplorer.descriptors.pairs import Pairs
 Evaluated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 BOND = 1.3  # in summed covalent radii; a closer pair is a bond, and more would take in breaking ones
+SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
+import os
+def X(name, default): return float(os.environ.get("X" + name, default))
 
 
 class Term(Protocol):
     mean: np.ndarray  # of the coefficients before any data
-    spread: float  # their standard deviation before any data; 0 keeps them as they are
+    spread: float | np.ndarray  # their standard deviation before any data; 0 keeps them as they are
 
     def __call__(self, distances: np.ndarray) -> Evaluated: ...
 
@@ -36,28 +39,43 @@ def summing(labels: np.ndarray, count: int) -> sparse.csr_array:
 class Repulsion:
     """A wall between all atoms, and a softer one between non-metals that no reference has bonded."""
 
-    mean, spread = np.ones(1), 0.0
+    mean = np.ones(1)
+    spread: float | np.ndarray = 0.0
     # The hard wall is 1 eV at its reach, and the soft one has its height at a bond's length. Steeper or
     # shorter walls disturb real bonds less, and let a path bring atoms closer.
-    _hard_rate, _hard_reach, _soft_rate, _soft_height = 12, 0.7, 4, 2.0
+    _hard_rate, _hard_reach, _soft_height = 12, 0.7, 2.0
 
     def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
         self._soft = self._soft_height * (pairs.covalent & (references.min(1) > BOND))[:, None]
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         hard = np.exp(-self._hard_rate * (distances - self._hard_reach))
-        soft = self._soft * np.exp(-self._soft_rate * (distances - 1))
+        soft = self._soft * np.exp(-SOFT_RATE * (distances - 1))
 
         def derivatives(weight: np.ndarray) -> np.ndarray:
-            return weight * (-self._hard_rate * hard - self._soft_rate * soft)
+            return weight * (-self._hard_rate * hard - SOFT_RATE * soft)
 
         return (hard + soft).sum(0, keepdims=True), derivatives
+
+
+class Crowding:
+    """More of the soft wall, as far as the data bear it out. It keeps a path from passing through contacts."""
+
+    mean = np.full(1, 3.0)  # eV at a bond's length
+    spread: float | np.ndarray = 3.0
+
+    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+        self._apart = (pairs.covalent & (references.min(1) > BOND))[:, None]
+
+    def __call__(self, distances: np.ndarray) -> Evaluated:
+        wall = self._apart * np.exp(-SOFT_RATE * (distances - 1))
+        return wall.sum(0, keepdims=True), lambda weight: -SOFT_RATE * weight * wall
 
 
 class PairPotential:
     """Four decaying exponentials for each pair of elements."""
 
-    spread = 1.0
+    spread: float | np.ndarray = 1.0
     _rates = np.array([1.0, 2.0, 4.0, 6.0])[:, None, None]  # from long-ranged to as steep as a bond
 
     def __init__(self, pairs: Pairs) -> None:
@@ -78,7 +96,7 @@ class PairPotential:
 class Embedding:
     """A function of each atom's neighbour density, by element: bonds weaken as an atom gains more."""
 
-    spread = 1.0
+    spread: float | np.ndarray = 1.0
     _rate = 3.0  # at which a neighbour's density decays; more confines it to the first shell
     _background = 0.05  # a density that even a lone atom has, which keeps the root's derivative finite
 
@@ -116,10 +134,12 @@ class Embedding:
 class Valence:
     """Morse bonds and bending for the covalent frame that all references share, at rest in their mean.
 
-    Force constants follow bond length as Badger found; the data scales stretching and bending.
+    Force constants follow bond length as Badger found; the data scales stretching and bending. If a mask of
+    `changing` pairs is given, the bonds and angles that involve one make two further terms.
     """
 
-    mean, spread = np.ones(2), 0.3
+    mean = np.ones(2)
+    spread: float | np.ndarray = 0.3
     _morse_rate = 1.9  # 1/Å, typical of covalent bonds
     # A bond of the usual length has this force constant in eV/Å². It falls at this rate, up to this length.
     _stretching, _badger_rate, _longest = 30, 6, 1.1
@@ -127,7 +147,7 @@ class Valence:
     _changed = 0.3  # an angle whose cosine differs by much more between the references is left free
     _least_sine_squared = 0.4  # keeps a nearly straight angle from being too stiff in its cosine
 
-    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+    def __init__(self, pairs: Pairs, references: np.ndarray, changing: np.ndarray | None = None) -> None:
         self._bonds = bonds = np.flatnonzero(pairs.covalent & (references.max(1) < BOND))
         self._lengths = references[bonds].mean(1, keepdims=True)
         self._decay = self._morse_rate * pairs.radii[bonds, None]
@@ -141,6 +161,9 @@ class Valence:
         sines_squared = np.maximum(1 - self._angles**2, self._least_sine_squared)
         self._bending = self._bending_constant / 2 * unchanged / sines_squared
         self._scatter = summing(np.r_[bonds, self._sides.ravel()], len(pairs))
+        marked = np.zeros(len(pairs), bool) if changing is None else changing
+        self._terms = 2 * marked[bonds], 1 + 2 * marked[self._sides[:2]].any(0)  # of each bond and angle
+        self._sum = summing(np.concatenate(self._terms), 2 if changing is None else 4)
 
     def _cosines(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a, b, c = distances[self._sides] * self._radii
@@ -153,12 +176,58 @@ class Valence:
         stretch, bend = self._depths * (1 - decays), self._bending * (cosines - self._angles)
 
         def derivatives(weights: np.ndarray) -> np.ndarray:
-            parts = [weights[0] * stretch * self._decay * decays, *(weights[1] * bend * by_side)]
+            of_bonds, of_angles = (weights[terms] for terms in self._terms)
+            parts = [of_bonds * stretch * self._decay * decays, *(of_angles * bend * by_side)]
             return self._scatter @ (2 * np.concatenate(parts))
 
-        return np.array(
-            [(stretch * (1 - decays)).sum(0), (bend * (cosines - self._angles)).sum(0)]
-        ), derivatives
+        return self._sum @ np.concatenate([stretch * (1 - decays), bend * (cosines - self._angles)]), derivatives
+
+
+class TwoWells:
+    """Joins a force field at rest in each end of a reaction, so that both ends are minima in every direction.
+
+    With their strain energies A and B, the terms are AB/(A + B), which follows each in its own well; a step
+    from one end's energy to the other's; a bump between them; and the stretching and bending of the frame
+    that both share, whose rest passes from one to the other.
+
+    The constants maximise the marginal likelihood of searches on organic reactions.
+    """
+
+    mean = np.array([1.0, 0.0, 0.25, 0.45, 0.45])
+    spread: float | np.ndarray = np.array([0.3, 1.7, 0.9, 0.1, 0.17])
+    _strain = np.array([0.3, 0.3, 0.52, 0.55])[:, None]  # of Valence's terms
+    _loose, _forming = 2.0, 5.5  # eV: springs in inverse distance, between atoms with no bond in that end
+
+    def __init__(self, pairs: Pairs, ends: np.ndarray) -> None:
+        bonded = pairs.covalent[:, None] & (ends < BOND)
+        changing = bonded[:, 0] != bonded[:, 1]
+        self._frames = [Valence(pairs, end[:, None], changing) for end in ends.T]
+        self._rests = 1 / ends.T[..., None]
+        self._springs = (~bonded.T * np.where(changing, self._forming, self._loose * np.where(pairs.covalent, 1, X("metal", 1))))[..., None]
+
+    def __call__(self, distances: np.ndarray) -> Evaluated:
+        frames, by_frame = zip(*(frame(distances) for frame in self._frames), strict=True)
+        shifts = 1 / distances - self._rests
+        pulls = self._springs * shifts
+        a, b = (self._strain * np.array(frames)).sum(1) + np.einsum("epb,epb->eb", pulls, shifts) + 1e-12
+        share = a / (a + b)  # from 0 in the first end to 1 in the second
+        rest, norm = 1 - share, share**2 + (1 - share) ** 2
+        first, second = frames[0][:2], frames[1][:2]
+
+        def derivatives(weights: np.ndarray) -> np.ndarray:
+            well, step, bump, shared = *weights[:3], weights[3:]
+            by_share = share * rest * (2 * step / norm**2 + 32 * bump * (rest - share))
+            by_share = (by_share + (shared * (second - first)).sum(0)) / (a + b)
+            by_strain = well * rest**2 + by_share * rest, well * share**2 - by_share * share
+            total = -2 * (pulls[0] * by_strain[0] + pulls[1] * by_strain[1]) / distances**2
+            for frame, strain, part in zip(by_frame, by_strain, (rest, share), strict=True):
+                by_term = self._strain * strain
+                by_term[:2] += shared * part
+                total += frame(by_term)
+            return total
+
+        values = [a * rest, share**2 / norm, 16 * (share * rest) ** 2, *(rest * first + share * second)]
+        return np.array(values), derivatives
 
 
 def _triangles(pairs: Pairs, bonds: np.ndarray) -> np.ndarray:
@@ -180,18 +249,39 @@ def _triangles(pairs: Pairs, bonds: np.ndarray) -> np.ndarray:
     return np.array(found, int).reshape(-1, 3).T
 
 
-class ForceField:
-    """All the terms as one basis. `references` are distances (pairs, frames), such as a reaction's ends."""
+def relevances(pairs: Pairs, ends: np.ndarray) -> np.ndarray:
+    """Weigh each pair (pairs, 1) by how much a reaction between `ends` leaves to be learned about it.
 
-    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+    The force field describes the bonds and angles that stay, and not those that form or break.
+    """
+    bonded = ends < BOND
+    angles = np.zeros_like(bonded)
+    for end in range(2):
+        angles[_triangles(pairs, np.flatnonzero(pairs.covalent & bonded[:, end]))[2], end] = True
+    kinds = [~pairs.covalent, bonded.all(1), bonded.any(1), angles[:, 0] != angles[:, 1]]
+    return np.select(kinds, [X("wm", 1.0), STAYING_BOND, CHANGING_BOND, CHANGING_ANGLE], OTHER_PAIR)[:, None]
+
+
+STAYING_BOND, CHANGING_BOND, CHANGING_ANGLE, OTHER_PAIR = 0.36, 1.45, 1.35, 0.5
+
+
+class ForceField:
+    """All the terms as one basis. `references` are distances (pairs, frames).
+
+    In a `reaction` they are its two ends, which are minima.
+    """
+
+    def __init__(self, pairs: Pairs, references: np.ndarray, reaction: bool = False) -> None:
         terms: list[Term] = [Repulsion(pairs, references), PairPotential(pairs), Embedding(pairs, references)]
-        if pairs.covalent.any():
+        if reaction:
+            terms += [Crowding(pairs, references), TwoWells(pairs, references)]
+        elif pairs.covalent.any():
             terms.append(Valence(pairs, references))
         sizes = [len(term.mean) for term in terms]
         self._terms, self._stops = terms, np.cumsum(sizes)
         self.groups = np.repeat(np.arange(len(terms)), sizes)
         self.mean = np.concatenate([term.mean for term in terms])
-        self.spread = np.repeat([term.spread for term in terms], sizes)
+        self.spread = np.concatenate([term.spread + 0 * term.mean for term in terms])
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         values, functions = zip(*(term(distances) for term in self._terms), strict=True)

@@ -12,13 +12,15 @@ from mlpexplorer.descriptors.force_field import BOND, summing
 from mlpexplorer.descriptors.pairs import Pairs
 
 WEIGHT = 0.07  # against the inverse distances; more resolves torsions, and generalises over them less
+IN_REACTION = 0.2  # where the force field leaves less to the distances
 FEW = 6  # atoms; a larger metal is never flat, and would have too many
 
 
 class Volumes:
     """The volumes of the covalent bonds in any of `references`, which are distances (pairs, frames)."""
 
-    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+    def __init__(self, pairs: Pairs, references: np.ndarray, reaction: bool = False) -> None:
+        self._weight = IN_REACTION if reaction and pairs.covalent.any() else WEIGHT
         bonds = np.flatnonzero((pairs.covalent | (len(pairs.numbers) <= FEW)) & (references.min(1) < BOND))
         atoms = len(pairs.numbers)
         ends = summing(pairs.first[bonds], atoms) + summing(pairs.second[bonds], atoms)
@@ -41,7 +43,7 @@ class Volumes:
         lengths, directions = distances[self._bonds], units[:, self._bonds]
         arms = directions / lengths
         after, before = arms[:, [1, 2, 0]], arms[:, [2, 0, 1]]
-        normals = WEIGHT * (after[[1, 2, 0]] * before[[2, 0, 1]] - after[[2, 0, 1]] * before[[1, 2, 0]])
+        normals = self._weight * (after[[1, 2, 0]] * before[[2, 0, 1]] - after[[2, 0, 1]] * before[[1, 2, 0]])
         values = (arms[:, 0] * normals[:, 0]).sum(0)
         return values, (normals - 2 * values * lengths * directions) / lengths**2
 

@@ -3,7 +3,7 @@
 It knows nothing of what the goal looks for. All its state is in the journal, so it resumes from any record.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,13 +14,14 @@ from mlpexplorer.runs.ranks import agreed, on_first_rank
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, evaluated_images
 from mlpexplorer.search.geometry.plane import Plane
 from mlpexplorer.search.options import SearchOptions
-from mlpexplorer.search.plan import Goal, SearchPlan, SearchVerdict, ShownPath
+from mlpexplorer.search.plan import Goal, SearchPlan, SearchVerdict, ShownPath, Waystations
 from mlpexplorer.search.records import (
     History,
     PlannedStep,
     Result,
     Round,
     Snapshot,
+    Stations,
     calls_of,
     decode,
     encode,
@@ -142,13 +143,20 @@ class Loop:
             snapshot = self._snapshot(plan, calls)
             return PlannedStep(snapshot=snapshot, state=encode(plan.state), fmax=options.fmax, end=self.end)
         return Result(
-            **vars(verdict),
+            **vars(verdict) | {"stations": verdict.stations and self._numbered(verdict.stations)},
             snapshot=replace(self._snapshot(self.goal.final(plan), calls), asked=[], reason="final"),
             fmax=options.fmax,
             images=options.images,
             verify=options.verify,
             examined=True,
         )
+
+    def _numbered(self, stations: Waystations) -> Stations:
+        def places(calls: Sequence[SinglePoint | None]) -> list[int]:
+            known = self.true.calls
+            return [known.index(self.true(call.positions)) if call else -1 for call in calls]
+
+        return Stations(places(stations.minima), places(stations.saddles), stations.resolved)
 
     def _retreat(self, plan: SearchPlan, calls: list[SinglePoint], share: float) -> SearchPlan:
         """Go only `share` of the way to the plan's first point, from the nearest geometry that worked."""

@@ -25,7 +25,7 @@ class SearchOptions:
         # As plain numbers, which a journal keeps exactly.
         object.__setattr__(self, "fmax", positive("fmax", self.fmax))
         object.__setattr__(self, "images", whole("images, with both end points,", self.images, 3, MAX_IMAGES))
-        one_of("verify", self.verify, ("saddle", "band"))
+        one_of("verify", self.verify, ("saddle", "steps", "band"))
         if self.evaluate not in ("one", "band") and not (
             isinstance(self.evaluate, int) and self.evaluate > 0
         ):

@@ -11,8 +11,16 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 Reason = Literal[
     "start", "explore", "rival", "top", "unsure", "curvature", "ridge", "verify", "descend", "retreat",
-    "converged", "no-barrier",
+    "check", "well", "minimum", "lesser", "converged", "no-barrier",
 ]  # fmt: skip
+
+
+class Waystations(NamedTuple):
+    """The true minima that cut a path into legs, each leg's saddle, and whether it is one elementary step."""
+
+    minima: list[SinglePoint]
+    saddles: list[SinglePoint | None]
+    resolved: list[bool]
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class SearchVerdict:
     message: str
     notes: list[str] = field(default_factory=list)
     leads_back: bool | None = None  # whether a saddle found from one structure leads down to it
+    stations: Waystations | None = None
 
 
 class ShownPath(NamedTuple):

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from mlpexplorer.descriptors.force_field import ForceField
+from mlpexplorer.descriptors.force_field import ForceField, relevances, X
 from mlpexplorer.descriptors.pairs import Pairs
 from mlpexplorer.descriptors.volumes import Volumes
 from mlpexplorer.potentials.gp.derivatives import GradientLayout, GradientRows, layout_for
@@ -44,7 +44,7 @@ class GPModel:
     """Fits surfaces to labelled geometries. The first of `references` has the energy `zero`.
 
     `chiral` adds signed volumes to the features, which tell mirror images apart. A reaction path keeps its
-    handedness, so it loses nothing by them.
+    handedness, so it loses nothing by them. In a `reaction`, the references are its two ends.
     """
 
     def __init__(
@@ -55,11 +55,13 @@ class GPModel:
         device: str = "cpu",
         guide: Function | None = None,
         chiral: bool = False,
+        reaction: bool = False,
     ) -> None:
         distances, units = pairs(references)
         self.pairs, self.zero, self.device = pairs, zero, device
-        self.force_field = ForceField(pairs, distances)
-        self.volumes = (Volumes(pairs, distances) or None) if chiral else None
+        self.force_field = ForceField(pairs, distances, reaction)
+        self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
+        self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
         self._origin = np.zeros(1)
         self._origin = self.features(distances, units)[0][0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
@@ -74,7 +76,7 @@ class GPModel:
     def features(self, distances: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the features (batch, features), and the derivatives of the volumes among them."""
         volumes, derivatives = self.volumes(distances, units) if self.volumes else (distances[:0], units[:0])
-        return np.concatenate([1 / distances, volumes]).T - self._origin, derivatives
+        return np.concatenate([self.relevances / distances, volumes]).T - self._origin, derivatives
 
     def observe(self, coordinates: np.ndarray, energy: float, gradient: np.ndarray) -> Observation:
         """Prepare one geometry with its true energy and gradient for `fit`."""
@@ -102,7 +104,7 @@ class GPModel:
         by_volume = [self.volumes.jacobian(self.features(distances, units)[1])] if self.volumes else []
         moved = sparse.vstack([jacobian, *by_volume])
         return layout.arrange(
-            sparse.vstack([self.pairs.jacobian(-1 / distances**2, units), *by_volume], format="csr"),
+            sparse.vstack([self.pairs.jacobian(-self.relevances / distances**2, units), *by_volume], format="csr"),
             self._table(observation.gradient, terms, observation.guided),
             (moved.T @ moved).toarray(),
         )
@@ -175,7 +177,7 @@ class GPPosterior:
         features, derivatives = self._model.features(distances, units)
         energies, by_feature = (each.cpu().numpy() for each in self._expansion(self._model.tensor(features)))
         by_inverse, by_volume = np.split(by_feature.T, [len(distances)])
-        by_vector = units * (by_distance(self._weights[:, None]) - by_inverse / distances**2)
+        by_vector = units * (by_distance(self._weights[:, None]) - by_inverse * self._model.relevances / distances**2)
         if self._model.volumes:
             by_vector += self._model.volumes.by_vector(by_volume, derivatives)
         energies = energies + self._weights @ values + self._offset

@@ -1,36 +1,35 @@
-"""The goal of ML-NEB: the top of the path between two end points, and on request the whole band."""
+"""The goal of ML-NEB: a path between two end points, with its saddles and wells, or its whole band."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from ase import Atoms
-from scipy.signal import find_peaks
 
-from mlpexplorer.calculators.true_calculator import SinglePoint
+from mlpexplorer.calculators.true_calculator import SinglePoint, is_at
 from mlpexplorer.potentials.gp.evidence import Hyperparameters
 from mlpexplorer.potentials.gp.model import GPPosterior
-from mlpexplorer.search.band.acquisition import Acquisition, Decision
+from mlpexplorer.search.band.acquisition import Acquisition
+from mlpexplorer.search.band.chain import Chain, Leg
+from mlpexplorer.search.band.leg import WELL, Decision
 from mlpexplorer.search.band.verification import resample, settle, unverified
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
-from mlpexplorer.search.geometry.path import refine, respace
+from mlpexplorer.search.geometry.path import IMAGES, respace, through
 from mlpexplorer.search.options import SearchOptions
-from mlpexplorer.search.plan import SearchPlan, SearchVerdict, ShownPath
+from mlpexplorer.search.plan import SearchPlan, SearchVerdict, ShownPath, Waystations
 from mlpexplorer.search.surrogate.gaussian_process import GPSurrogate, coordinates_of, pairs_along
 from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.search.surrogate.model import Model
 from mlpexplorer.search.surrogate.options import ON_SURROGATE, SurrogateOptions
 from mlpexplorer.search.surrogate.potential import PotentialSurrogate
 
-WELL = 0.05  # eV that an intermediate lies below the passes on both sides; less would report ripples
 UNKNOWN = 0.1  # eV; with a larger σ half way, the first call goes there before any band is relaxed
 DETOUR, RESTARTS = 1.6, 4  # a band this much longer than the first path is tried afresh, so many times
 SHORTCUT = 0.8, 0.3  # the fresh band is taken at this share of the length, if it is under so many eV higher
 INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
 
-NO_BARRIER = SearchVerdict(
-    "no-barrier",
-    "The path never rises above its higher end, so there is no saddle to report. "
-    "That end is probably not a minimum.",
+NO_BARRIER = (
+    "True calls along the path show no peak on it, so there is no saddle to report. "
+    "The energy only falls from the higher end."
 )
 
 
@@ -39,6 +38,9 @@ class BandState:
     surrogate: Hyperparameters
     path: np.ndarray  # positions of the band that the next relaxation starts from
     restarts: int = 0
+    held: list[bool] = field(default_factory=lambda: [False])  # for each leg of `path`, as in Leg
+    minima: list[np.ndarray] = field(default_factory=list)  # positions of the true calls between the legs
+    stations: list[int] = field(default_factory=list)  # the images of `path` that are saddles or such minima
     # The band of the user's size, once images of it have been evaluated.
     band: np.ndarray | None = None
     top: int = 0
@@ -73,55 +75,101 @@ class BandGoal:
         space, options, guide = self._space, self._options, surrogate.guide
         known = [*surrogate.prior_data, *calls]
         if guide not in self._surrogates:
-            self._surrogates[guide] = GPSurrogate(self._pairs, space, self._ends, options.fmax, guide)
+            self._surrogates[guide] = GPSurrogate(self._pairs, space, self._ends, options.fmax, guide, True)
         surface = self._surrogates[guide].fit(known, state.surrogate if state else None)
-        start, restarts = (space.coordinates(state.path), state.restarts) if state else (self._path, 0)
-        acquisition, middle = Acquisition(surface, space, calls, options.fmax), len(start) // 2
-        blind = len(calls) == 2 and not guide and surface.sigmas(start)[middle] > UNKNOWN
-        decision = Decision(start, middle, "start") if blind else acquisition.decide(start)
-        if restarts < RESTARTS and (direct := self._without_detour(acquisition, decision)):
-            start, decision, restarts = self._first, direct, restarts + 1
+        chain, restarts = self._chain(surface, calls, state), state.restarts if state else 0
         model: Model = surface
-        searching = decision.reason in ("explore", "rival", "top")
-        verifying = decision.reason == "converged" and options.verify == "band"
-        if surrogate.method and (searching or verifying):
-            model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface, guide)
-            decision = acquisition.propose(model, start) if searching else decision
-        # A band that strayed is no place to go on from.
-        path = space.positions(start if decision.reason == "explore" else decision.band)
-        following = BandState(surface.hyperparameters, path, restarts)
 
-        if verifying:
-            decision, top = self._verify(model, decision, calls, state)
-        elif options.evaluate == "band" and decision.reason not in ("converged", "no-barrier"):
-            decision, top = self._whole_band(model, decision)
-        else:
-            others = _companions(surface, decision.band, decision.image, options.batch - 1)
-            return self._plan(model, decision._replace(others=others), following)
-        verifiable = decision.reason in ("top", "verify")
-        following = replace(following, band=space.positions(decision.band), top=top, verifiable=verifiable)
-        return self._plan(model, decision, following)
+        def decide(acquisition: Acquisition, leg: Leg) -> Decision:
+            nonlocal restarts, model
+            middle = len(leg.band) // 2
+            if len(calls) == 2 and not guide and surface.sigmas(leg.band)[middle] > UNKNOWN:
+                return Decision(leg.band, middle, "start")
+            decision = acquisition.decide(leg.band, leg.held)
+            fresh = restarts < RESTARTS and len(chain.legs) == 1 and not leg.held
+            if fresh and (direct := self._without_detour(acquisition, decision)):
+                leg.band, decision, restarts = self._first, direct, restarts + 1
+            if surrogate.method and decision.reason in ("explore", "rival", "top"):
+                model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface, guide)
+                return acquisition.propose(model, leg.band)
+            return decision
+
+        wanted = chain.next_call(decide, check_images=options.verify != "band")
+        following = BandState(
+            surface.hyperparameters,
+            space.positions(chain.path()),
+            restarts,
+            [leg.held for leg in chain.legs],
+            [minimum.positions for minimum in chain.minima[1:-1]],
+        )
+        if wanted:
+            return self._asking(model, surface, _on_path(chain, *wanted), following)
+        if surrogate.method and options.verify == "band":
+            model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface, guide)
+        return self._concluding(model, chain, calls, following, state)
 
     def final(self, plan: SearchPlan) -> SearchPlan:
         """With the number of images that the user asked for."""
         assert plan.shown
-        converged = plan.reason == "converged"
+        converged, state = plan.reason == "converged", plan.state
         if converged and self._options.verify == "band":
             return plan
-        path, top = self._space.coordinates(plan.state.path), plan.shown.places[0] if converged else None
-        band, top = respace(self._pairs, path, top, self._options.images)
+        path, top = self._space.coordinates(state.path), plan.shown.places[0] if converged else None
+        if len(state.held) > 1 and plan.verdict:
+            band, places = through(self._pairs, path, state.stations, self._options.images)
+            top = top and places[state.stations.index(top)]
+        elif plan.verdict and len(path) == self._options.images:
+            band = path  # with the images that calls have checked
+        else:
+            band, top = respace(self._pairs, path, top, self._options.images)
         return plan._replace(points=band[[top or 0]], shown=ShownPath(band, (top or 0,)))
 
-    def _plan(self, model: Model, decision: Decision, state: BandState) -> SearchPlan:
-        places = decision.image, *decision.others
-        plan = SearchPlan(
-            model, decision.band[list(places)], decision.reason, state, ShownPath(decision.band, places)
-        )
-        if decision.reason != "converged":
-            return plan._replace(verdict=NO_BARRIER if decision.reason == "no-barrier" else None)
-        where = "on every image" if self._options.verify == "band" else "at the top of the path"
-        proof = f"The true force {where} is under {self._options.fmax:g} eV/Å."
-        return plan._replace(verdict=SearchVerdict("converged", proof, self._intermediates(plan)))
+    def _chain(self, surface: GPPosterior, calls: list[SinglePoint], state: BandState | None) -> Chain:
+        options, (initial, final) = self._options, self._ends
+        acquisition = Acquisition(surface, self._space, calls, options.fmax, (initial, final))
+        path, held = (self._space.coordinates(state.path), state.held) if state else (self._path, [False])
+        minima = [
+            call
+            for positions in (state.minima if state else ())
+            for call in calls
+            if is_at(call, positions) and self._space.force_at(call) < options.fmax
+        ]
+        if len(minima) != len(held) - 1:  # fmax is tighter now, or a result was corrected
+            path, held, minima = respace(self._pairs, path, None, IMAGES)[0], [False], []
+        return Chain(acquisition, [initial, *minima, final], path, held, options.verify == "steps")
+
+    def _asking(self, model: Model, surface: GPPosterior, decision: Decision, state: BandState) -> SearchPlan:
+        options = self._options
+        if options.evaluate != "band" or decision.reason in ("minimum", "well", "check"):
+            others = _companions(surface, decision.band, decision.image, min(options.batch, options.images - 2) - 1)
+            return _plan(model, replace(decision, others=others), state)
+        decision, top = self._whole_band(model, decision)
+        band = self._space.positions(decision.band)
+        return _plan(model, decision, replace(state, band=band, top=top, verifiable=decision.reason == "top"))
+
+    def _concluding(
+        self, model: Model, chain: Chain, calls: list[SinglePoint], state: BandState, last: BandState | None
+    ) -> SearchPlan:
+        """Every leg is known. That is the verdict, unless the whole band is to be verified."""
+        options, saddles = self._options, chain.saddles
+        stations = Waystations(chain.minima[1:-1], saddles, [leg.plain for leg in chain.legs])
+        tops = [_on_path(chain, index, leg.top) for index, leg in enumerate(chain.legs) if leg.top]
+        found = [(saddle.energy, top) for saddle, top in zip(saddles, tops, strict=True) if saddle]
+        joints = range(IMAGES - 1, len(state.path) - 1, IMAGES - 1)
+        state = replace(state, stations=sorted([*joints, *(top.image for _, top in found)]))
+        if not found:
+            verdict = SearchVerdict("no-barrier", NO_BARRIER, stations=stations)
+            return _plan(model, tops[0], state)._replace(verdict=verdict)
+        decision, where = max(found, key=lambda each: each[0])[1], "at the top of the path"
+        if options.verify == "band":
+            decision, top = self._verify(model, decision, calls, last)
+            band, where = self._space.positions(decision.band), "on every image"
+            state = replace(state, band=band, top=top, verifiable=True)
+        elif len(chain.legs) > 1:
+            where = "at each saddle and intermediate"
+        proof = f"The true force {where} is under {options.fmax:g} eV/Å."
+        verdict = SearchVerdict("converged", proof, _notes(chain), stations=stations)
+        return _plan(model, decision, state)._replace(verdict=verdict if decision.reason == "converged" else None)
 
     def _without_detour(self, acquisition: Acquisition, decision: Decision) -> Decision | None:
         """A band that an early surrogate led astray keeps its detour, which may cross a higher saddle."""
@@ -138,7 +186,7 @@ class BandGoal:
         band, top = resample(decision.band, decision.image, self._options.images)
         if decision.reason == "top":
             band = settle(model, self._space, band, top, [], self._options.fmax / ON_SURROGATE)
-        return Decision(band, top, decision.reason, tuple(set(range(1, len(band) - 1)) - {top})), top
+        return Decision(band, top, decision.reason, others=tuple(set(range(1, len(band) - 1)) - {top})), top
 
     def _verify(
         self, model: Model, saddle: Decision, calls: list[SinglePoint], last: BandState | None
@@ -153,21 +201,34 @@ class BandGoal:
         band, waiting = unverified(model, space, band, top, calls, options.fmax)
         if not waiting:
             return Decision(band, top, "converged"), top
-        return Decision(band, waiting[0], "verify", tuple(waiting[1 : options.batch])), top
+        return Decision(band, waiting[0], "verify", others=tuple(waiting[1 : options.batch])), top
 
-    def _intermediates(self, plan: SearchPlan) -> list[str]:
-        """A note for each well on the path that is deeper than its uncertainty."""
-        curve, shown = refine(self._space.coordinates(plan.state.path)), self.final(plan).shown
-        assert shown
-        energies, sigmas = plan.model(curve)[0] - self._ends[0].energy, plan.model.sigmas(curve)
-        wells, shape = find_peaks(-energies, prominence=WELL)
-        return [
-            "The path has an intermediate minimum near image "
-            f"{np.linalg.norm(shown.frames - curve[well], axis=1).argmin()}, predicted at "
-            f"{energies[well]:z.2f} ± {2 * sigmas[well]:.2f} eV. The barrier is that of the highest saddle."
-            for well, depth in zip(wells, shape["prominences"], strict=True)
-            if depth > sigmas[well]
-        ]
+
+def _plan(model: Model, decision: Decision, state: BandState) -> SearchPlan:
+    places = decision.image, *decision.others
+    return SearchPlan(
+        model, decision.band[list(places)], decision.reason, state, ShownPath(decision.band, places)
+    )
+
+
+def _on_path(chain: Chain, index: int, decision: Decision) -> Decision:
+    """A decision about one leg, as one about the whole path."""
+    return replace(decision, band=chain.path(index, decision.band), image=index * (IMAGES - 1) + decision.image)
+
+
+def _notes(chain: Chain) -> list[str]:
+    notes, highest = [], max(saddle.energy for saddle in chain.saddles if saddle)
+    for name, end in zip(("initial", "final"), (chain.minima[0], chain.minima[-1]), strict=True):
+        if end.energy > highest:
+            notes.append(
+                f"The {name} state lies {end.energy - highest:.3f} eV above the highest saddle. "
+                "From there the energy falls into an intermediate, with no barrier."
+            )
+    if not all(leg.plain for leg in chain.legs):
+        notes.append(
+            'The path may have further steps, none of which sets the rate. verify="steps" resolves them.'
+        )
+    return notes
 
 
 def _length(band: np.ndarray) -> float:

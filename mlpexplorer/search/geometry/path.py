@@ -85,6 +85,18 @@ def respace(pairs: Pairs, band: np.ndarray, top: int | None, count: int) -> tupl
     return spaced, index
 
 
+def through(pairs: Pairs, band: np.ndarray, pins: list[int], count: int) -> tuple[np.ndarray, list[int]]:
+    """`count` images, or as many as keep one between any two `pins`. Also gives the new places of those."""
+    progress, old = progress_along(pairs, band), [0, *pins, len(band) - 1]
+    shares, parts = np.diff(progress[old]), np.full(len(old) - 1, 2)
+    for _ in range(count - 1 - parts.sum()):
+        parts[(shares / parts).argmax()] += 1
+    new = np.r_[0, parts.cumsum()]
+    spaced = make_interp_spline(progress, band, k=1)(np.interp(np.arange(new[-1] + 1), new, progress[old]))
+    spaced[new] = band[old]
+    return spaced, new[1:-1].tolist()
+
+
 def lengths_along(band: np.ndarray) -> np.ndarray:
     """From the first image to each. They rise strictly, as a spline needs."""
     return np.r_[0, np.cumsum(np.linalg.norm(np.diff(band, axis=0), axis=1) + 1e-9)]

@@ -53,10 +53,11 @@ class GPSurrogate:
         references: list[SinglePoint],
         fmax: float,
         guide: Guide | None = None,
+        reaction: bool = False,
     ) -> None:
         self._space = space
         self._model = GPModel(
-            pairs, coordinates_of(space, references), references[0].energy, guide=guide, chiral=True
+            pairs, coordinates_of(space, references), references[0].energy, guide=guide, chiral=True, reaction=reaction
         )
         self._observed: dict[SinglePoint, Observation] = {}
         self._least_noise = min(NOISES[0], fmax / NOISE_IN_FMAX)
