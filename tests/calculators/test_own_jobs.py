@@ -230,3 +230,21 @@ def test_a_folder_that_a_calculator_took_over_takes_no_jobs(cluster, hop):
     barrier = mx.ml_neb(*hop, EMT, folder="run").barrier
     code, _, err = cluster.run("tell", "run", cluster.compute(job, error=0.01))
     assert (code, "no search that waits" in err, mx.load("run").barrier) == (2, True, barrier)
+
+
+def test_an_analysis_goes_through_jobs_too(cluster, hop):
+    barrier = cluster.finish()["barrier"]
+    cluster.words += ["--analyse", "--indices", "10-12", "--temperature", "500"]
+    waiting = cluster.ask()
+    assert (waiting["barrier"], waiting["analysis"], len(waiting["jobs"])) == (barrier, None, 18)
+    first, second, *rest = waiting["jobs"]
+    assert "Still open: job 3," in cluster.tell(
+        cluster.compute(first, output="elsewhere.traj"), "--failed", 2
+    )
+    assert cluster.ask()["jobs"][1:] == rest
+    assert Path(cluster.ask()["jobs"][0]).read_text() == Path(second).read_text()
+    analysis = cluster.finish()["analysis"]
+    assert "Nothing is new" in cluster.tell(*Path("run").rglob("out.traj"))
+    direct = mx.analyse(mx.ml_neb(*hop, EMT), EMT, 500, [10, 11, 12])
+    assert analysis["free_energy_barrier"] == pytest.approx(direct.free_energy_barrier, abs=1e-3)
+    assert analysis["connects"] and mx.load("run").barrier == barrier

@@ -83,6 +83,7 @@ def corrected(folder):
 
 RECIPES = {
     "analysed-1": analysed,
+    "analysed-2": analysed,
     "corrected-2": corrected,
     "dimer-2": lambda folder: mx.ml_dimer(ends()[0], EMT, direction=[(0, -1, 0)] * 5, folder=folder),
     "relaxed-ends-2": relaxed_ends,

@@ -47,11 +47,14 @@ def test_stored_searches_from_one_structure_go_on(copy):
     assert relaxed.get_potential_energy() == pytest.approx(ends()[0].get_potential_energy(), abs=1e-5)
 
 
-def test_a_stored_analysis_is_replayed(copy):
-    analysis = mx.analyse(mx.load(copy("analysed-1")), calculator := Counted())
+@pytest.mark.parametrize("name", ["analysed-1", "analysed-2"])
+def test_a_stored_analysis_is_replayed(copy, name):
+    analysis = mx.analyse(mx.load(copy(name)), calculator := Counted())
     assert calculator.calls == 1  # which checks that it is the same
     assert analysis.connects
     assert (analysis.frequencies < 0).tolist() == [True, False, False]
+    fresh = mx.analyse(mx.ml_neb(*ends(), EMT), EMT)
+    assert analysis.free_energy_barrier == pytest.approx(fresh.free_energy_barrier, abs=2e-3)
 
 
 def test_a_stored_search_that_waits_takes_its_results(copy, tmp_path):

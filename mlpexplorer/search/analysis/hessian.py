@@ -11,7 +11,7 @@ from mlpexplorer.search.analysis.vibrator import STEP, Modes, Vibrator, scaled
 DOUBT, DOUBT_TEMPERATURE = 0.003, 300.0  # eV and K: a mode that leaves more in the free energy is repeated
 REPEAT_STEP = 0.02  # Å to each side; central differences can afford a longer step
 MOST_REPEATED = 1 / 3  # of the modes, so that a noisy calculator costs less than central differences
-STIFF = 1.0  # eV/(Å² amu), or 520 1/cm
+STIFF = 1.0  # eV/Å²; the strain along a softer mode would be lost in the noise
 MEDIAN_TO_SIGMA = 1.48  # for the sizes of normal errors
 
 
@@ -65,7 +65,7 @@ def _mended(vibrator: Vibrator, centre: SinglePoint, modes: Modes, calls: list[S
         return modes
     axes = vibrator.coordinates(modes.motions)
     hessian, errors = np.diag(modes.curvatures), modes.errors.copy()
-    rows, stiff = {}, modes.curvatures > STIFF
+    rows, stiff = {}, modes.curvatures > STIFF * (modes.motions**2).sum((1, 2))
     for ahead, behind in zip(calls[::2], calls[1::2], strict=True):
         move = axes @ vibrator.coordinates(ahead.positions - centre.positions)
         mode = np.abs(move).argmax()

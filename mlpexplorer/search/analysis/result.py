@@ -9,6 +9,8 @@ from ase import Atoms, units
 from mlpexplorer.search.analysis.thermo import Activation, molar_volume
 from mlpexplorer.search.analysis.tunnelling import crossover_temperature
 
+GAS, HARMONIC = "ideal gas", "harmonic"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
@@ -89,7 +91,9 @@ class Analysis:
     def _first_order_rows(self) -> dict[str, str]:
         if self.eyring_rate is None:
             return {}
-        rows = _barrier_rows(self, "") | {"Eyring rate": f"{self.eyring_rate:.3g} 1/s"}
+        rows = _barrier_rows(self, "", self.thermochemistry == GAS) | {
+            "Eyring rate": f"{self.eyring_rate:.3g} 1/s"
+        }
         if self.bimolecular:
             rows["Eyring rate"] += ", of the complex"
         return rows
@@ -97,7 +101,9 @@ class Analysis:
     def _second_order_rows(self) -> dict[str, str]:
         if not (apart := self.bimolecular):
             return {}
-        rows = {"Barrier, apart": f"{apart.barrier:z.4f} eV"} | _barrier_rows(apart, ", apart")
+        rows = {"Barrier, apart": f"{apart.barrier:z.4f} eV"} | _barrier_rows(
+            apart, ", apart", self.thermochemistry == GAS
+        )
         molar = apart.free_energy_barrier - units.kB * self.temperature * np.log(
             molar_volume(self.temperature)
         )
@@ -117,14 +123,13 @@ class Analysis:
         }
 
 
-def _barrier_rows(values: Any, suffix: str) -> dict[str, str]:
+def _barrier_rows(values: Any, suffix: str, gas: bool) -> dict[str, str]:
     rows = {
         "With zero point": f"{values.zero_point_barrier:z.4f} eV",
         "ΔH‡": f"{values.enthalpy_barrier:z.3f} eV",
         "ΔS‡": f"{1000 * values.entropy_barrier:z.3f} meV/K",
         "ΔG‡": f"{values.free_energy_barrier:z.3f} eV",
     }
-    if values.symmetry_numbers:
-        *reactants, saddle = values.symmetry_numbers
-        rows["Symmetry"] = f"σ = {' and '.join(map(str, reactants))}, and σ‡ = {saddle}"
+    if numbers := values.symmetry_numbers:
+        rows["Symmetry"] = f"σ = {', '.join(map(str, numbers))}" + ", the last for the saddle" * gas
     return {label + suffix: text for label, text in rows.items()}

@@ -52,6 +52,7 @@ class Survey:
     space: FreeCoordinates
     members: np.ndarray
     molecule: bool  # whether it turns freely, apart from any constraints
+    given: Separated | None = None  # the user's own reactants
 
     @property
     def gas(self) -> bool:
@@ -70,9 +71,20 @@ class Survey:
             ((each, self._reached(each)) for each in self._orders(sides)), key=lambda pair: sum(pair[1])
         )
         depth = descents[0].get_potential_energy() - passage.reactant.atoms.get_potential_energy()
+        well = Level("the well before the saddle", descents[0], passage.reactant.energy + depth)
         if passage.after and not reached[0] and depth < -SAME_ENERGY and not self._reached(descents[::-1])[1]:
-            well = replace(passage.reactant, name="the well before the saddle", atoms=descents[0])
-            reactant = yield from self._reactant(rounds, replace(well, energy=well.energy + depth))
+            reactant = yield from self._reactant(rounds, well)
+        elif (
+            reached[0]
+            and passage.before is passage.reactant
+            and depth < 0
+            and reactant.modes
+            and reactant.modes.imaginary
+        ):
+            # The given state is no minimum, and the descent has found a true one with its bonds.
+            modes_there = yield from self._modes(rounds, well.atoms)
+            if not modes_there.imaginary and len(parts := pieces(well.atoms)) == len(reactant.parts):
+                reactant = replace(reactant, level=well, parts=parts, modes=modes_there)
         return Findings(modes, descents, reached, reactant)
 
     def _orders(self, sides: list[Atoms]) -> list[list[Atoms]]:
@@ -117,6 +129,8 @@ class Survey:
         bound = not any(is_apart(atoms, part) and self.space.moving[part].all() for part in parts[1:])
         modes, separated = yield from together(
             self._modes(rounds, atoms) if bound else None,
-            separate(rounds, atoms, parts, self.search.fmax) if self.gas and len(parts) == 2 else None,
+            separate(rounds, atoms, parts, self.search.fmax)
+            if self.gas and len(parts) == 2 and not self.given
+            else None,
         )
-        return Reactant(level, parts, modes, separated)
+        return Reactant(level, parts, modes, self.given or separated)

@@ -1,12 +1,13 @@
 """Free energies by ASE's thermochemistry, and Eyring's rates."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from ase import Atoms, units
 from ase.thermochemistry import HarmonicThermo, IdealGasThermo
 
+from mlpexplorer.search.analysis.vibrator import Modes
 from mlpexplorer.search.geometry.symmetry import principal_axes, symmetry_number
 
 PLANCK = units._hplanck * units.J  # eV·s
@@ -23,6 +24,12 @@ class Species:
     energy: float  # eV
     vibrations: np.ndarray  # eV, the real ones
     molecule: Atoms | None = None  # for an ideal gas; without it, nothing moves or turns freely
+    multiplicity: int = 1  # which may be left at 1 wherever it cancels
+
+    @classmethod
+    def of(cls, atoms: Atoms, energy: float, modes: Modes, gas: bool, multiplicity: int = 1) -> Self:
+        bare = Atoms(atoms.numbers, atoms.positions, masses=atoms.get_masses())
+        return cls(energy, modes.energies[modes.imaginary :], bare if gas else None, multiplicity)
 
     def state_functions(self, temperature: float) -> np.ndarray:
         """The zero-point level and the enthalpy in eV, and the entropy in eV/K."""
@@ -36,14 +43,13 @@ class Species:
                 entropy = solid.get_entropy(temperature, verbose=False)
                 return np.array([zero_point, solid.get_internal_energy(temperature, verbose=False), entropy])
             shape = SHAPES[len(principal_axes(self.molecule))]
-            # The saddle has the spin of its reactants, so that term cancels.
             gas = IdealGasThermo(
                 vibrations,
                 shape,
                 self.energy,
                 self.molecule,
                 symmetry_number(self.molecule),
-                0,
+                (self.multiplicity - 1) / 2,
                 vib_selection="all",
             )
             entropy = gas.get_entropy(temperature, STANDARD_PRESSURE, verbose=False)
@@ -62,7 +68,7 @@ class Activation:
         free_energy_barrier: ΔG‡ in eV, for gases at 1 bar.
         rate: Eyring's, without tunnelling: in 1/s for one reactant, and in L/(mol s) for two. None if it
             would outrun the collisions.
-        symmetry_numbers: Of each reactant, and then of the saddle. Empty unless they are gases.
+        symmetry_numbers: Of each reactant, and then of the saddle. Only gases have one.
     """
 
     barrier: float

@@ -9,8 +9,8 @@ from ase import Atoms, units
 from mlpexplorer.data.structures import name_atoms, placed
 from mlpexplorer.descriptors.bonds import NONMETALS, changed_bonds
 from mlpexplorer.search.analysis.bonding import SAME_ENERGY, UNBOUND
-from mlpexplorer.search.analysis.result import Analysis
-from mlpexplorer.search.analysis.separation import Separated
+from mlpexplorer.search.analysis.result import GAS, HARMONIC, Analysis
+from mlpexplorer.search.analysis.separation import Separated, multiplicity_of
 from mlpexplorer.search.analysis.survey import Findings, Survey, call_of
 from mlpexplorer.search.analysis.thermo import Activation, Species, activation
 from mlpexplorer.search.analysis.tunnelling import eckart_factor
@@ -20,8 +20,9 @@ from mlpexplorer.search.levels import Level
 
 FRAMES, SWING = 20, 0.4  # of the animation, and in Å how far it moves an atom
 DOUBT = 0.02  # eV in the free energy, from which a doubt gets a note
-FLOPPY = 50 * units.invcm  # a molecule's mode below this is closer to a free rotation than to a vibration
+FLOPPY = 0.5  # Å; a mode in which heat moves an atom further, as a root mean square, is hardly harmonic
 TRAVEL = 0.5  # Å; an atom that moves further on the way to the saddle belongs in a partial Hessian
+OWN_REACTANTS = "Give both to `analyse` as reactants=, each with its own calculator."
 BARRIERS = "zero_point_barrier", "enthalpy_barrier", "entropy_barrier", "free_energy_barrier"
 
 
@@ -56,7 +57,7 @@ class Verdict:
             step=survey.passage.step,
             reactant=reactant.level.name,
             indices=survey.members.tolist() if partial else None,
-            thermochemistry="ideal gas" if survey.gas else "harmonic",
+            thermochemistry=GAS if survey.gas else HARMONIC,
             temperature=self._temperature,
             calls=calls,
             notes=self._notes + survey.passage.notes,
@@ -80,14 +81,16 @@ class Verdict:
                     f"The saddle leads down to the bonds of {_called(end)} in another shape, which "
                     f"differs by {excess:+.3f} eV."
                     + " A rate from that shape would be slower."
-                    * (excess < 0 and end is passage.reactant)
+                    * (excess < 0 and end is self._reactant.level)
                 )
         if max(space.force_at(call_of(side)) for side in found.descents) > self._survey.search.fmax:
             self._notes.append("A descent ends where the force is still over fmax, so it is no minimum.")
         if (well := self._reactant.level) is not passage.reactant:
             self._notes.append(
                 f"The barriers and rates count from {well.name}, which lies "
-                f"{passage.reactant.energy - well.energy:.3f} eV below {_called(passage.reactant)}."
+                f"{passage.reactant.energy - well.energy:.3f} eV below {_called(passage.reactant)}"
+                + ". That has imaginary modes, so it is no minimum" * found.reached[0]
+                + "."
             )
 
     def _judge_members(self) -> None:
@@ -114,7 +117,7 @@ class Verdict:
                 f"The saddle has {modes.imaginary} imaginary modes, where a rate needs 1. {remedy}"
             )
             return {}
-        saddle = self._species(self._saddle, modes)
+        saddle = Species.of(self._saddle, self._saddle.get_potential_energy(), modes, self._survey.gas)
         values: dict[str, Any] = {}
         if (first := self._first_order(saddle)) and reactant.modes:
             well = Species(reactant.level.atoms.get_potential_energy(), reactant.modes.energies)
@@ -128,13 +131,6 @@ class Verdict:
             values["tunnelling"] = self._tunnelling(known.zero_point_barrier - known.barrier)
             values["mirror_saddle"] = self._has_mirror_saddle()
         return values
-
-    def _species(
-        self, atoms: Atoms, modes: Modes, part: np.ndarray | slice = slice(None), energy: float | None = None
-    ) -> Species:
-        bare = Atoms(atoms.numbers[part], atoms.positions[part], masses=atoms.get_masses()[part])
-        energy = atoms.get_potential_energy() if energy is None else energy
-        return Species(energy, modes.energies[modes.imaginary :], bare if self._survey.gas else None)
 
     def _first_order(self, saddle: Species) -> Activation | None:
         level, modes, parts = self._reactant.level, self._reactant.modes, self._reactant.parts
@@ -152,13 +148,14 @@ class Verdict:
                 + " 1/cm. Search again with a smaller fmax and relax_ends=True (--relax-ends)."
             )
             return None
-        found = activation(saddle, [self._species(level.atoms, modes)], self._temperature)
+        well = Species.of(level.atoms, level.atoms.get_potential_energy(), modes, self._survey.gas)
+        found = activation(saddle, [well], self._temperature)
         if (force := self._survey.space.force_at(call_of(level.atoms))) > self._survey.search.fmax:
             self._notes.append(f"The force on {name} is {force:.2g} eV/Å, and its frequencies assume none.")
         if found.free_energy_barrier < units.kB * self._temperature:
             self._notes.append("ΔG‡ is under kT, so the rate is no more than a sign that the step is fast.")
         loose = [part for part in parts[1:] if np.isin(level.atoms.numbers[part], NONMETALS).all()]
-        if loose and self._reactant.separated is None:
+        if loose and not (self._survey.gas and self._reactant.separated):
             self._notes.append(
                 f"No bond holds {level.atoms.symbols[loose[0]].get_chemical_formula()} in {name}. The rate "
                 "counts from it as it lies, and has none of the entropy of a free molecule."
@@ -172,15 +169,11 @@ class Verdict:
             return None
         if isinstance(apart, str):
             names = " and ".join(atoms.symbols[part].get_chemical_formula() for part in self._reactant.parts)
-            self._notes.append(f"There is no second-order rate for {names}. {apart}")
+            self._notes.append(f"There is no second-order rate for {names}. {apart} {OWN_REACTANTS}")
             return None
-        both = placed(atoms, apart.call.positions)
-        # Only the sum of their energies is known, and only that counts.
-        gases = [
-            self._species(both, *each, apart.call.energy / 2)
-            for each in zip(apart.modes, apart.parts, strict=True)
-        ]
-        found = activation(saddle, gases, self._temperature)
+        if apart.given:
+            saddle = replace(saddle, multiplicity=multiplicity_of(self._saddle))
+        found = activation(saddle, apart.species, self._temperature)
         if found.rate is None:
             self._notes.append(
                 "There is no second-order rate: Eyring's would outrun the collisions, which then set it."
@@ -190,7 +183,7 @@ class Verdict:
                 "The saddle lies below the separated reactants. The second-order rate holds only if their "
                 "complex loses its energy to a gas or a solvent before it reacts."
             )
-        if (self._survey.search.multiplicity or 1) > 1:
+        if multiplicity_of(self._saddle) > 1 and not apart.given:
             self._notes.append("The second-order rate assumes that one of the two reactants is a singlet.")
         self._judge_modes("ΔG‡ from the separated reactants", apart.modes)
         return found
@@ -206,16 +199,18 @@ class Verdict:
                 "A tighter SCF may help."
             )
 
-        def stiffening(modes: Modes) -> float:
-            real = Species(0.0, modes.energies[modes.imaginary :])
-            raised = replace(real, vibrations=real.vibrations.clip(FLOPPY))
-            return activation(raised, [real], temperature).free_energy_barrier
+        thermal = units.kB * temperature
 
-        shift = stiffening(saddle) - sum(map(stiffening, reactants))
-        if self._survey.gas and abs(shift) > DOUBT:
+        def stiffening(modes: Modes) -> float:
+            least = thermal * (np.linalg.norm(modes.motions, axis=2).max(1) / FLOPPY) ** 2
+            raised = replace(modes, curvatures=np.maximum(modes.curvatures, least))
+            stiff, real = (Species(0.0, each.energies[modes.imaginary :]) for each in (raised, modes))
+            return activation(stiff, [real], temperature).free_energy_barrier
+
+        if abs(shift := stiffening(saddle) - sum(map(stiffening, reactants))) > DOUBT / 2:
             self._notes.append(
-                f"{what} rests on modes below {FLOPPY / units.invcm:.0f} 1/cm, which are hardly harmonic. "
-                f"Raising them to that would change it by {shift:+.3f} eV."
+                f"{what} rests on modes so soft that heat moves atoms by over {FLOPPY:g} Å, and those are "
+                f"hardly harmonic. Held to that, they would change it by {shift:+.3f} eV."
             )
 
     def _tunnelling(self, zero_point_shift: float) -> float | None:

@@ -51,7 +51,7 @@ class Vibrator:
         held.constraints = [*held.constraints, FixAtoms(np.setdiff1d(np.arange(len(atoms)), members))]
         self._space = space = FreeCoordinates(held)
         self._roots = np.sqrt(atoms.get_masses())[space.owners]
-        body = Atoms(atoms.numbers[piece], atoms.positions[piece], masses=atoms.get_masses()[piece])
+        body = atoms[piece]
         axes = principal_axes(body)[: 3 * molecule]
         rigid = np.zeros((3 + len(axes), len(atoms), 3))
         rigid[:3, piece] = np.eye(3)[:, None]

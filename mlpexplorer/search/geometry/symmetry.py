@@ -16,6 +16,7 @@ TOLERANCE = 0.1  # Å for any atom; a saddle at an fmax of 0.05 eV/Å is about t
 
 def principal_axes(atoms: Atoms) -> np.ndarray:
     """As rows, the axes that a molecule can turn about: none for an atom, and two if it is linear."""
+    atoms = Atoms(atoms.numbers, atoms.positions, masses=atoms.get_masses())  # ASE warns of a box
     axes = atoms.get_moments_of_inertia(vectors=True)[1]
     off_axis = np.linalg.norm(np.cross(atoms.positions - atoms.get_center_of_mass(), axes[0]), axis=1)
     return axes[3 if len(atoms) == 1 else int(off_axis.max() < STRAIGHT) :]
