@@ -77,8 +77,8 @@ class InProcessEvaluator:
     def _single_point(self, positions: np.ndarray) -> Outcome:
         atoms = placed(self._template, positions)
         name = display_name(self._calculator)
-        atoms.calc = self._calculator
         try:
+            atoms.calc = self._calculator  # where some refuse an element
             forces = np.array(atoms.get_forces(apply_constraint=False), float)
             energy = programs.free_energy(atoms.calc, atoms.get_potential_energy(apply_constraint=False))
             computed = [atoms, *map(programs.computed_geometry, self._parts)]

@@ -5,34 +5,37 @@ import inspect
 import sys
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ase import Atoms
-from ase.calculators.calculator import BaseCalculator, get_calculator_class
-from ase.calculators.names import names as ase_names
+from ase.calculators.calculator import BaseCalculator
 
 from mlpexplorer.calculators.electrons import (
     ElectronicState,
     checked_state,
-    keywords_for,
     lowest_multiplicity,
     settle_state,
     state_in_info,
     with_state,
 )
+from mlpexplorer.calculators.named import (
+    AUTO,
+    CALCULATORS,
+    NO_GUIDE,
+    canonical,
+    check_elements,
+    named_calculator,
+)
 from mlpexplorer.calculators.programs import check_settings, free_energy, prepare
-from mlpexplorer.calculators.pyscf import PySCF
 from mlpexplorer.calculators.source import resolve_calculator
-from mlpexplorer.data.examples import xtb
 from mlpexplorer.data.formats.detection import DATA_SETS, file_format
 from mlpexplorer.data.structures import read_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.loading import load
 from mlpexplorer.user_code import load_from_file, parse_keywords
 
-_CHOICES = "emt, xtb, pyscf, an ASE name, a model file, or file.py:function"
+_CHOICES = f"{', '.join(CALCULATORS)}, pyscf, an ASE name, a model file, or file.py:function"
 
 
 def add_calculator_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +72,7 @@ def calculator_source(arguments: argparse.Namespace, structures: list[Atoms]) ->
     """
     if not arguments.calculator:
         raise InputError(f"Choose a calculator with --calculator: {_CHOICES}.")
+    check_elements(arguments.calculator, {symbol for atoms in structures for symbol in atoms.symbols})
     factory = partial(_build, arguments.calculator, arguments.param, electronic_state(arguments, structures))
     return factory if getattr(arguments, "scheduler", None) else factory()
 
@@ -87,8 +91,14 @@ def make_calculator(arguments: argparse.Namespace, structures: list[Atoms]) -> A
 
 
 def make_guide(arguments: argparse.Namespace, structures: list[Atoms]) -> Any:
-    if not arguments.guide:
-        return None
+    """The guide for a search: None, a name that the search makes itself, or a calculator."""
+    name = canonical(arguments.guide) or NO_GUIDE
+    if name in (AUTO, NO_GUIDE):
+        if arguments.guide_param:
+            raise InputError("--guide-param needs a --guide that names a calculator.")
+        return AUTO if name == AUTO else None
+    if name in CALCULATORS and not arguments.guide_param:
+        return name
     return _build(arguments.guide, arguments.guide_param, electronic_state(arguments, structures))
 
 
@@ -159,33 +169,10 @@ def _build(name: str, words: list[str], state: ElectronicState) -> Any:
     elif Path(name).suffix and Path(name).is_file():
         factory = load(name).calculator
     else:
-        name = name.lower().replace("tblite", "xtb")
-        factory = _factory_named(name)
-        parameters = keywords_for(name.replace("xtb", "tblite"), state) | parameters
-        if name in ("emt", "lj", "morse"):  # these accept any keyword, and ignore it
-            _check_keywords(name, parameters, factory.default_parameters)
+        factory = partial(named_calculator, name, state)
     try:
         return resolve_calculator(lambda: factory(**parameters))
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"Cannot make the calculator {name}: {type(error).__name__}: {error}") from error
-
-
-def _check_keywords(name: str, parameters: dict[str, Any], known: dict[str, Any]) -> None:
-    if unknown := sorted(set(parameters) - set(known)):
-        raise InputError(f"{name} would ignore the parameter {unknown[0]!r}. It takes: {', '.join(known)}.")
-
-
-def _factory_named(name: str) -> Any:
-    if name in ("xtb", "pyscf"):
-        return xtb if name == "xtb" else PySCF
-    try:
-        return get_calculator_class("Psi4" if name == "psi4" else name)
-    except (ImportError, AttributeError, ValueError) as error:
-        if name in ase_names or (name.isidentifier() and find_spec(f"ase.calculators.{name}")):
-            raise InputError(f"Cannot load the calculator {name}: {error}") from error
-        raise InputError(
-            f"There is no calculator {name!r}. Use xtb, pyscf, a model file, file.py:function, or one of: "
-            f"{', '.join(ase_names)}."
-        ) from error

@@ -22,7 +22,13 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fmax", type=float, default=0.05, help="largest true force on an atom, eV/Å (default: 0.05)")
     add("--max-calls", type=int, default=100, metavar="N", help="stop after N true calls (default: 100)")
     add("--json", action="store_true", help="print the result as one JSON object")
-    add("--guide", metavar="NAME", help="a cheap calculator, named as for --calculator, or a model file")
+    add(
+        "--guide",
+        default="auto",
+        metavar="NAME",
+        help="a cheap calculator, named as for --calculator; none; or auto, which takes "
+        "one that suits the system if the true calculator is slow (default: auto)",
+    )
     add("--guide-param", action="append", default=[], metavar="KEY=VALUE", help="a keyword for the guide")
     add("--surrogate", metavar="METHOD", help="a potential that proposes the points, such as bpnn")
     add("--data", action="append", metavar="FILE", help="earlier results, or a run folder; repeatable")
