@@ -13,10 +13,10 @@ VACUUM = 4.0  # Å on each side, so that images lie beyond CHGNet's cutoff of 6 
 class CHGNetCalculator(dynamics.CHGNetCalculator):
     """CHGNet's own class fails without a full cell. This one has its name, so either resumes a run folder."""
 
-    def calculate(self, atoms: Atoms, properties: Any = None, system_changes: Any = None) -> None:
+    def calculate(self, atoms: Any = None, *arguments: Any, **keywords: Any) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
-            super().calculate(_in_vacuum(atoms), properties, system_changes)
+            super().calculate(_in_vacuum(atoms), *arguments, **keywords)
         Calculator.calculate(self, atoms)  # the results belong to the atoms as they were given
         if not atoms.pbc.all():
             self.results.pop("stress", None)  # it depends on the volume of our box
