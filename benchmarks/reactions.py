@@ -39,6 +39,7 @@ class Meter:
     def __call__(self):
         if self.case["calculator"] == "sevennet-0":
             from sevenn.calculator import SevenNetCalculator
+
             calculator = SevenNetCalculator("7net-0")
         else:
             calculator = EMT() if self.case["calculator"] == "emt" else xtb(charge=self.case["charge"])

@@ -36,7 +36,7 @@ _HOMES = {
     "read_dataset": "data.reading",
     "register": "potentials.registry",
     "rotatable_dihedrals": "diagnostics.dihedrals",
-    "save_plot": "plots.figure",
+    "save_plot": "plots.export.files",
     "setting": "settings",
     "show": "widgets.common.notebook",
     "stability": "diagnostics.stability",

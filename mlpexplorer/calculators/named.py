@@ -49,6 +49,7 @@ class NamedCalculator:
         weights: Where a pretrained network's weights come from. None if it is no network.
         fixed: Keywords that the name stands for, which cannot be changed.
         defaults: Keywords that can.
+        needs_keywords: Whether the name alone is not enough to make it.
     """
 
     title: str
@@ -61,11 +62,21 @@ class NamedCalculator:
     weights: Literal["bundled", "downloaded"] | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    needs_keywords: bool = False
 
     @property
     def installed(self) -> bool:
         """Whether its package can be found. The package is not imported."""
         return find_spec(self.module) is not None
+
+    @property
+    def suits(self) -> str:
+        """A sentence on what it is for."""
+        systems = {"molecular": "molecules", "periodic": "periodic systems", "both": "any boundaries"}
+        ignored = " and ".join(name for name in _BOTH if name not in self.honours)
+        return (
+            f"{self.title} is made for {systems[self.systems]}{f', and ignores {ignored}' * bool(ignored)}."
+        )
 
     def lacks(self, symbols: Collection[str]) -> list[str]:
         """Return those of these elements that it does not know."""
@@ -170,7 +181,7 @@ CALCULATORS: Mapping[str, NamedCalculator] = {
     "chgnet-r2scan": _CHGNET.variant("CHGNet (r²SCAN)", model="r2scan"),
     "mace-mp": _MACE_MP,
     "mace-off": _MACE_OFF,
-    "uma": _UMA,
+    "uma": replace(_UMA, needs_keywords=True),
     "uma-omol": replace(_UMA.variant("UMA (OMol)", task_name="omol"), systems="molecular", honours=_BOTH),
     "uma-omat": replace(_UMA.variant("UMA (OMat)", task_name="omat"), systems="periodic"),
     "uma-oc20": replace(_UMA.variant("UMA (OC20)", task_name="oc20"), systems="periodic"),

@@ -18,7 +18,7 @@ COMMANDS = {
     "tell": ("search.tell", "ML-NEB on your own jobs: read the finished outputs"),
     "dashboard": ("dashboard", "find barriers, train potentials and compare them in the browser"),
     "lab": ("lab", "open the tutorial notebooks in JupyterLab"),
-    "report": ("report", "write a search or a study as one offline HTML file"),
+    "report": ("report", "write a search or a study as one offline HTML file, or a figure for a paper"),
     "inspect": ("training.inspect", "show what a data set holds"),
     "train": ("training.train", "train a potential on a data set"),
     "predict": ("training.predict", "predict energies and forces with a trained potential"),

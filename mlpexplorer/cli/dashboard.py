@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--calculator",
         metavar="NAME",
-        help="one to offer beside EMT and xTB: an ASE name, or file.py:function",
+        help="one to offer beside those installed: an ASE name, or file.py:function",
     )
     add(
         "--param", "-p", action="append", default=[], metavar="KEY=VALUE", help="a keyword for it; repeatable"

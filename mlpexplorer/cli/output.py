@@ -42,7 +42,7 @@ def save_plots(
     plots: Iterable[tuple[str, Any]], folder: Path, formats: Sequence[str] = ("png", "svg")
 ) -> None:
     for name, plot in plots:
-        from mlpexplorer.plots.figure import save_plot  # HoloViews is slow to import
+        from mlpexplorer.plots.export.files import save_plot  # HoloViews is slow to import
 
         for kind in formats:
             save_plot(plot, folder / f"{name}.{kind}")

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ase import Atoms
-from ase.calculators.emt import EMT
 from ase.io.formats import get_compression
 
+from mlpexplorer.calculators.electrons import checked_state
+from mlpexplorer.calculators.named import AUTO, CALCULATORS, check_elements, named_calculator
 from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
-from mlpexplorer.data.examples import example, xtb
+from mlpexplorer.data.examples import example
 from mlpexplorer.data.files import replacing
 from mlpexplorer.data.structures import read_band, read_structure
 from mlpexplorer.errors import InputError
@@ -20,15 +21,25 @@ from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.uploads import check_format
 from mlpexplorer.search.geometry.end_points import EndPointMismatch
 
-BUILT_IN = {"emt": "EMT", "xtb": "GFN2-xTB"}
+BUILT_IN = ("emt", "xtb")  # the examples' calculators, which are always offered
 _REQUEST, _CLASSIC = "request.json", "classic.json"
+_RESUMED_WITH = ("fmax", "max_calls", "verify", "guide")  # the options that may change within a run folder
+
+
+def offered_calculators() -> dict[str, str]:
+    """The names of the installed calculators by title, each once."""
+    offered: dict[str, str] = {}
+    for name, entry in CALCULATORS.items():
+        if name in BUILT_IN or (entry.installed and not entry.needs_keywords):
+            offered.setdefault(entry.title, name)
+    return offered
 
 
 @dataclass(frozen=True)
 class SearchRequest:
     """A search between the end points of an example, or of uploaded files. A `path` alone is a whole band.
 
-    `calculator` is one of BUILT_IN, or the name of a user's own.
+    `calculator` is a name in `CALCULATORS`, or that of a user's own, which `shadows` the table if it is both.
     """
 
     example: str = ""
@@ -43,6 +54,9 @@ class SearchRequest:
     max_calls: int = 100
     reorder: bool | None = None
     use_initial_cell: bool = False
+    guide: str | None = AUTO
+    verify: str = "saddle"
+    shadows: bool = False
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -50,7 +64,7 @@ class SearchRequest:
         return cls(**json.loads(file.read_bytes())) if file.exists() else None
 
     def save(self, folder: Path) -> None:
-        _write_json(folder / _REQUEST, asdict(self))
+        write_json(folder / _REQUEST, asdict(self))
 
     @property
     def ends(self) -> "SearchRequest":
@@ -65,8 +79,13 @@ class SearchRequest:
     @property
     def options(self) -> dict[str, Any]:
         """The keywords for `ml_neb`."""
-        chosen = {name: getattr(self, name) for name in ("fmax", "max_calls", "relax_ends")}
+        chosen = {name: getattr(self, name) for name in (*_RESUMED_WITH, "relax_ends")}
         return chosen | self._charge_and_spin | self.remedies
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the calculator is one of the table, and not a user's own."""
+        return self.calculator in CALCULATORS and not self.shadows
 
     @property
     def complete(self) -> bool:
@@ -83,8 +102,8 @@ class SearchRequest:
         return self.example or f"{Path(self.initial).stem} to {Path(self.final).stem}"
 
     def continues(self, other: "SearchRequest") -> bool:
-        """Whether it can resume the other's folder, because only `fmax` and `max_calls` differ."""
-        return replace(self, fmax=other.fmax, max_calls=other.max_calls) == other
+        """Whether it can resume the other's folder, because its calls would be of the same kind."""
+        return replace(self, **{name: getattr(other, name) for name in _RESUMED_WITH}) == other
 
     def structures(self) -> tuple[Atoms, Atoms, list[Atoms] | None]:
         if self.example:
@@ -97,9 +116,9 @@ class SearchRequest:
         return band[0], band[-1], band[1:-1] or None
 
     def make_calculator(self, own: CalculatorSource) -> Any:
-        if self.calculator == "xtb":
-            return xtb(**{key: value for key, value in self._charge_and_spin.items() if value is not None})
-        return EMT() if self.calculator == "emt" else resolve_calculator(own)
+        if self.is_named:
+            return named_calculator(self.calculator, checked_state(self.charge, self.multiplicity))
+        return resolve_calculator(own)
 
     @property
     def _charge_and_spin(self) -> dict[str, int | None]:
@@ -114,7 +133,7 @@ class SearchRequest:
         else:
             ends = f"initial, final = {Path(self.initial).name!r}, {Path(self.final).name!r}"
         given = {
-            name: value
+            name: Code("None") if value is None else value  # which `call` would leave out
             for name, value in options.items()
             if name in ("fmax", "max_calls") or value != getattr(SearchRequest(), name)
         }
@@ -134,10 +153,11 @@ class SearchRequest:
             "xtb": "from tblite.ase import TBLite\n"
             + call("calculator = TBLite", **self._charge_and_spin, verbosity=0),
         }
+        named = "from mlpexplorer.calculators.named import named_calculator\n"
+        named += call("calculator = named_calculator", self.calculator)
         own = f"# calculator is your own, {self.calculator!r}"
-        return script(
-            calculators.get(self.calculator, own), self._python_call("search = mx.ml_neb", **self.options)
-        )
+        made = calculators.get(self.calculator, named) if self.is_named else own
+        return script(made, self._python_call("search = mx.ml_neb", **self.options))
 
 
 class Checked(NamedTuple):
@@ -156,12 +176,12 @@ def _checked(file: str) -> str:
     return file
 
 
-def _write_json(file: Path, content: dict[str, Any]) -> None:
+def write_json(file: Path, content: dict[str, Any]) -> None:
     with replacing(file) as draft:
         draft.write_text(json.dumps(content), encoding="utf-8")
 
 
-def _calculator_in(folder: Path, request: SearchRequest, own: CalculatorSource) -> Any:
+def calculator_in(folder: Path, request: SearchRequest, own: CalculatorSource) -> Any:
     """Make the calculator and move into `folder`, since two runs of a code must not share their files."""
     calculator = request.make_calculator(own)
     folder.mkdir(exist_ok=True)
@@ -186,7 +206,9 @@ def run_search(report: Report, request: SearchRequest, own: CalculatorSource, fo
     from mlpexplorer.search.api import ml_neb
 
     initial, final, path = request.structures()
-    calculator = _calculator_in(folder / "scratch", request, own)
+    if request.is_named:
+        check_elements(request.calculator, initial.symbols.species())
+    calculator = calculator_in(folder / "scratch", request, own)
     ml_neb(initial, final, calculator, path=path, folder=folder, log=report, **request.options)
 
 
@@ -195,13 +217,13 @@ def run_classic(
 ) -> None:
     from mlpexplorer.search.classic import classic_neb
 
-    calculator = _calculator_in(folder / "scratch-classic", request, own)
+    calculator = calculator_in(folder / "scratch-classic", request, own)
     initial, final = ends  # the search's own, so their order is settled
     found = classic_neb(
         initial, final, calculator, fmax=request.fmax, max_calls=calls, reorder=False, log=report
     )
     record = found._asdict() | {"fmax": request.fmax, "max_calls": calls}
-    _write_json(folder / _CLASSIC, record)
+    write_json(folder / _CLASSIC, record)
 
 
 def classic_in(folder: Path) -> dict[str, Any] | None:

@@ -1,21 +1,16 @@
 """Layers and axes that style alike in Bokeh, for the screen, and in Matplotlib, for files."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.mpl
-import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from mlpexplorer.data.files import replacing
-from mlpexplorer.errors import InputError
 from mlpexplorer.plots.style import NO_TOOLS, PLOT_OPTIONS
 
 _MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "inverted_triangle": "v"}
@@ -160,18 +155,3 @@ def _finish_matplotlib(plot: Any, element: Any) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_formatter(NullFormatter())
         axis.set_zorder(-1)
-
-
-def save_plot(plot: Any, path: str | os.PathLike[str]) -> None:
-    """Writes one of the package's plots to a file. It needs no browser.
-
-    Args:
-        plot: A HoloViews object, such as the functions in `mlpexplorer.plots.curves` return.
-        path: The file, whose name ends in `.png` or `.svg`.
-    """
-    target = Path(path)
-    if (kind := target.suffix.lower()[1:]) not in ("png", "svg"):
-        raise InputError(f"Cannot write {target}: the name must end in .png or .svg.")
-    settings: Any = {"text.parse_math": False, "svg.fonttype": "none"}  # a $ in a name is only a $
-    with mpl.rc_context(settings), replacing(target) as draft:
-        hv.render(plot, backend="matplotlib").savefig(draft, format=kind, dpi=130, bbox_inches="tight")

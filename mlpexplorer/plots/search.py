@@ -1,5 +1,7 @@
 """Plots of a search. True values are filled diamonds, and predicted ones are hollow circles."""
 
+from itertools import combinations, pairwise
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import holoviews as hv
@@ -10,6 +12,7 @@ from mlpexplorer.plots.figure import joined
 from mlpexplorer.plots.style import (
     CURSOR_RING,
     GREY,
+    INK,
     LEGEND,
     NO_TOOLS,
     PLOT_OPTIONS,
@@ -18,15 +21,30 @@ from mlpexplorer.plots.style import (
     TRUE,
     TRUE_POINT,
 )
-from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS, energy_text
 from mlpexplorer.search.geometry.free_coordinates import largest_force
 from mlpexplorer.search.iteration import Iteration
+from mlpexplorer.search.levels import Level
 from mlpexplorer.search.result import Search
 
 SMALLEST_DRAWN = 1e-5  # eV or eV/Å; smaller values would stretch a logarithmic axis, and are drawn here
 _PROFILE_POINTS, _OUTLINE_POINTS = 200, 40  # for a smooth curve, and for the many faint earlier ones
+UNRESOLVED = "may hide lesser steps"  # the legend of the dotted lines in a level diagram
+_HALF_BAR = 0.28  # of the distance between two levels
+_MOST_LEVEL_NAMES = 5  # that fit side by side under a plot on screen
 
 _outlines: WeakKeyDictionary[Iteration, np.ndarray] = WeakKeyDictionary()
+
+
+class ProfileSubject(NamedTuple):
+    search: Search
+    iteration: int
+    unit: str
+
+
+def profile_subject(plot: Any) -> ProfileSubject | None:
+    """What a plot from `energy_profile` shows. None for anything else."""
+    return getattr(plot, "__dict__", {}).get("subject")
 
 
 def smooth_profile(
@@ -87,7 +105,9 @@ def energy_profile(search: Search, iteration: int = -1, unit: str = "eV") -> hv.
         hv.Scatter((step.distances[true], known[true]), x, y, label="true").opts(**TRUE_POINT),
     ]
     ranges = {"xlim": path_limits(step.distances[-1]), "ylim": limits, "framewise": True}
-    return hv.Overlay([layer.opts(**ranges) for layer in layers]).opts(**PLOT_OPTIONS, **LEGEND)
+    plot = hv.Overlay([layer.opts(**ranges) for layer in layers]).opts(**PLOT_OPTIONS, **LEGEND)
+    vars(plot)["subject"] = ProfileSubject(search, iteration, unit)
+    return plot
 
 
 def profile_cursor(step: Iteration, image: int, unit: str = "eV") -> hv.Scatter:
@@ -128,3 +148,79 @@ def convergence(search: Search, iteration: int = -1, unit: str = "eV") -> hv.Ove
     return hv.Overlay([layer.opts(**ranges, **NO_TOOLS) for layer in layers]).opts(
         logy=True, xticks=ticks, **PLOT_OPTIONS, **LEGEND
     )
+
+
+def level_bars(levels: list[Level], saddles: bool) -> np.ndarray:
+    """The bars of the saddles or of the other levels, as one line with gaps, in places and eV."""
+    return joined(
+        [(place - _HALF_BAR, level.energy), (place + _HALF_BAR, level.energy)]
+        for place, level in enumerate(levels)
+        if level.is_saddle == saddles
+    )
+
+
+def level_links(levels: list[Level], resolved: bool) -> np.ndarray:
+    """Likewise the lines between bars that are, or are not, known to have nothing between them."""
+    return joined(
+        [(place + _HALF_BAR, before.energy), (place + 1 - _HALF_BAR, level.energy)]
+        for place, (before, level) in enumerate(pairwise(levels))
+        if level.joined == resolved
+    )
+
+
+def effective_rise(search: Search) -> tuple[int, int] | None:
+    """The places of the two levels that the effective barrier spans. None if it is just the barrier."""
+    if (rise := search.energies().get("Effective barrier")) is None:
+        return None
+    levels = search.levels
+    pairs = [(low, high) for low, high in combinations(range(len(levels)), 2) if levels[high].is_saddle]
+    return min(pairs, key=lambda pair: abs(levels[pair[1]].energy - levels[pair[0]].energy - rise))
+
+
+def _level_axes(search: Search, unit: str) -> tuple[hv.Dimension, hv.Dimension, dict[str, Any]]:
+    """The axes of a level diagram, and the options that give every layer their ranges and ticks."""
+    levels = search.levels
+    energies = ENERGY_UNITS[unit] * np.array([level.energy for level in levels])
+    margin = 0.14 * max(np.ptp(energies), 1e-3)
+    options = {
+        "xlim": (-0.6, len(levels) - 0.4),
+        "ylim": (energies.min() - margin, energies.max() + margin),
+        "xticks": list(enumerate(level.name for level in levels)),
+        "xrotation": 35 * (len(levels) > _MOST_LEVEL_NAMES),
+        "xlabel": "",
+        "framewise": True,
+    }
+    return hv.Dimension("state"), _profile_axes(unit)[1], options | NO_TOOLS
+
+
+def level_diagram(search: Search, unit: str = "eV") -> hv.Overlay:
+    """The true energies of a converged search's minima and saddles, in the order of the path."""
+    levels, scale, (x, y, options) = search.levels, ENERGY_UNITS[unit], _level_axes(search, unit)
+
+    def curve(points: Any, label: str = "", **style: Any) -> hv.Curve:
+        return hv.Curve(points * np.array([1, scale]), x, y, label=label).opts(
+            show_legend=bool(label), **style
+        )
+
+    layers = [curve(level_links(levels, True), color=INK, line_width=1)]
+    if len(links := level_links(levels, False)):
+        layers.append(curve(links, UNRESOLVED, color=INK, line_width=1.5, line_dash="dotted"))
+    if rise := effective_rise(search):
+        (start, low), (end, high) = ((place, levels[place].energy) for place in rise)
+        layers.append(curve([(start, low), (end, low)], color=GREY, line_width=1, line_dash="dashed"))
+        layers.append(curve([(end, low), (end, high)], "effective barrier", color=PREDICTED, line_width=2))
+    layers.append(curve(level_bars(levels, False), "minimum", color=INK, line_width=4))
+    layers.append(curve(level_bars(levels, True), "saddle", color=TRUE, line_width=4))
+    values = [
+        (place, scale * each.energy, energy_text(each.energy, unit)) for place, each in enumerate(levels)
+    ]
+    text = {"text_color": INK, "text_font_size": "9pt", "text_baseline": "bottom", "y_offset": -5}
+    layers.append(hv.Labels(values, [x, y], "text").opts(show_legend=False, **text))
+    return hv.Overlay([layer.opts(**options) for layer in layers]).opts(**PLOT_OPTIONS, **LEGEND)
+
+
+def level_cursor(search: Search, place: int, unit: str = "eV") -> hv.Area:
+    """A stripe behind one level of the diagram."""
+    x, y, options = _level_axes(search, unit)
+    stripe = [(place + side, *options["ylim"]) for side in (-0.45, 0.45)]
+    return hv.Area(stripe, x, [y, "high"]).opts(fill_color=GREY, fill_alpha=0.2, line_alpha=0, **options)

@@ -7,7 +7,10 @@ from typing import Any
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 
-ENERGY_UNITS = {name: 1 / ENERGY[name] for name in ("eV", "kcal/mol")}  # the value of 1 eV
+_DECIMALS = {"eV": 3, "kcal/mol": 2, "kJ/mol": 1}
+FIGURE_UNITS = {name: 1 / ENERGY[name] for name in _DECIMALS}  # the value of 1 eV
+ENERGY_UNITS = {name: FIGURE_UNITS[name] for name in ("eV", "kcal/mol")}  # those of pages and tables
+FIGURE_KINDS, FIGURE_FORMATS = ("profile", "levels"), ("pdf", "svg", "png")
 CHEMICAL_ACCURACY = ENERGY["kcal/mol"]  # eV, and by custom eV/Å for forces
 
 
@@ -16,6 +19,11 @@ def energy_scale(unit: str) -> float:
     if unit not in ENERGY_UNITS:
         raise InputError(f"The unit is {' or '.join(ENERGY_UNITS)}, not {unit!r}.")
     return ENERGY_UNITS[unit]
+
+
+def energy_text(value: float, unit: str) -> str:
+    """An energy in eV as a number in this unit."""
+    return f"{value * FIGURE_UNITS[unit]:z.{_DECIMALS[unit]}f}".replace("-", "−")
 
 
 def duration(seconds: float) -> str:

@@ -106,7 +106,7 @@ class JobPage(pn.viewable.Viewer):
         return self
 
     def stop(self) -> None:
-        """Kills the page's running search, fit or study."""
+        """Kills the page's running search, analysis, fit or study."""
         for kind in self._long_jobs:
             self.workspace.stop(kind)
         self._update()

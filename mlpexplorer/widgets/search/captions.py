@@ -6,12 +6,13 @@ from textwrap import shorten
 import numpy as np
 
 from mlpexplorer.calculators.identity import describe
+from mlpexplorer.plots.search import effective_rise
 from mlpexplorer.plots.style import PREDICTED, TRUE
-from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS, energy_text
 from mlpexplorer.search.geometry.free_coordinates import largest_force
 from mlpexplorer.search.iteration import Iteration
 from mlpexplorer.search.result import Search
-from mlpexplorer.widgets.common.layout import alert, tiles
+from mlpexplorer.widgets.common.layout import alert, muted, tiles
 from mlpexplorer.widgets.viewer.scene import LONGEST_ARROW
 from mlpexplorer.widgets.viewer.structure_view import MOUSE_HINT
 
@@ -29,13 +30,9 @@ REASONS = {
 }
 
 
-def _energy(value: float, unit: str) -> str:
-    return f"{value * ENERGY_UNITS[unit]:z.{3 if unit == 'eV' else 2}f}".replace("-", "−")
-
-
 def headline(search: Search, unit: str) -> str:
     values = {
-        name: "not found" if value is None else f"{_energy(value, unit)} {unit}"
+        name: "not found" if value is None else f"{energy_text(value, unit)} {unit}"
         for name, value in search.energies().items()
     }
     system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
@@ -50,6 +47,7 @@ def headline(search: Search, unit: str) -> str:
 def iteration_caption(search: Search, iteration: int) -> str:
     step, goal = search.iterations[iteration], "minimum" if search.kind == "minimize" else "saddle"
     if not step.calls:
+        goal = "highest saddle" if sum(level.is_saddle for level in search.levels) > 1 else goal
         found = f"the {goal} at image {step.image}" if search.converged else f"no confirmed {goal}"
         return escape(
             f"The final band, with {found}" if search.kind == "neb" else f"A straight line, with {found}"
@@ -66,9 +64,9 @@ def image_caption(step: Iteration, image: int, unit: str) -> str:
     energies, forces = step.best_known()
     true = step.is_true[image]
     kind = f'<b style="color: {TRUE if true else PREDICTED}">{"true" if true else "predicted"}</b>'
-    spread = "" if true else f" ± {_energy(2 * step.sigmas[image], unit)}"
-    force = _energy(largest_force(forces[image]), unit)
-    energy = _energy(energies[image], unit)
+    spread = "" if true else f" ± {energy_text(2 * step.sigmas[image], unit)}"
+    force = energy_text(largest_force(forces[image]), unit)
+    energy = energy_text(energies[image], unit)
     return f"Image {image}: {kind} energy {energy}{spread} {unit}, force {force} {unit}/Å"
 
 
@@ -76,3 +74,18 @@ def view_legend(force_per_angstrom: float, fixed: np.ndarray, unit: str) -> str:
     scale = f"{force_per_angstrom * ENERGY_UNITS[unit]:.3g} {unit}/Å"
     marks = f"Arrows are forces (1 Å is {scale}, cut at {LONGEST_ARROW:g} Å). Orange bonds form or break."
     return f'<span class="muted">{marks}{" Crossed atoms are fixed." * int(fixed.any())} {MOUSE_HINT}</span>'
+
+
+def level_legend(search: Search, unit: str) -> str:
+    levels, lines = search.levels, ["Every level is a true energy. Click one to see it in 3D."]
+    if rise := effective_rise(search):
+        low, high = (levels[place] for place in rise)
+        lines.append(
+            f"The barrier counts from the initial state. The effective barrier is the rise of "
+            f"{energy_text(high.energy - low.energy, unit)} {unit} from {low.name} to {high.name}."
+        )
+    if search.barrier is not None and search.barrier < 0:
+        lines.append("The barrier is negative, since every saddle lies below the initial state.")
+    if not all(level.joined for level in levels):
+        lines.append('Lesser wells and saddles may lie along a dotted line; verify="steps" looks for them.')
+    return muted(" ".join(lines))

@@ -76,7 +76,7 @@ class Comparison:
         return script(*lines, f"mx.show({plots})")
 
     def _classic(self, label: str) -> dict[str, Any] | None:
-        return classic_in(folder) if (folder := self._runs.classic_folder(label)) else None
+        return classic_in(folder) if (folder := self._runs.writable_folder(label)) else None
 
 
 def _table_and_plots(
@@ -85,15 +85,30 @@ def _table_and_plots(
     def barrier(value: float | None, why: str) -> str:
         return why if value is None else f"{value * ENERGY_UNITS[unit]:.3f}"
 
-    rows = []
+    def effective(search: Search | None) -> list[str]:
+        """A cell only if some run has an effective barrier that is not its barrier."""
+        return [barrier(search.effective_barrier if search else None, "")] * differ
+
+    rows, differ = [], any("Effective barrier" in search.energies() for search in searches.values())
     for name, search in searches.items():
         system = [search.initial.get_chemical_formula(), describe(search.calculator)]
         found = barrier(search.barrier, f"none: {search.status.replace('-', ' ')}")
-        rows.append([name, "ML-NEB", *system, f"{search.fmax:g}", found, search.calls])
+        rows.append([name, "ML-NEB", *system, f"{search.fmax:g}", found, *effective(search), search.calls])
         if classic := classics.get(name):
             found = barrier(classic["barrier"], "none: out of calls")
-            rows.append([name, "classic NEB", *system, f"{classic['fmax']:g}", found, classic["calls"]])
-    titles = ["Run", "Method", "System", "Calculator", "fmax (eV/Å)", f"Barrier ({unit})", "True calls"]
+            rows.append(
+                [
+                    name,
+                    "classic NEB",
+                    *system,
+                    f"{classic['fmax']:g}",
+                    found,
+                    *effective(None),
+                    classic["calls"],
+                ]
+            )
+    titles = ["Run", "Method", "System", "Calculator", "fmax (eV/Å)", f"Barrier ({unit})"]
+    titles += [*[f"Effective barrier ({unit})"] * differ, "True calls"]
     height = 320 + 22 * len(rows)
     plots = side_by_side(
         plot_pane(compare_profiles(searches, unit), "compared-profiles", height),

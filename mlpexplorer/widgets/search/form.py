@@ -6,19 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlpexplorer.calculators.named import AUTO, CALCULATORS
 from mlpexplorer.data.examples import EXAMPLES
 from mlpexplorer.errors import InputError
-from mlpexplorer.jobs.searching import BUILT_IN, SearchRequest
+from mlpexplorer.jobs.searching import SearchRequest, offered_calculators
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.search.geometry.end_points import Remedy
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import column, heading, html
+from mlpexplorer.widgets.common.layout import column, heading, html, muted
 from mlpexplorer.widgets.common.upload import Upload
 
 MOST_BYTES = 50 * 10**6  # in an upload: ample for a band, and quick to check
 _FILES = {"initial": "Initial state", "final": "Final state", "path": "A path, or alone a whole band"}
 _RELAXING = {"Relax if over fmax": "auto", "Always relax": True, "Keep as they are": False}
-_OPTIONS = ("calculator", "charge", "multiplicity", "relax_ends", "fmax", "max_calls")
+_VERIFYING = {"The saddle": "saddle", "Every elementary step": "steps", "Every image of the band": "band"}
+_REORDERING = {"Refuse a likely mistake": None, "Renumber the final state": True, "Keep as it is": False}
+_OPTIONS = ("calculator", "guide", "verify", "charge", "multiplicity", "relax_ends", "fmax", "max_calls")
 
 
 class SearchForm:
@@ -36,6 +39,7 @@ class SearchForm:
     ) -> None:
         self._files, self._ends_changed = dict.fromkeys(_FILES, ""), ends_changed
         self._remedies: dict[str, Any] = {}
+        self._reorder: bool | None = None  # as chosen in the menu, which outlasts an upload
         examples = {recipe.title: name for name, recipe in EXAMPLES.items()}
         self.example = controls.select("Reaction", examples | {"Upload my own…": None}, value="au-on-al")
         self._uploads = {
@@ -43,8 +47,14 @@ class SearchForm:
             for name, title in _FILES.items()
         }
         self._own = list(own)
-        offered = {name: name for name in self._own} | {title: name for name, title in BUILT_IN.items()}
+        named = offered_calculators()
+        offered = {name: name for name in self._own}
+        offered |= {title: name for title, name in named.items() if not {title, name} & {*self._own}}
         self.calculator = controls.select("Calculator", offered | {"Choose one…": None}, value="emt")
+        self._suits = html("")
+        self.guide = controls.select("Guide", {"Automatic": AUTO, "None": None} | named, value=AUTO)
+        self.verify = controls.select("Confirm with true calls", _VERIFYING, value="saddle")
+        self.reorder = controls.select("Atom order", _REORDERING, value=None)
         self.charge = controls.integer("Charge", value=None, placeholder="as in file", start=-20, end=20)
         self.multiplicity = controls.integer(
             "Multiplicity", value=None, placeholder="as in file", start=1, end=20
@@ -54,26 +64,32 @@ class SearchForm:
         self.relax_ends = controls.select("End points", _RELAXING, value="auto")
         self._state_fields = controls.field_row(self.charge, self.multiplicity)
         initial, final, path = self._uploads.values()
-        self._upload_fields = column(initial, final, controls.Fold("Path or whole band", path))
+        self._upload_fields = column(initial, final, controls.Fold("Path or whole band", path), self.reorder)
         self.items = [
             html(heading("End points")),
             self.example,
             self._upload_fields,
             html(heading("Search")),
             self.calculator,
+            self._suits,
             self._state_fields,
+            self.guide,
+            self.verify,
             controls.field_row(self.fmax, self.max_calls),
             self.relax_ends,
         ]
         controls.on_change(callback(self._choose_example), self.example)
+        controls.on_change(callback(self._choose_order), self.reorder)
         controls.on_change(callback(), *(getattr(self, name) for name in _OPTIONS))
 
     @property
     def request(self) -> SearchRequest:
         options = {name: getattr(self, name).value for name in _OPTIONS}
         options["calculator"] = options["calculator"] or ""
+        options["shadows"] = options["calculator"] in {*self._own} & {*CALCULATORS}
+        options["reorder"] = None if self.example.value else self._reorder
         ends = {"example": self.example.value} if self.example.value else self._files
-        request = SearchRequest(**ends, **options, **self._remedies)
+        request = SearchRequest(**ends, **options | self._remedies)
         return request if self._takes_state else replace(request, charge=None, multiplicity=None)
 
     @property
@@ -93,8 +109,17 @@ class SearchForm:
 
     def sync(self) -> None:
         self._upload_fields.visible, self._state_fields.visible = not self.example.value, self._takes_state
+        request = self.request
+        self.reorder.value = request.reorder
+        entry = CALCULATORS[request.calculator] if request.is_named else None
+        self._suits.param.update(visible=bool(entry and entry.weights), object=entry and muted(entry.suits))
         for name, upload in self._uploads.items():
             upload.chosen = Path(self._files[name]).name
+
+    def _choose_order(self) -> None:
+        self._reorder = self.reorder.value
+        self._remedies.pop("reorder", None)
+        self._ends_changed()
 
     def _choose_example(self) -> None:
         # No calculator suits every system, and the wrong one would give a barrier all the same.

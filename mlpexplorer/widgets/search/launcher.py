@@ -1,4 +1,4 @@
-"""From two end points to a barrier: check, preview, run, watch and compare."""
+"""From two end points to a barrier: check, preview, run, watch, analyse and compare."""
 
 import io
 import os
@@ -12,10 +12,10 @@ import ase.io
 from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.examples import EXAMPLES
 from mlpexplorer.errors import InputError
-from mlpexplorer.jobs import searching
+from mlpexplorer.jobs import analysing, searching
 from mlpexplorer.jobs.job import BRIEF, LONG
 from mlpexplorer.jobs.searching import BUILT_IN, SearchRequest
-from mlpexplorer.jobs.snippets import script
+from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.common import controls
@@ -25,27 +25,30 @@ from mlpexplorer.widgets.search.bands import require_bands
 from mlpexplorer.widgets.search.comparison import Comparison
 from mlpexplorer.widgets.search.form import SearchForm
 from mlpexplorer.widgets.search.path_preview import path_preview
+from mlpexplorer.widgets.search.rates import RatesForm, rates_view
 from mlpexplorer.widgets.search.report import search_report
 from mlpexplorer.widgets.search.run_list import RunList, example_search
 from mlpexplorer.widgets.search.stepper import NEBStepper
 
 _EMT_NOTE = "EMT is made for Al, Ni, Cu, Pd, Ag, Pt and Au. Its numbers for H, C, N and O are not chemistry."
+_NO_CALCULATOR = "This page does not have that run's calculator. Start the run from here first."
 
 
 class SearchLauncher(JobPage):
-    """The page that finds a barrier: it checks two end points, runs a search, and compares searches.
+    """The page that finds a barrier: it checks two end points, runs a search, gets its rate, and compares.
 
     Args:
         folder: A run folder, or a folder of them, to look at. The page does not change them.
-        calculators: ASE calculators, or functions that make one, by the names to offer beside EMT and xTB.
+        calculators: ASE calculators, or functions that make one, by the names to offer beside the built-in.
         workspace: Where jobs and files are kept. The default is `runs/lab/notebook`.
         **params: The `tab` and the `unit` to open with.
 
     Attributes:
         form: The fields that describe the next search.
+        rates: The fields that describe the next analysis.
     """
 
-    _long_jobs, _brief_jobs = ("search", "classic"), ("check",)
+    _long_jobs, _brief_jobs = ("search", "classic", "analysis"), ("check",)
 
     def __init__(
         self,
@@ -74,6 +77,7 @@ class SearchLauncher(JobPage):
         self._classic_calls = controls.integer(
             "Its most calls", value=500, step=100, start=10, end=5000, width=110
         )
+        self.rates = RatesForm(self._callback(self.analyse))
         self._location = html("")
         controls.on_change(self._callback(self._open_run), self._run_choice)
         controls.on_change(self._callback(), self._comparison.checkboxes)
@@ -86,6 +90,7 @@ class SearchLauncher(JobPage):
                 self._preview_key, self._preview_tab, lambda: self.form.request.python_preview()
             ),
             "Search": Tab(lambda: self._run_choice.value, self._stepper_tab, self._search_python),
+            "Rates": Tab(self._rates_key, self._rates_tab, self._rates_python, self.rates.layout),
             "Compare": Tab(
                 self._comparison_key,
                 self._comparison_tab,
@@ -111,7 +116,7 @@ class SearchLauncher(JobPage):
         self._start(request, self.workspace.new_folder("searches", request.title))
 
     def resume(self) -> None:
-        """Continues the search that is shown, with the form's fmax and limit on calls."""
+        """Continues the search that is shown, with the form's fmax, limit on calls, guide and `verify`."""
         if not self._resumable():
             raise InputError("Only an unfinished run of the form's end points and calculator can be resumed.")
         self._start(self._valid_request(), self._runs.folders[self._run_choice.value])  # type: ignore[arg-type]
@@ -119,14 +124,37 @@ class SearchLauncher(JobPage):
     def run_classic(self) -> None:
         """Starts ASE's own NEB on the end points of the search that is shown, to count its calls."""
         label, search = self._run_choice.value, self._search_with_bands()
-        request = self._runs.request(label)
-        if request is None or request.calculator not in [*BUILT_IN, *self._calculators]:
-            raise InputError("This page does not have that run's calculator. Start the run from here first.")
-        folder = self._runs.classic_folder(label) or self.workspace.new_folder("examples", request.title)
-        ends, own = [search.initial, search.final], self._calculators.get(request.calculator)
-        arguments = request, own, ends, self._classic_calls.value, folder
+        request, own, folder = self._follow_up(label)
+        arguments = request, own, [search.initial, search.final], self._classic_calls.value, folder
         self.workspace.start("classic", LONG, searching.run_classic, *arguments, about=label)
         self._update()
+
+    def analyse(self) -> None:
+        """Starts `analyse` on the search that is shown, with the options in `rates`. `wait` waits for it."""
+        label, search = self._run_choice.value, self.search
+        if search is None or search.saddle is None:
+            raise InputError("Only a search that has converged on a saddle can be analysed.")
+        options = self.rates.options(search)
+        request, own, folder = self._follow_up(label)
+        arguments = search, request, own, options, folder
+        self.workspace.start("analysis", LONG, analysing.run_analysis, *arguments, about=label)
+        self.tab = "Rates"
+        self._update()
+
+    def _follow_up(self, label: str) -> tuple[SearchRequest, CalculatorSource, Path]:
+        """The request, any own calculator and the folder for more true calls on a run."""
+        request = self._runs.request(label)
+        if request is None or not self._has_calculator(label):
+            raise InputError(_NO_CALCULATOR)
+        folder = self._runs.writable_folder(label) or self.workspace.new_folder("examples", request.title)
+        return request, self._calculators.get(request.calculator), folder
+
+    def _has_calculator(self, label: str) -> bool:
+        request = self._runs.request(label)
+        return request is not None and (request.is_named or request.calculator in self._calculators)
+
+    def _is_being_analysed(self, label: str) -> bool:
+        return self.workspace.running("analysis") and self.workspace.jobs["analysis"].about == label
 
     def _valid_request(self) -> SearchRequest:
         request = self.form.request
@@ -166,15 +194,19 @@ class SearchLauncher(JobPage):
         if request := self._runs.request(self._run_choice.value):
             with self._ignoring_events():
                 self.form.fill(request)
-        self.tab = "Compare" if self.tab == "Compare" else "Search"
+        self.tab = self.tab if self.tab in ("Rates", "Compare") else "Search"
 
     def _resumable(self) -> bool:
         label, wanted = self._run_choice.value, self.form.request
         stored = self._runs.request(label) if self._runs.is_own(label) else None
-        if stored is None or not wanted.continues(stored):
+        if stored is None or not wanted.continues(stored) or self._is_being_analysed(label):
             return False
         search = self._readable_search()
-        return search is None or not search.converged or search.fmax != wanted.fmax
+        return (
+            search is None
+            or not search.converged
+            or (search.fmax, stored.verify) != (wanted.fmax, wanted.verify)
+        )
 
     def _readable_search(self) -> Search | None:
         try:
@@ -199,11 +231,13 @@ class SearchLauncher(JobPage):
         self._resume.visible = not running and self._resumable()
         self._run.param.update(disabled=running, color="default" if self._resume.visible else "primary")
         self._run.label = "Run afresh" if self._resume.visible else "Run"
-        self._stop.disabled = not (running or self.workspace.running("classic"))
+        self._stop.disabled = not any(map(self.workspace.running, self._long_jobs))
         self._classic.disabled = self.workspace.running("classic")
+        can_analyse = search is not None and search.saddle is not None and self._has_calculator(label)
+        self.rates.button.disabled = self.workspace.running("analysis") or not can_analyse
         self._saddle.disabled = not (search and search.converged)
         self._report.disabled = not (search and search.iterations)
-        doing = {"search": "Searching", "classic": "Running classic NEB"}
+        doing = {"search": "Searching", "classic": "Running classic NEB", "analysis": "Analysing"}
         states = [
             self._status_html(job := jobs.get(k), text, *(job.reports[-1:] if job else []))
             for k, text in doing.items()
@@ -251,7 +285,7 @@ class SearchLauncher(JobPage):
         self._stepper = None
         source = self._runs.folders[self._run_choice.value] or example_search()
         self._stepper = NEBStepper(source, unit=self.unit, nested=True)
-        self._stepper.param.watch(lambda *_: self._code.update(), ["iteration", "image", "picked"])
+        self._stepper.param.watch(lambda *_: self._code.update(), ["iteration", "image", "picked", "level"])
         return self._stepper
 
     def _search_python(self) -> str:
@@ -262,6 +296,36 @@ class SearchLauncher(JobPage):
         text = io.StringIO()
         ase.io.write(text, self._search_with_bands().saddle, format="extxyz")  # type: ignore[arg-type]
         return text
+
+    def _stored_analysis(self) -> dict[str, Any] | None:
+        folder, search = self._runs.writable_folder(self._run_choice.value), self._readable_search()
+        return analysing.analysis_in(folder, search) if folder and search else None
+
+    def _rates_key(self) -> Any:
+        label, search = self._run_choice.value, self._readable_search()
+        job = self.workspace.jobs.get("analysis")
+        return label, search and (search.status, search.calls), job and (job.created, job.active)
+
+    def _rates_tab(self) -> Any:
+        label, search = self._run_choice.value, self.search
+        if search is None or search.saddle is None:
+            return placeholder("No saddle yet", "A search can be analysed once it has converged.")
+        if not self._has_calculator(label):
+            return placeholder("Analyse this run with mx.analyse", _NO_CALCULATOR)
+        if self._is_being_analysed(label):
+            return placeholder("Analysing…", "The results appear here.")
+        if stored := self._stored_analysis():
+            return rates_view(search, stored)
+        return placeholder(
+            "From the saddle to a rate",
+            "Analyse spends true calls on the vibrations, and on the way down from the saddle. Naming only "
+            "the atoms that take part, such as an adsorbate, spends fewer.",
+        )
+
+    def _rates_python(self) -> str:
+        options = stored["options"] if (stored := self._stored_analysis()) else {}
+        analysis = call("analysis = mx.analyse", Code("search, calculator"), **options)
+        return script(self._runs.python(self._run_choice.value), analysis, "print(analysis.rows())")
 
     def _comparison_key(self) -> Any:
         return self.unit, self._comparison.key, self.workspace.running("classic"), self._run_choice.value

@@ -27,6 +27,7 @@ from mlpexplorer.widgets.search.bands import (
     require_bands,
     top_image,
 )
+from mlpexplorer.widgets.search.level_view import saved_levels
 from mlpexplorer.widgets.viewer.structure_view import StructureView
 
 MOST_POSITIONS = 500_000  # over all images of the iterations that a report keeps; more make the file large
@@ -108,6 +109,7 @@ def search_report(search: Search, unit: str) -> bytes:
     source = loading_code(search.folder and search.folder.name)
     sections = [
         html(captions.headline(search, unit) + "".join(map(note, notes))),
+        *([saved_levels(search, unit)] if search.intermediates else []),
         side_by_side(column(iterations, above, pane), column(images, beside, view, legend)),
         plot_pane(plots.convergence(search, -1, unit), "convergence", 260),
         html(folded_code(script(source, "mx.NEBStepper(search)"))),

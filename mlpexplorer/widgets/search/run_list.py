@@ -45,8 +45,8 @@ class RunList:
     def search(self, label: str) -> Search | None:
         return current_search(folder.absolute()) if (folder := self.folders[label]) else example_search()
 
-    def classic_folder(self, label: str) -> Path | None:
-        """The folder of this user's classic NEB for the run, or None if there is no place for one."""
+    def writable_folder(self, label: str) -> Path | None:
+        """Where this user's classic NEB and analysis of the run are kept, or None if there is no place."""
         if self.folders[label] is None:
             return next(iter(self._workspace.folders("examples")), None)
         return self.folders[label] if self.is_own(label) else None

@@ -35,6 +35,8 @@ from mlpexplorer.widgets.search.bands import (
     require_bands,
     top_image,
 )
+from mlpexplorer.widgets.search.figure_button import figure_button
+from mlpexplorer.widgets.search.level_view import highest_level, live_levels
 from mlpexplorer.widgets.search.mode_view import mode_frames, mode_view
 from mlpexplorer.widgets.viewer.ruler import Ruler
 from mlpexplorer.widgets.viewer.structure_view import StructureView
@@ -47,15 +49,16 @@ class NEBStepper(pn.viewable.Viewer):
     """Steps through a search's iterations and images, in plots and in 3D.
 
     It opens at the top of the last band. Given a run folder, it follows whatever process writes there, for as
-    long as it shows the last iteration. Set its first four attributes to move it from Python.
+    long as it shows the last iteration. Set its first five attributes to move it from Python.
 
     Args:
         search: A search, or its run folder.
-        **params: Values for `iteration`, `image`, `unit`, `picked` or `analysis` to open with.
+        **params: Values for `iteration`, `image`, `level`, `unit`, `picked` or `analysis` to open with.
 
     Attributes:
         iteration: An index into `search.iterations`.
         image: An index into that iteration's band.
+        level: An index into `search.levels`, for the state that the level diagram shows in 3D.
         unit: The unit of the energies on the page, "eV" or "kcal/mol".
         picked: Two to four atoms, whose distance, angle or dihedral is plotted along the path.
         analysis: The result of `analyse`, for the imaginary mode. One in the run folder is found without it.
@@ -65,6 +68,7 @@ class NEBStepper(pn.viewable.Viewer):
 
     iteration = param.Integer(0)
     image = param.Integer(0)
+    level = param.Integer(0)
     unit: Any = param.Selector(objects=list(ENERGY_UNITS))
     picked = param.List(item_type=int)
     revision = param.Integer(0, doc="Rises whenever the run folder has grown.")
@@ -132,6 +136,8 @@ class NEBStepper(pn.viewable.Viewer):
         folder = self._folder.path if self._folder else self.search.folder
         source = source or loading_code(folder)
         shown = {"iteration": self.iteration, "image": self.image, "picked": self.picked or None}
+        if self.search.levels and self.level != highest_level(self.search):
+            shown["level"] = self.level
         return script(source, call("mx.NEBStepper", Code("search"), **shown, unit=self.unit))
 
     def to_nglview(self) -> Any:
@@ -153,8 +159,11 @@ class NEBStepper(pn.viewable.Viewer):
         iteration = count - 1 if at_end else self.iteration
         step = search.iterations[iteration]
         image = top_image(step) if at_end else min(self.image, len(step.energies) - 1)
-        self.param.iteration.bounds, self.param.image.bounds = (0, count - 1), (0, len(step.energies) - 1)
-        self.param.update(iteration=iteration, image=image, revision=self.revision + 1)
+        self.param.iteration.bounds = (0, count - 1)
+        self.param.image.bounds = (0, max(len(each.energies) for each in search.iterations) - 1)
+        self.param.level.bounds = (0, max(len(search.levels) - 1, 0))
+        level = highest_level(search) if search.levels else 0
+        self.param.update(iteration=iteration, image=image, level=level, revision=self.revision + 1)
         if first:
             self._link_views()
             self.param.update(**self._initial_params)
@@ -187,8 +196,7 @@ class NEBStepper(pn.viewable.Viewer):
 
     def _sync_views(self, *events: param.parameterized.Event) -> None:
         last = len(self.step.energies) - 1
-        self.image = min(self.image, last)  # the final band may have fewer images than the others
-        self.param.image.bounds = (0, last)
+        self.image = min(self.image, last)  # the final band may have more or fewer images than the others
         if any(event.name in _BAND for event in events):
             self.view.frames = band_frames(self._scene, self.search, self.iteration)
             self._ruler.band = self.step.positions
@@ -235,11 +243,30 @@ class NEBStepper(pn.viewable.Viewer):
             below.objects = [side_by_side(*self._maps()), side_by_side(lower, self._ruler.plot)]
 
         pn.state.onload(complete)  # these plots take most of the time, so the path and the atoms go first
-        views = [self._error, side_by_side(left, self._with_mode(right)), below]
+        band_views = side_by_side(left, self._with_mode(right))
+        views = [self._error, self._levels(), band_views, figure_button(self), below]
         if self.nested:
             return [headline, *views]
-        code = PythonCode(self.python).following(self, *point, "picked")
+        code = PythonCode(self.python).following(self, *point, "picked", "level")
         return [pn.Row(headline, controls.unit_switch(self), margin=(6, 0)), *views, code]
+
+    def _levels(self) -> pn.Column:
+        """The level diagram of a converged search. It is open if it has more to tell than the headline."""
+        holder = column()
+
+        def rebuild(*_: Any) -> None:
+            fold = controls.Fold("Level diagram")
+
+            def fill() -> None:  # not before it is opened, since a browser has few WebGL contexts
+                fold.body.objects = fold.body.objects or [live_levels(self)]
+
+            controls.on_change(fill, fold.link)
+            fold.link.value = bool(self.search.intermediates)
+            holder.objects = [fold.layout] if self.search.levels else []
+
+        self.param.watch(rebuild, "revision")
+        rebuild()
+        return holder
 
     def _with_mode(self, band: pn.Column) -> pn.Column:
         if not (frames := mode_frames(self.search, self.analysis)):

@@ -1,0 +1,39 @@
+"""The button that downloads a search's figure for a paper."""
+
+import io
+from typing import Any
+
+import panel as pn
+
+from mlpexplorer.plots.units import FIGURE_FORMATS, FIGURE_UNITS
+from mlpexplorer.widgets.common import controls
+from mlpexplorer.widgets.common.layout import row
+
+_KINDS = {"Energy profile": "profile", "Level diagram": "levels"}
+
+
+def figure_button(stepper: Any) -> pn.Row:
+    """Draws the stepper's search as it stands, whichever iteration is shown."""
+    kind = controls.select("For a paper", _KINDS, width=140)
+    unit = controls.select("Its unit", list(FIGURE_UNITS), value=stepper.unit, width=100)
+    format = controls.select("Format", {each.upper(): each for each in FIGURE_FORMATS}, width=80)
+
+    def fetch() -> io.BytesIO:
+        from mlpexplorer.plots.export.files import rendered
+
+        return io.BytesIO(rendered(stepper.search, format.value, kind.value, unit.value))
+
+    def update(*_: Any) -> None:
+        offered = {
+            title: name for title, name in _KINDS.items() if name == "profile" or stepper.search.levels
+        }
+        controls.set_options(kind, offered)
+        button.filename = f"{kind.value}.{format.value}"
+
+    button = controls.download("Figure", "profile.pdf", fetch)
+    button.align = "end"
+    controls.on_change(update, kind, format)
+    stepper.param.watch(update, "revision")
+    stepper.param.watch(lambda event: setattr(unit, "value", event.new), "unit")
+    update()
+    return row(kind, unit, format, button)
