@@ -23,6 +23,7 @@ PAGES = {
 
 # What the manual, the tutorials and "Show the Python" import from a module.
 MODULE_NAMES = {
+    "calculators.named": ["named_calculator"],
     "data.duplicates": ["duplicate_groups"],
     "data.structures": ["read_structure", "read_frames", "read_band"],
     "data.writing": ["write_dataset"],

@@ -168,6 +168,11 @@ def level_links(levels: list[Level], resolved: bool) -> np.ndarray:
     )
 
 
+def is_peak(levels: list[Level], place: int) -> bool:
+    """Whether a level's label goes above it, as the path lies below it."""
+    return levels[place].energy >= max(level.energy for level in levels[max(place - 1, 0) : place + 2])
+
+
 def effective_rise(search: Search) -> tuple[int, int] | None:
     """The places of the two levels that the effective barrier spans. None if it is just the barrier."""
     if (rise := search.energies().get("Effective barrier")) is None:
@@ -209,12 +214,18 @@ def level_diagram(search: Search, unit: str = "eV") -> hv.Overlay:
         (start, low), (end, high) = ((place, levels[place].energy) for place in rise)
         layers.append(curve([(start, low), (end, low)], color=GREY, line_width=1, line_dash="dashed"))
         layers.append(curve([(end, low), (end, high)], "effective barrier", color=PREDICTED, line_width=2))
-    layers.append(curve(level_bars(levels, False), "minimum", color=INK, line_width=4))
+    layers.append(curve(level_bars(levels, False), color=INK, line_width=4))
     layers.append(curve(level_bars(levels, True), "saddle", color=TRUE, line_width=4))
+    gap = 0.045 * np.ptp(options["ylim"])  # about a line of text
     values = [
-        (place, scale * each.energy, energy_text(each.energy, unit)) for place, each in enumerate(levels)
+        (
+            place,
+            scale * each.energy + (gap if is_peak(levels, place) else -gap),
+            energy_text(each.energy, unit),
+        )
+        for place, each in enumerate(levels)
     ]
-    text = {"text_color": INK, "text_font_size": "9pt", "text_baseline": "bottom", "y_offset": -5}
+    text = {"text_color": INK, "text_font_size": "9pt"}
     layers.append(hv.Labels(values, [x, y], "text").opts(show_legend=False, **text))
     return hv.Overlay([layer.opts(**options) for layer in layers]).opts(**PLOT_OPTIONS, **LEGEND)
 

@@ -13,6 +13,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.plots.search import (
     UNRESOLVED,
     effective_rise,
+    is_peak,
     level_bars,
     level_links,
     smooth_profile,
@@ -115,7 +116,7 @@ def _draw_levels(axes: Axes, search: Search, unit: str) -> None:
         bars = level_bars(levels, saddles)
         axes.plot(bars[:, 0], scale * bars[:, 1], color=colour, lw=2.2, solid_capstyle="butt")
     for place, level in enumerate(levels):
-        _label(axes, energy_text(level.energy, unit), (place, scale * level.energy), _is_high(levels, place))
+        _label(axes, energy_text(level.energy, unit), (place, scale * level.energy), is_peak(levels, place))
     if rise := effective_rise(search):
         (start, low), (end, high) = ((place, scale * levels[place].energy) for place in rise)
         axes.plot([start, end], [low, low], color=GREY, lw=0.5, ls="--", zorder=1)
@@ -152,11 +153,6 @@ def _add_legend(figure: Figure, axes: Axes, wide: bool) -> None:
     )
 
 
-def _is_high(levels: list[Level], place: int) -> bool:
-    """Whether a level's label goes above it, as the path lies below it."""
-    return levels[place].energy >= max(level.energy for level in levels[max(place - 1, 0) : place + 2])
-
-
 def _label(axes: Axes, text: str, point: tuple[float, float], above: bool) -> Any:
     return axes.annotate(
         text,
@@ -178,7 +174,7 @@ def _label_states(axes: Axes, step: Iteration, levels: list[Level], unit: str) -
         if image is not None:
             text = f"{level.name}\n{energy_text(level.energy, unit)}"
             point = step.distances[image], scale * level.energy
-            labels.append(_label(axes, text, point, _is_high(levels, place)))
+            labels.append(_label(axes, text, point, is_peak(levels, place)))
     for _ in range(3):  # more room moves everything a little, so the labels are placed again
         axes.figure.draw_without_rendering()  # type: ignore[union-attr]
         boxes = _separate(axes, labels)

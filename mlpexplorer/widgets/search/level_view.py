@@ -24,9 +24,10 @@ const choice = [...cb_obj.origin.document.all_models].find((each) => each.css_cl
 choice.value = names[Math.max(0, Math.min(Math.round(cb_obj.x), names.length - 1))];
 """
 _SHOW = """
-const { names, cursors } = store.args;
-view.data.frame = names.indexOf(cb_obj.value);
-plot.renderers[0].data_source.data = cursors[view.data.frame];
+const { names, offsets } = store.args;
+const [place, stripe] = [names.indexOf(cb_obj.value), plot.renderers[0].data_source];
+view.data.frame = place;
+stripe.data = { ...stripe.data, x: offsets.map((offset) => place + offset) };
 """
 
 
@@ -64,16 +65,13 @@ def saved_levels(search: Search, unit: str) -> pn.viewable.Viewable:
     choice, view = _state_views(search, opening)
     diagram = level_cursor(search, opening, unit) * level_diagram(search, unit)
     plot = hv.render(diagram.opts(**PLOT_OPTIONS, **LEGEND, height=_HEIGHT), backend="bokeh")
-    shown = plot.renderers[0].data_source.data
-    cursors = [
-        {key: np.add(values, (place - opening) * (key == "state")) for key, values in shown.items()}
-        for place in range(len(names))
-    ]
-    chooser = CustomJS(args={"names": names, "cursors": cursors}, code=_CHOOSE)
+    offsets = np.subtract(plot.renderers[0].data_source.data["x"], opening).tolist()
+    chooser = CustomJS(args={"names": names, "offsets": offsets}, code=_CHOOSE)
     for event in "tap", "doubletap":
         plot.js_on_event(event, chooser)
     choice.jscallback({"view": view, "plot": plot, "store": chooser}, value=_SHOW)
-    pane = pn.pane.Bokeh(plot, sizing_mode="stretch_width", css_classes=[_NAME])
+    plot.css_classes = [_NAME]
+    pane = pn.pane.Bokeh(plot, sizing_mode="stretch_width")
     return side_by_side(column(pane, html(captions.level_legend(search, unit))), column(choice, view))
 
 
@@ -85,5 +83,5 @@ def _state_views(search: Search, place: int) -> tuple[pn.widgets.Select, Structu
     choice.align = "start"
     positions = np.array([level.atoms.positions for level in levels])
     view = motion_view(search.initial, ~FreeCoordinates(search.initial).moving, positions, _HEIGHT - 20)
-    view.param.update(frame=place, css_classes=["level-structure"])
+    view.param.update(frame=place, css_classes=["level-structure"], margin=(5, 10, 20, 10))
     return choice, view
