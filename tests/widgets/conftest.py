@@ -11,7 +11,13 @@ from urllib.parse import urlparse
 import nbformat
 import numpy as np
 import pytest
+from ase.build import add_adsorbate, fcc100
+from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms, FixedPlane
+from ase.optimize import BFGS
 from playwright.sync_api import expect, sync_playwright
+
+import mlpexplorer as mx
 
 PATIENCE = int(os.environ.get("MLPEXPLORER_TEST_PATIENCE", 180))  # seconds; the machine may be small and busy
 expect.set_options(timeout=1000 * PATIENCE)
@@ -249,3 +255,19 @@ def use_stepper(drag):
         drag(page, view)
 
     return use
+
+
+@pytest.fixture(scope="session")
+def three_steps(tmp_path_factory):
+    """Au hops into a well beside a row of Pt, over that row, and out of the well on its other side."""
+    slab = fcc100("Al", size=(7, 2, 2), vacuum=6.0)
+    spacing = slab.cell[0, 0] / 7
+    slab.symbols[(slab.get_tags() == 1) & np.isclose(slab.positions[:, 0], 2 * spacing)] = "Pt"
+    add_adsorbate(slab, "Au", 1.7, "hollow")
+    slab.constraints, slab.info = [FixAtoms(range(28)), FixedPlane(28, (0, 1, 0))], {}
+    ends = [slab.copy(), slab.copy()]
+    ends[1].positions[-1, 0] += 3 * spacing
+    for atoms in ends:
+        atoms.calc = EMT()
+        BFGS(atoms, logfile=None).run(fmax=0.002)
+    return mx.ml_neb(*ends, EMT, verify="steps", images=7, folder=tmp_path_factory.mktemp("steps") / "run")

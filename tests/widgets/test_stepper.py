@@ -9,7 +9,7 @@ import pytest
 from ase import Atoms
 from ase.build import molecule
 from ase.calculators.emt import EMT
-from bokeh.models import ColorBar, Plot
+from bokeh.models import ColorBar, Plot, Select
 
 import mlpexplorer as mx
 from mlpexplorer.plots.measures import measure
@@ -146,3 +146,13 @@ def test_a_closed_stepper_is_freed(search):
     del stepper, layout, root
     gc.collect()
     assert left() is None
+
+
+def test_the_final_band_of_several_steps_and_its_levels(three_steps):
+    last = len(three_steps.images) - 1
+    stepper = mx.NEBStepper(three_steps, iteration=0, level=2)
+    root = stepper.__panel__().get_root()
+    stepper.param.update(iteration=len(three_steps.iterations) - 1, image=last)
+    assert (stepper.view.frame, len(stepper.view.frames)) == (last, last + 1)
+    (choice,) = (each for each in root.select({"type": Select}) if each.title == "State")
+    assert choice.value == "Intermediate 1" and "level=2" in stepper.python()

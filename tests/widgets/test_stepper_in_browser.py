@@ -48,3 +48,30 @@ def test_a_folder_that_another_process_writes_is_followed_and_its_text_stays_tex
     search = mx.ml_neb(*hop, calculator, fmax=0.01, folder=tmp_path / "runs" / "short")
     expect(page.get_by_text(f"{search.barrier:.3f} eV", exact=True).first).to_be_visible()
     expect(page.locator(".iteration-player input")).to_have_value(str(len(search.iterations)))
+
+
+@pytest.mark.parametrize("host", ["dashboard", "report"])
+def test_each_level_shows_in_3d_on_a_click_or_a_choice(host, page, serve, three_steps, tmp_path, tap, press):
+    if host == "report":
+        mx.write_report(three_steps, tmp_path / "steps.html")
+        page.goto((tmp_path / "steps.html").as_uri())
+    else:
+        page.goto(serve("mlpexplorer", "dashboard", three_steps.folder))
+    expect(page.get_by_text(f"{three_steps.effective_barrier:.3f} eV", exact=True).first).to_be_visible()
+    view = page.locator(".level-structure .structure-view[data-frame]")
+    tap(page, "level-diagram", 2, 0)
+    expect(page.get_by_label("State", exact=True)).to_have_value("Intermediate 1")
+    expect(view).to_have_attribute("data-frame", "2")
+    page.get_by_label("State", exact=True).select_option("Saddle 2")
+    expect(view).to_have_attribute("data-frame", "3")
+    drawn = view.evaluate("view => view.stage.compList.at(-1).shape._primitiveData.spherePosition")
+    assert drawn[-3:] == pytest.approx(three_steps.steps[1].saddle.positions[-1], abs=1e-3)
+    if host == "dashboard":
+        page.get_by_label("For a paper").select_option(label="Level diagram")
+        page.get_by_label("Format").select_option(label="SVG")
+        with page.expect_download() as download:
+            press(page, "Figure")
+        assert download.value.suggested_filename == "levels.svg"
+        assert "Intermediate 2" in download.value.path().read_text()
+        press(page, "Compare")
+        expect(page.get_by_role("columnheader", name="Effective barrier (eV)")).to_be_visible()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import panel as pn
 
-from mlpexplorer.data.structures import placed
+from mlpexplorer.data.structures import name_atoms, placed
 from mlpexplorer.jobs.analysing import parse_indices
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.result import Search
@@ -37,7 +37,7 @@ class RatesForm:
 def rates_view(search: Search, stored: dict[str, Any]) -> pn.viewable.Viewable:
     """Shows what `analysis_in` has found. Its notes go first, since they say what not to trust."""
     options, initial = stored["options"], search.initial
-    atoms = f"atoms {', '.join(map(str, options['indices']))}" if "indices" in options else "all free atoms"
+    atoms = name_atoms(initial, options["indices"]) if "indices" in options else "all free atoms"
     numbers = table(["Quantity", "Value"], list(stored["rows"].items()))
     numbers += muted(f"At {options['temperature']:g} K, with the vibrations of {atoms}.")
     frames = [placed(initial, np.array(positions)) for positions in stored["mode"]]
