@@ -51,6 +51,7 @@ nav:
   - Start: index.md
   - Barriers:
       - search.md
+      - rates.md
       - calculators.md
       - stepper.md
       - search-method.md

@@ -164,6 +164,7 @@ def test_pw_resumes_and_analyses_with_a_used_calculator(pw, stored_calls):
     assert (search.barrier, search.calls) == (first.barrier, first.calls)
     analysis = mx.analyse(search, calculator)
     assert analysis.connects and (analysis.frequencies < 0).sum() == 1
+    assert analysis.calls <= 14 and not analysis.notes  # central differences alone take 12
 
 
 def test_pw_refuses_a_relaxation(pw):

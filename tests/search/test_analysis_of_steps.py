@@ -12,10 +12,10 @@ from mlpexplorer.search.levels import ElementaryStep, levels_of
 
 @pytest.fixture(scope="module")
 def hops(long_hop, relaxed):
-    """Two searches that lead gold through three hollows. Copper between the last two makes those deeper."""
+    """Two searches that lead gold through three hollows. Copper makes the middle one the deepest."""
     states = [*long_hop(1, 0), long_hop(2, 0)[1]]
     for atoms in states:
-        atoms.symbols[[17, 22]] = "Cu"
+        atoms.symbols[[16, 22]] = "Cu"
     states = list(map(relaxed, states))
     return [mx.ml_neb(*states[n : n + 2], EMT) for n in (0, 1)]
 

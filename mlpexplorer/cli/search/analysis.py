@@ -1,13 +1,13 @@
 """The options that ask for an analysis after a search, and running it with them."""
 
 import argparse
-import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ase import Atoms
 
 from mlpexplorer.errors import InputError
+from mlpexplorer.jobs.analysing import parse_indices
 
 if TYPE_CHECKING:
     from mlpexplorer.search.analysis import Analysis
@@ -36,20 +36,10 @@ def analysis_options(arguments: argparse.Namespace, atoms: Atoms) -> dict[str, A
     from mlpexplorer.search.analysis.api import check_temperature, vibrating_atoms
 
     temperature = TEMPERATURE if arguments.temperature is None else arguments.temperature
-    indices = None if arguments.indices is None else _atoms_in(arguments.indices, len(atoms))
+    indices = parse_indices(arguments.indices or "", len(atoms))
     check_temperature(temperature)
     vibrating_atoms(atoms, indices)
     return {"temperature": temperature, "indices": indices, "step": arguments.step}
-
-
-def _atoms_in(text: str, count: int) -> list[int]:
-    atoms: list[int] = []
-    for word in text.replace(",", " ").split() or [""]:
-        span = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word)
-        if not span or (first := int(span[1])) > (last := int(span[2] or span[1])):
-            raise InputError(f"--indices takes atoms and ranges, such as 3,8-11, not {text!r}.")
-        atoms += [last] if last >= count else range(first, last + 1)  # which the caller refuses by its number
-    return atoms
 
 
 def run_analysis(
