@@ -40,6 +40,11 @@ def audit(search, case):
     shown, true = shown - shown[0], true_energies(search.images, case)
     predicted = np.array([image.info["predicted"] for image in search.images])
     sigmas = np.array([image.info["sigma"] for image in search.images])
+    import os
+
+    np.save(
+        f"/tmp/x/z/{os.environ.get('TAG')}-{case['name']}", [(shown - true)[predicted], sigmas[predicted]]
+    )
     return {
         "modes": downward_modes(search.saddle, case),
         "above": true.max() - max(search.barrier, true[0], true[-1]),

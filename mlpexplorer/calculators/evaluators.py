@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import as_completed
 from contextlib import ExitStack
@@ -76,7 +77,7 @@ class InProcessEvaluator:
 
     def _single_point(self, positions: np.ndarray) -> Outcome:
         atoms = placed(self._template, positions)
-        name = display_name(self._calculator)
+        name, start = display_name(self._calculator), time.perf_counter()
         try:
             atoms.calc = self._calculator  # where some refuse an element
             forces = np.array(atoms.get_forces(apply_constraint=False), float)
@@ -96,7 +97,7 @@ class InProcessEvaluator:
             )
         if fault:
             return Failure(positions.copy(), f"{name} failed: {fault.rstrip('. ')}.")
-        return SinglePoint(positions.copy(), energy, forces)
+        return SinglePoint(positions.copy(), energy, forces, seconds=round(time.perf_counter() - start, 4))
 
     def _unconverged(self) -> str | None:
         return next(filter(None, map(programs.unconverged, self._parts)), None)

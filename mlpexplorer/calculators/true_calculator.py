@@ -15,6 +15,7 @@ from mlpexplorer.runs.journal import Journal, Record
 from mlpexplorer.runs.ranks import agreed
 
 SAME_GEOMETRY = 1e-6  # Å in every coordinate; a closer geometry takes the stored result
+_OPTIONAL = ("folder", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class SinglePoint:
     energy: float  # eV; the free energy where the calculator has one, since the forces belong to that
     forces: np.ndarray  # (atoms, 3), eV/Å, with no constraint applied
     folder: str = ""  # of the calculator's own files, if it wrote any
+    seconds: float = 0.0  # that it took, if that is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,8 @@ def labelled(template: Atoms, call: SinglePoint) -> Atoms:
 def outcome_of(record: Record) -> Outcome:
     if record["record"] == "failure":
         return Failure(record["positions"], record["message"])
-    return SinglePoint(record["positions"], record["energy"], record["forces"], record.get("folder", ""))
+    optional = {name: record[name] for name in _OPTIONAL if name in record}
+    return SinglePoint(record["positions"], record["energy"], record["forces"], **optional)
 
 
 def calls_in(records: list[Record]) -> list[SinglePoint]:
@@ -66,7 +69,7 @@ def calls_in(records: list[Record]) -> list[SinglePoint]:
 
 
 def record_of(outcome: Outcome) -> Record:
-    fields = {name: value for name, value in vars(outcome).items() if name != "folder" or value}
+    fields = {name: value for name, value in vars(outcome).items() if name not in _OPTIONAL or value}
     return {"record": "call" if isinstance(outcome, SinglePoint) else "failure", **fields}
 
 

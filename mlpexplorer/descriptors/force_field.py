@@ -21,7 +21,10 @@ Evaluated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 BOND = 1.3  # in summed covalent radii; a closer pair is a bond, and more would take in breaking ones
 SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
 import os
-def X(name, default): return float(os.environ.get("X" + name, default))
+
+
+def X(name, default):
+    return float(os.environ.get("X" + name, default))
 
 
 class Term(Protocol):
@@ -180,7 +183,9 @@ class Valence:
             parts = [of_bonds * stretch * self._decay * decays, *(of_angles * bend * by_side)]
             return self._scatter @ (2 * np.concatenate(parts))
 
-        return self._sum @ np.concatenate([stretch * (1 - decays), bend * (cosines - self._angles)]), derivatives
+        return self._sum @ np.concatenate(
+            [stretch * (1 - decays), bend * (cosines - self._angles)]
+        ), derivatives
 
 
 class TwoWells:
@@ -203,7 +208,10 @@ class TwoWells:
         changing = bonded[:, 0] != bonded[:, 1]
         self._frames = [Valence(pairs, end[:, None], changing) for end in ends.T]
         self._rests = 1 / ends.T[..., None]
-        self._springs = (~bonded.T * np.where(changing, self._forming, self._loose * np.where(pairs.covalent, 1, X("metal", 1))))[..., None]
+        self._springs = (
+            ~bonded.T
+            * np.where(changing, self._forming, self._loose * np.where(pairs.covalent, 1, X("metal", 1)))
+        )[..., None]
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         frames, by_frame = zip(*(frame(distances) for frame in self._frames), strict=True)

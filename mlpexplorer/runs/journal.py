@@ -18,7 +18,7 @@ from mlpexplorer.runs.ranks import on_first_rank
 FORMAT = "mlpexplorer-run"
 NAME = "journal.jsonl"
 # The format version that each kind of run is written in. All earlier ones are read.
-VERSIONS = dict.fromkeys(search_records.KINDS, 2)
+VERSIONS = dict.fromkeys(search_records.KINDS, 3)
 VERSIONS["analysis"] = 2
 _OPENING = f'{{"format": "{FORMAT}"'.encode()
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {

@@ -27,7 +27,7 @@ class SearchRecords:
         self._start: dict[str, Any] = {}
 
     def __call__(self, record: dict[str, Any]) -> None:
-        kinds = {"call", "failure", "request", "check", "calculator", "relax", "start"}
+        kinds = {"call", "failure", "request", "check", "calculator", "guide", "relax", "start"}
         kinds |= {"step", "result"} if self._start else set()
         check(record, {"record": kinds}, "a record")
         check(record, self._template(record), "a record")
@@ -44,10 +44,13 @@ class SearchRecords:
                 return {"positions": vectors, "check": Optional(_CALCULATOR)}
             case "calculator":
                 return {"calculator": _CALCULATOR}
+            case "guide":
+                return {"name": Nullable(str)}
             case "failure":
                 return {"positions": vectors, "message": str}
             case "call" | "check":
                 optional = {"replaces": Optional(range(self._calls)), "folder": Optional(str)}
+                optional["seconds"] = Optional(float)
                 return {"positions": vectors, "energy": float, "forces": vectors} | optional
             case "start":
                 plane = {
@@ -65,6 +68,18 @@ class SearchRecords:
                     "plane": Nullable(plane),
                 }
         shared: dict[str, Any] = {"fmax": float, "guide_calls": Optional(int)}
+        if record.get("guided") is not None:
+            check(record, {"guided": {"name": str, "zero": float, "energies": array(None)}}, "a record")
+            shared["guided"] = dict.fromkeys(
+                ("positions", "forces"), array(len(record["guided"]["energies"]), self._atoms, 3)
+            )
+        if record.get("stations") is not None:
+            calls = range(self._calls)
+            shared["stations"] = {"minima": [calls], "saddles": [range(-1, self._calls)], "resolved": [bool]}
+            check(record, shared, "a record")
+            minima, saddles, resolved = (len(record["stations"][key]) for key in shared["stations"])
+            if not minima + 1 == saddles == resolved:
+                raise ValueError("its minima and saddles do not make a path")
         if record["record"] != "result" or self._start.get("settled", True):
             check(record, {"band": {"positions": path}}, "a record")
             grid = None if record["record"] == "relax" else self._start["plane"]

@@ -4,33 +4,29 @@ import os
 from typing import Any
 
 import numpy as np
-from ase import Atoms
 from numpy.typing import ArrayLike
 
 from mlpexplorer.calculators.electrons import checked_state
 from mlpexplorer.calculators.source import CalculatorSource
-from mlpexplorer.calculators.true_calculator import SinglePoint, TrueCalculator
+from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.data.structures import Elements, Frames, Structure, read_structure
-from mlpexplorer.errors import CalculatorError, InputError
+from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
-from mlpexplorer.runs.journal import Journal
 from mlpexplorer.search.band.goal import BandGoal
 from mlpexplorer.search.driver import Driver
 from mlpexplorer.search.geometry.end_points import Route, read_route, read_start
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.geometry.path import IMAGES
-from mlpexplorer.search.loop import Log, Loop, run_loops
+from mlpexplorer.search.loop import Log
 from mlpexplorer.search.one_end.min_mode import SaddleGoal
 from mlpexplorer.search.one_end.minimum import MinimumGoal
 from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.prior_data import Data
 from mlpexplorer.search.records import Start
 from mlpexplorer.search.result import Search
-from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 POOLED_IMAGES = 4  # in each round on an executor; more takes fewer rounds, and more calls
-GUIDE_SEARCH = SearchOptions(fmax=0.05, max_calls=60)  # for the guide's own path, which need not be exact
 
 
 def ml_neb(
@@ -52,7 +48,7 @@ def ml_neb(
     elements: Elements = None,
     verify: str = "saddle",
     evaluate: str | int | None = None,
-    guide: CalculatorSource | None = None,
+    guide: CalculatorSource | str | None = "auto",
     surrogate: str | Method | None = None,
     data: Data | None = None,
     executor: Any = None,
@@ -78,9 +74,11 @@ def ml_neb(
         multiplicity: 2S + 1, in place of what the end points say.
         format: The files' format, where they do not tell it.
         elements: The elements of atom types that the files only number, such as "Cu,Ag".
-        verify: "saddle", or "band" for a true NEB force under `fmax` on every image.
+        verify: "saddle"; "steps" for every intermediate and every saddle between them; or "band" for a true
+            NEB force under `fmax` on every image.
         evaluate: The images of each round: "one", "band" or a number. By default one, or four on an executor.
-        guide: A cheap calculator. The surrogate learns only the difference from it.
+        guide: A cheap calculator or its name; the surrogate learns only the difference from it. "auto" takes
+            one that suits the system if the calculator is far slower, and None takes none.
         surrogate: A method whose potential proposes the points, in place of the Gaussian process.
         data: Earlier results of the same calculator: structures, a Dataset, a search, or their files.
         executor: A `concurrent.futures.Executor` or a Dask client that makes the calls.
@@ -106,25 +104,10 @@ def ml_neb(
         space: FreeCoordinates, start: Start, ends: list[SinglePoint], surrogate: SurrogateOptions
     ) -> BandGoal:
         assert start.path is not None
-        band = _guided(surrogate.guide, atoms, space, start.path) if surrogate.guide else None
-        return BandGoal(atoms, space, ends, start.path, options, surrogate.prior_data, band)
+        return BandGoal(atoms, space, ends, start.path, options, surrogate.prior_data)
 
     driver = Driver(calculator, options, folder, guide, surrogate, data, executor, log)
     return driver.run("neb", route, goal)
-
-
-def _guided(guide: Guide, atoms: Atoms, space: FreeCoordinates, path: np.ndarray) -> np.ndarray:
-    """The guide's own path, by the same search, or `path` if that finds no saddle."""
-    cheap = TrueCalculator(guide.outcomes, Journal({}))
-    try:
-        ends = cheap.require([path[0], path[-1]])
-    except CalculatorError:
-        return path
-    goal = BandGoal(atoms, space, ends, path, GUIDE_SEARCH)
-    (result,) = run_loops(
-        [Loop(cheap, ends, space, goal, GUIDE_SEARCH, SurrogateOptions())], lambda line: None
-    )
-    return result.snapshot.positions if result.snapshot and result.status == "converged" else path
 
 
 def ml_minimize(

@@ -5,15 +5,18 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase import Atoms
 
 from mlpexplorer.calculators.electrons import ElectronicState, settle_state
 from mlpexplorer.calculators.evaluators import evaluator_for
 from mlpexplorer.calculators.folders import CALCULATIONS, remove_if_empty
 from mlpexplorer.calculators.identity import differences, identity
+from mlpexplorer.calculators.named import AUTO, NO_GUIDE, canonical
 from mlpexplorer.calculators.programs import check_settings
 from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
 from mlpexplorer.calculators.true_calculator import Outcome, SinglePoint, TrueCalculator, is_at
@@ -25,6 +28,7 @@ from mlpexplorer.search.external import External, JobRequests
 from mlpexplorer.search.folder_check import check_calculator, check_folder, header_for, repeated
 from mlpexplorer.search.geometry.end_points import Route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
+from mlpexplorer.search.surrogate.guide_choice import GuideMaker
 from mlpexplorer.search.loop import Log, Loop, run_loops
 from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.plan import Goal
@@ -32,7 +36,7 @@ from mlpexplorer.search.prior_data import Data, read_prior_data, select_prior_da
 from mlpexplorer.search.records import History, Result, Start, record_for
 from mlpexplorer.search.result import Search, remove_files
 from mlpexplorer.search.start import StartBuilder
-from mlpexplorer.search.surrogate.guide import Guide, GuideFailed
+from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.search.surrogate.memory import check_memory, out_of_memory_as_error
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 from mlpexplorer.search.surrogate.potential import surrogate_method
@@ -49,7 +53,7 @@ class Driver:
     calculator: CalculatorSource
     options: SearchOptions
     folder: str | os.PathLike[str] | None = None
-    guide: CalculatorSource | None = None
+    guide: CalculatorSource | str | None = AUTO
     surrogate: str | Method | None = None
     data: Data | None = None
     executor: Any = None
@@ -66,7 +70,8 @@ class Driver:
         header = header_for(kind, route.waypoints, identity(calculator), choices)
         space = FreeCoordinates(atoms, route.molecule)
         on_first_rank(check_memory, atoms, space)
-        surrogate = self._surrogate_options(route, space)
+        guides = GuideMaker(atoms, space, route.molecule, state)
+        surrogate = self._surrogate_options(route, space, guides)
 
         with out_of_memory_as_error(), open_journal(self.folder, header) as journal, ExitStack() as stack:
             check_folder(journal, header)
@@ -81,11 +86,13 @@ class Driver:
             if true.calls:
                 self._log(f"Resuming from {len(true.calls)} finished single points in {self.folder}.")
             self._check_calculator(true, calculator)
-            start = StartBuilder(true, route, space, self.options, surrogate.guide, self._log).build()
+            builder = StartBuilder(true, route, space, self.options, self._log)
+            guide = cache(partial(self._guide, surrogate.guide, guides, true, builder.given))
+            start = builder.build(guide)
             begun, announced = Search(journal.header, journal.records), set[str]()
             self._announce(start.notes, begun.end_point_warnings, announced)
             if start.settled and not self._stands(begun, History(journal.header, journal.records).result):
-                self._search(true, start, atoms, space, surrogate, make_goal)
+                self._search(true, start, atoms, space, replace(surrogate, guide=guide()), make_goal)
             search = Search(journal.header, journal.records, journal.folder)
             if journal.folder:
                 on_first_rank(search.write, journal.folder)
@@ -142,19 +149,38 @@ class Driver:
         if changed:
             journal.append({"record": "calculator", "calculator": current})
 
-    def _surrogate_options(self, route: Route, space: FreeCoordinates) -> SurrogateOptions:
-        atoms, guide = route.waypoints[0].copy(), None
-        if self.guide is not None:
-            calculator = resolve_calculator(self.guide)
-            check_settings(calculator)
-            settle_state(atoms, calculator, strict=False)
-            guide = Guide(calculator, atoms, space)
+    def _guide(
+        self, guide: Guide | None, maker: GuideMaker, true: TrueCalculator, ends: list[np.ndarray]
+    ) -> Guide | None:
+        """The user's `guide` or the automatic one, with its earlier calls. Made only if there is work to do."""
+        journal = true.journal
+        history = History(journal.header, journal.records)
+        if self._is_automatic and not history.automatic:
+            given = true.require(ends)
+            submitted = isinstance(true.evaluator, JobRequests)
+            guide = maker.choose(given, np.inf if submitted else min(call.seconds for call in given))
+            journal.append({"record": "guide", "name": guide.name if guide else None})
+        elif self._is_automatic and (name := history.automatic[-1]):
             try:
-                guide(space.coordinates(atoms.positions)[None])
-            except GuideFailed as error:
-                raise InputError(f"The guide cannot take the initial state. {error}") from error
+                guide = maker.make(name)
+            except InputError as error:
+                self._log(f"Note: the search goes on without its guide. {error}")
+        if guide:
+            self._log(f"Guided by {guide.name}.")
+            guide.recall(history.guided)
+        return guide
+
+    @property
+    def _is_automatic(self) -> bool:
+        return isinstance(self.guide, str) and canonical(self.guide) == AUTO
+
+    def _surrogate_options(
+        self, route: Route, space: FreeCoordinates, guides: GuideMaker
+    ) -> SurrogateOptions:
+        atoms = route.waypoints[0]
+        unguided = self.guide is None or (isinstance(self.guide, str) and canonical(self.guide) == NO_GUIDE)
         return SurrogateOptions(
-            guide,
+            None if unguided or self._is_automatic else guides.make(self.guide),
             None if self.surrogate is None else surrogate_method(self.surrogate, atoms),
             () if self.data is None else tuple(read_prior_data(self.data, route, space)),
         )

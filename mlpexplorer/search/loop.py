@@ -5,6 +5,7 @@ It knows nothing of what the goal looks for. All its state is in the journal, so
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,14 @@ from mlpexplorer.search.records import (
     record_for,
 )
 from mlpexplorer.search.surrogate.gaussian_process import coordinates_of, threads_for
-from mlpexplorer.search.surrogate.guide import GuideFailed
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 # When to give up. Higher counts forgive more, and waste more calls on a calculator that needs mending.
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each other, and still no verdict
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
+GUIDED_PLANS = 60  # at most, between two rounds of true calls
+# Where a plan expects no force, the model of the guide must be right to fmax divided by this.
+AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 3
 END_NAMES = "initial", "final"
 
 Log = Callable[[str], object]
@@ -51,7 +54,7 @@ def run_loops(loops: list["Loop"], log: Log) -> list[Result]:
         for outcome in loops[0].true.attempt([positions for _, positions in asked]):
             log(next(loop for loop, positions in asked if is_at(outcome, positions)).log_line(outcome))
         for loop in running:
-            if result := loop.advance(log):
+            if result := loop.advance():
                 results[loop] = result
     return [results[loop] for loop in loops]
 
@@ -89,23 +92,20 @@ class Loop:
             f"  force {self.space.force_at(outcome):7.3f} eV/Å"
         ) + f"  in {outcome.folder}" * bool(outcome.folder)
 
-    def advance(self, log: Log) -> Result | None:
+    def advance(self) -> Result | None:
         """Journal the next step, or else return the result."""
 
         def next_record() -> PlannedStep | Result:
             with threads_for(self.space.size):
-                try:
-                    return self._next_record(self.surrogate)
-                except GuideFailed as error:
-                    log(f"Note: this iteration goes without the guide. {error}")
-                    return self._next_record(replace(self.surrogate, guide=None))
+                return self._next_record()
 
         guide = self.surrogate.guide
         record = agreed(next_record()) if guide else on_first_rank(next_record)  # a guide may need every rank
         if guide and (
             self.end is None or isinstance(record, PlannedStep)
         ):  # no journal keeps an end's result
-            record = replace(record, guide_calls=guide.report_calls())
+            count, results = guide.report()
+            record = replace(record, guide_calls=count, guided=results)
         if isinstance(record, Result):
             return record
         self.true.journal.append(record_for(record))
@@ -114,7 +114,22 @@ class Loop:
     def _rounds(self) -> list[Round]:
         return History(self.true.journal.header, self.true.journal.records).rounds(self.end)
 
-    def _next_record(self, surrogate: SurrogateOptions) -> PlannedStep | Result:
+    def _plan(self, calls: list[SinglePoint], state: Any) -> SearchPlan:
+        """With a guide, plans are made on a model of it, until the guide itself agrees with one."""
+        plan, guide = self.goal.plan(calls, state, self.surrogate), self.surrogate.guide
+        for _ in range(GUIDED_PLANS):
+            frames = plan.shown.frames if plan.shown else plan.points
+            tolerance = self.options.fmax / ON_GUIDE if plan.reason in AT_REST else np.inf
+            if not (
+                guide
+                and plan.model.guide
+                and guide.corrects(plan.model.guide, plan.points[0], frames, tolerance)
+            ):
+                break
+            plan = self.goal.plan(calls, plan.state, self.surrogate)
+        return plan
+
+    def _next_record(self) -> PlannedStep | Result:
         rounds, options = self._rounds(), self.options
         calls = self.first_calls + [call for call in calls_of(rounds) if call not in self.first_calls]
         jumps = jumps_among(calls, len(self.first_calls))
@@ -122,7 +137,7 @@ class Loop:
         # A plan from before the end points moved is no place to go on from.
         resumes = rounds and not rounds[-1].outdated
         state = decode(self.goal.state_type, rounds[-1].step.state) if resumes else None
-        plan = self.goal.plan(calls, state, surrogate)
+        plan = self._plan(calls, state)
 
         def is_useless(outcome: Outcome) -> bool:
             return isinstance(outcome, Failure) or any(is_at(jump, outcome.positions) for jump in jumps)

@@ -42,6 +42,17 @@ class Snapshot:
     surface: np.ndarray | None  # the surrogate on the start's Plane
 
 
+@dataclass(frozen=True, eq=False)
+class GuideCalls:
+    """Results of a guide, kept so that a resumed search need not get them again."""
+
+    name: str
+    zero: float  # its energy of the initial state, which tells it from another guide
+    positions: np.ndarray  # (calls, atoms, 3)
+    energies: np.ndarray
+    forces: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlannedStep:
     """A plan, written down before its calls are made."""
@@ -50,6 +61,7 @@ class PlannedStep:
     state: Record = field(metadata={"key": "memory"})  # the goal's own typed state, encoded
     fmax: float
     guide_calls: int = 0
+    guided: GuideCalls | None = None
     end: int | None = None  # 0 or 1 in the relaxation of that end point
 
 
@@ -74,6 +86,7 @@ class Result:
     images: int | None = None
     verify: str | None = None
     guide_calls: int = 0
+    guided: GuideCalls | None = None
     leads_back: bool | None = None  # whether a saddle found from one structure leads down to it
     examined: bool = False  # format 1 looked at neither that, nor the curvature of a minimum
     stations: Stations | None = None  # of a converged band; formats 1 and 2 looked for no intermediates
@@ -136,6 +149,8 @@ class History:
         self.start: Start | None = None  # the latest
         self.result: Result | None = None  # unless the search has gone on since
         self.fmax, self.guide_calls = np.nan, 0
+        self.guided: list[GuideCalls] = []
+        self.automatic: list[str | None] = []  # the guide that "auto" chose, once it has
         self.attempts = 0  # true calls, failed ones included
         self._rounds: list[Round] = []
         remaining = iter(self.calls)
@@ -143,10 +158,13 @@ class History:
             kind = record["record"]
             if kind == "calculator":
                 self.calculator = record["calculator"]
+            elif kind == "guide":
+                self.automatic.append(record["name"])
             elif kind != "check" and "check" not in record:
                 self.result = None
                 self.fmax = record.get("fmax", self.fmax)
                 self.guide_calls += record.get("guide_calls", 0)
+                self.guided += [decode(GuideCalls, record["guided"])] if record.get("guided") else []
                 if kind in ("step", "relax"):
                     self._rounds.append(Round(decode(PlannedStep, record), self.start))
                 elif kind in ("start", "result"):

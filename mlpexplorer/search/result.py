@@ -36,10 +36,11 @@ class Search:
         kind (str): "neb", "dimer" or "minimize".
         status (str): "converged", "out-of-calls", "no-barrier", "stalled", "failed" or "unfinished".
         message (str): What was shown, or why the search stopped.
-        notes (list[str]): What was done to the end points, and any intermediate minima.
+        notes (list[str]): What was done to the end points, and what else there is to know of the path.
         fmax (float): The force that it had to reach, in eV/Å.
         calls (int): True single points between the end points, failed ones included.
         end_point_calls (int): True single points for the end points and their relaxation.
+        guide (str | None): The name of the guide, if there was one.
         guide_calls (int): Single points of the guide.
         charge (float | None): The total charge in e, if anything stated it.
         multiplicity (int | None): 2S + 1, if anything stated it.
@@ -62,7 +63,10 @@ class Search:
         self.notes = self._start.notes + (result.notes if result else [])
         self.fmax, self.plane = history.fmax, self._start.plane
         self.calls, self.end_point_calls = len(outcomes_of(self._rounds)), self._start.calls
-        self.guide_calls = history.guide_calls
+        self.guide_calls, self.guide = (
+            history.guide_calls,
+            history.guided[-1].name if history.guided else None,
+        )
         self.charge, self.multiplicity = map(self._template.info.get, ("charge", "multiplicity"))
 
     @classmethod
@@ -96,7 +100,7 @@ class Search:
     @cached_property
     def _legs(self) -> tuple[list[ElementaryStep], list[bool]]:
         """The ways between the confirmed minima, and whether each is known to be one step."""
-        if self.final is None or not self.converged:
+        if self.final is None or not (self.converged or self._stations):
             return [], []
         if not (stations := self._stations):
             return [ElementaryStep(self.initial, self.final, self.saddle)], [False]
@@ -128,7 +132,7 @@ class Search:
     @property
     def effective_barrier(self) -> float | None:
         """The largest rise from a minimum to any later saddle, in eV. None without a `barrier`."""
-        return largest_rise(self.levels) if len(self.levels) > 3 else self.barrier
+        return largest_rise(self.levels) if self.converged and self.intermediates else self.barrier
 
     @property
     def reverse_barrier(self) -> float | None:
@@ -297,7 +301,7 @@ class Search:
     def summary(self) -> dict[str, Any]:
         """The plain values that `--json` prints."""
         names = "converged status message barrier effective_barrier reverse_barrier reaction_energy calls"
-        names += " end_point_calls guide_calls fmax charge multiplicity notes warnings"
+        names += " end_point_calls guide guide_calls fmax charge multiplicity notes warnings"
         return {name: getattr(self, name) for name in names.split()}
 
     def __repr__(self) -> str:

@@ -39,7 +39,6 @@ class StartBuilder:
     route: Route
     space: FreeCoordinates
     options: SearchOptions
-    guide: Guide | None
     log: Callable[[str], None]
 
     @property
@@ -48,8 +47,11 @@ class StartBuilder:
         waypoints = self.route.waypoints
         return [atoms.positions for atoms in waypoints[:: max(len(waypoints) - 1, 1)]]
 
-    def build(self) -> Start:
-        """If a relaxation stops short, the start is not `settled`, and a result that says why follows it."""
+    def build(self, guide: Callable[[], Guide | None]) -> Start:
+        """If a relaxation stops short, the start is not `settled`, and a result that says why follows it.
+
+        `guide` is asked for once the given ends have their results, since those may choose it.
+        """
         journal, relax = self.true.journal, self.options.relax_ends
         last = History(journal.header, journal.records).start
         if last and self._holds(last):
@@ -61,7 +63,7 @@ class StartBuilder:
         ends = [self.true.calls[index] for index in last.ends] if last and relax else given
         unsettled = last is not None and not last.settled
         loops = [
-            self._relaxation(end, list(dict.fromkeys([given[end], call])))
+            self._relaxation(end, list(dict.fromkeys([given[end], call])), guide())
             for end, call in enumerate(ends)
             if relax is True
             or (relax and self.space.force_at(given[end] if unsettled else call) > self.options.fmax)
@@ -94,12 +96,12 @@ class StartBuilder:
             relax == "auto" or before is True
         )
 
-    def _relaxation(self, end: int, calls: list[SinglePoint]) -> Loop:
+    def _relaxation(self, end: int, calls: list[SinglePoint], guide: Guide | None) -> Loop:
         options = replace(self.options, max_calls=max(self.options.max_calls, RELAXATION_CALLS))
         goal = _EndGoal(
             self.route.waypoints[0], self.space, calls[0], options.fmax, partial(self._check_bonds, end)
         )
-        return Loop(self.true, calls, self.space, goal, options, SurrogateOptions(self.guide), end=end)
+        return Loop(self.true, calls, self.space, goal, options, SurrogateOptions(guide), end=end)
 
     def _check_bonds(self, end: int, best: SinglePoint) -> None:
         atoms, folder = placed(self.route.waypoints[0], self.given[end]), self.true.journal.folder

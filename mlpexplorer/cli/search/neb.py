@@ -38,7 +38,12 @@ def add_band_arguments(parser: argparse.ArgumentParser) -> None:
         help="renumber the final state to fit, or trust its order (default: refuse a mistake)",
     )
     add("--use-initial-cell", action="store_true", help="scale the final state into the initial state's cell")
-    add("--verify", choices=["saddle", "band"], default="saddle", help="where the true force must meet fmax")
+    add(
+        "--verify",
+        choices=["saddle", "steps", "band"],
+        default="saddle",
+        help="where the true force must meet fmax: at the saddle, at every saddle and intermediate, or on every image",
+    )
     add(
         "--evaluate",
         type=lambda text: int(text) if text.isdecimal() else text,

@@ -17,7 +17,7 @@ from mlpexplorer.potentials.linalg.cholesky import Cholesky
 
 ENERGY_NOISE = 0.5  # Å: the noise of an energy, for each unit of noise in a force
 # A few points near minima fit a flat, smooth process best, which would be sure of all that it has not seen.
-LONGEST_LENGTH, LEAST_AMPLITUDE = 2.0, 1.0
+LONGEST_LENGTH = 2.0
 SHORTEST_LENGTH = 0.3  # shorter fits one odd call, and forgets all the others
 PRIOR_WEIGHT = 2.0  # each variance starts at 1, as if that had been seen this many times
 _LENGTH_SPREAD = 0.5  # of the prior on the length's logarithm; less keeps a few calls from moving it far
@@ -41,6 +41,7 @@ class GPTrainingData:
     derivatives: GradientLayout
     table: Tensor  # (rows, 1 + coefficients): the labels, then the basis
     groups: np.ndarray  # (coefficients,): those in a group share a variance
+    amplitude: float = 1.0  # eV, the least and also the expected one
 
     def covariance_with(self, features: Tensor, kernel: Matern52) -> Tensor:
         """Return the covariance of the rows with the energies at `features`, for unit amplitude."""
@@ -93,6 +94,7 @@ class GPRegression:
         labels, basis = table[:, 0], table[:, 1:]
         count = len(labels) - self.data.derivatives.idle
         gram, moments = basis.T @ basis, basis.T @ labels
+        least = self.data.amplitude**2
         scale, variances = start.amplitude**2, np.ones(groups.max() + 1)
         for left in reversed(range(_UPDATES + 1)):
             prior = variances[groups]
@@ -104,12 +106,14 @@ class GPRegression:
                 variances = (np.bincount(groups, coefficients**2) + PRIOR_WEIGHT) / (
                     determined + PRIOR_WEIGHT
                 )
-                scale = (residual @ residual + PRIOR_WEIGHT) / (count - determined.sum() + PRIOR_WEIGHT)
-                scale = max(scale, LEAST_AMPLITUDE**2)
+                scale = (residual @ residual + PRIOR_WEIGHT * least) / (
+                    count - determined.sum() + PRIOR_WEIGHT
+                )
+                scale = max(scale, least)
         misfit = residual @ residual / scale + coefficients**2 @ (1 / prior)
         volume = count * np.log(scale) + factor.log_determinant()
         volume += np.log(prior).sum() - np.linalg.slogdet(covariance)[1]
-        every = np.r_[scale, variances]
+        every = np.r_[scale / least, variances]
         penalty = (np.log(start.length) / _LENGTH_SPREAD) ** 2 + PRIOR_WEIGHT * (
             1 / every + np.log(every)
         ).sum()

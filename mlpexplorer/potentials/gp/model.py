@@ -4,7 +4,6 @@ The energy is a force field with learned coefficients plus a Matérn 5/2 process
 A guide takes the place of the force field's prior mean, with a learned coefficient of its own.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from mlpexplorer.descriptors.force_field import ForceField, relevances, X
+from mlpexplorer.descriptors.force_field import ForceField, X, relevances
 from mlpexplorer.descriptors.pairs import Pairs
 from mlpexplorer.descriptors.volumes import Volumes
 from mlpexplorer.potentials.gp.derivatives import GradientLayout, GradientRows, layout_for
@@ -24,9 +23,8 @@ from mlpexplorer.potentials.kernel.radial import Matern52
 TUNING_ROWS = 1200  # tuning factorises several times, so it sees only this many derivatives
 FEWEST_TUNED = 3  # geometries that tuning sees, however large they are
 BATCH_NUMBERS, SMALLEST_BATCH = 2**17, 8  # pairs × geometries evaluated at once, and the fewest geometries
+DIFFERENCE = 0.3  # the expected size of a guide's error, against that of the force field
 GUIDE_SPREAD = 0.2  # of the guide's coefficient about 1, so that a misleading guide can be learned away
-
-Function = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # coordinates to energies and gradients
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +51,16 @@ class GPModel:
         references: np.ndarray,
         zero: float,
         device: str = "cpu",
-        guide: Function | None = None,
+        guide: "GPPosterior | None" = None,
         chiral: bool = False,
         reaction: bool = False,
     ) -> None:
         distances, units = pairs(references)
-        self.pairs, self.zero, self.device = pairs, zero, device
+        self.pairs, self.zero, self.device, self.reaction = pairs, zero, device, reaction
         self.force_field = ForceField(pairs, distances, reaction)
         self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
         self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
+        self.spread = self.force_field.spread * (X("ds", DIFFERENCE) if guide else 1.0)
         self._origin = np.zeros(1)
         self._origin = self.features(distances, units)[0][0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
@@ -91,7 +90,7 @@ class GPModel:
     def _table(self, labels: np.ndarray, terms: np.ndarray, guided: np.ndarray | None) -> np.ndarray:
         """Put the labels less the prior mean in column 0, and the basis functions in the others."""
         expected = terms @ self.force_field.mean
-        labels, basis = labels - expected, terms * self.force_field.spread
+        labels, basis = labels - expected, terms * self.spread
         if guided is None:
             return np.column_stack([labels, basis])
         return np.column_stack([labels - (guided - expected), basis, GUIDE_SPREAD * (guided - expected)])
@@ -104,7 +103,9 @@ class GPModel:
         by_volume = [self.volumes.jacobian(self.features(distances, units)[1])] if self.volumes else []
         moved = sparse.vstack([jacobian, *by_volume])
         return layout.arrange(
-            sparse.vstack([self.pairs.jacobian(-self.relevances / distances**2, units), *by_volume], format="csr"),
+            sparse.vstack(
+                [self.pairs.jacobian(-self.relevances / distances**2, units), *by_volume], format="csr"
+            ),
             self._table(observation.gradient, terms, observation.guided),
             (moved.T @ moved).toarray(),
         )
@@ -145,7 +146,13 @@ class GPModel:
         rows = [self._gradient_rows[each] for each in observations[:with_gradients]]
         table = [np.array([each.energy for each in observations]), *(each.table for each in rows)]
         derivatives = layout_for(self.pairs.size, with_gradients)(features[:with_gradients], rows)
-        return GPTrainingData(features, derivatives, self.tensor(np.concatenate(table)), self._groups)
+        return GPTrainingData(
+            features,
+            derivatives,
+            self.tensor(np.concatenate(table)),
+            self._groups,
+            X("da", DIFFERENCE) if self.guide else 1.0,
+        )
 
 
 class GPPosterior:
@@ -153,6 +160,7 @@ class GPPosterior:
 
     def __init__(self, model: GPModel, data: GPTrainingData, posterior: GPWeights) -> None:
         self.pairs, self.hyperparameters = model.pairs, posterior.hyperparameters
+        self.guide, self.loss = model.guide, posterior.loss
         self._model, self._data, self._posterior = model, data, posterior
         self._kernel = Matern52(self.hyperparameters.length)
         residual = model.tensor(posterior.residual[:, None])
@@ -164,7 +172,7 @@ class GPPosterior:
         field = model.force_field
         self._guided = 1 + GUIDE_SPREAD * posterior.coefficients[-1] if model.guide else 0.0
         coefficients = posterior.coefficients[: len(field.mean)]
-        self._weights = (1 - self._guided) * field.mean + field.spread * coefficients
+        self._weights = (1 - self._guided) * field.mean + model.spread * coefficients
         self._offset = model.zero + float(weights[:count].sum()) - self._weights @ model.basis_origin
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -177,7 +185,9 @@ class GPPosterior:
         features, derivatives = self._model.features(distances, units)
         energies, by_feature = (each.cpu().numpy() for each in self._expansion(self._model.tensor(features)))
         by_inverse, by_volume = np.split(by_feature.T, [len(distances)])
-        by_vector = units * (by_distance(self._weights[:, None]) - by_inverse * self._model.relevances / distances**2)
+        by_vector = units * (
+            by_distance(self._weights[:, None]) - by_inverse * self._model.relevances / distances**2
+        )
         if self._model.volumes:
             by_vector += self._model.volumes.by_vector(by_volume, derivatives)
         energies = energies + self._weights @ values + self._offset
@@ -193,7 +203,13 @@ class GPPosterior:
         return self._model.tensor(np.concatenate(parts))
 
     def novelty(self, coordinates: np.ndarray) -> np.ndarray:
-        """Return the distance in feature space to the nearest training geometry."""
+        """Return the distance in feature space to the nearest training geometry, or to the guide's."""
+        if self.guide:
+            return self.guide.novelty(coordinates)
+        return self.gaps(coordinates)
+
+    def gaps(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return the distance in feature space to the nearest of its own training geometries."""
         features = self._features(coordinates)
         return squared_distances(features, self._data.features).amin(1).sqrt().cpu().numpy()
 
@@ -206,13 +222,14 @@ class GPPosterior:
         process = self._kernel(squared_distances(features, features)).value + 1 - explained.T @ explained
         values = [model.force_field(self.pairs(part)[0])[0] for part in model.batches(coordinates)]
         terms = (np.hstack(values) - model.basis_origin).T
-        basis = terms * model.force_field.spread
+        basis = terms * model.spread
         if model.guide:
             guide_energy = model.guide(coordinates)[0] - model.guide_origin - terms @ model.force_field.mean
             basis = np.column_stack([basis, GUIDE_SPREAD * guide_energy])
         basis -= explained.cpu().numpy().T @ posterior.basis
         linear = basis @ posterior.coefficient_covariance @ basis.T
-        return self.hyperparameters.amplitude**2 * process.cpu().numpy() + linear
+        inherited = self._guided**2 * self.guide.covariance(coordinates) if self.guide else 0.0
+        return self.hyperparameters.amplitude**2 * process.cpu().numpy() + linear + inherited
 
     def sigmas(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the standard deviation of each predicted energy, in eV."""

@@ -87,7 +87,7 @@ class Acquisition:
         if saddle is None or saddle.energy <= higher_end:
             sigmas = self.surface.sigmas(band)
             rival = int((energies + 2 * sigmas)[1:-1].argmax()) + 1
-            if rival != top and sigmas[rival] > UNSURE:
+            if rival != top and sigmas[rival] > UNSURE and not self.surface.guide:
                 return Decision(band, rival, "rival")
             return Decision(band, top, "top")
         band[top] = self.aligned(saddle, band[top])
@@ -124,7 +124,7 @@ class Acquisition:
         curve = refine(band)
         energies = self.surface(curve)[0]
         shoulder = energies > higher_end - min(SHOULDER, (higher_end - energies.min()) / 2)
-        gaps = self.surface.novelty(curve) * shoulder
+        gaps = self.surface.gaps(curve) * shoulder
         if gaps.max() > (SEEN if len(self.calls) > 3 else CLOSE / 2):
             return Decision(*with_image_at(curve, int(gaps.argmax()), None), "unsure")
         return Decision(band, highest, "no-barrier")

@@ -45,7 +45,9 @@ class Chain:
 
     def path(self, index: int = -1, band: np.ndarray | None = None) -> np.ndarray:
         """The images of all legs, with `band` in place of leg `index`."""
-        bands = [band if each == index and band is not None else leg.band for each, leg in enumerate(self.legs)]
+        bands = [
+            band if each == index and band is not None else leg.band for each, leg in enumerate(self.legs)
+        ]
         return np.concatenate([bands[0][:1], *(each[1:] for each in bands)])
 
     @property
@@ -110,7 +112,9 @@ class Chain:
             assert leg.top
             leg.plain = leg.top.reason != "lesser"
             for well in profile.wells:
-                later = np.concatenate([profile.energies[well.bottom :], *(each.energies for each in profiles[index + 1 :])])
+                later = np.concatenate(
+                    [profile.energies[well.bottom :], *(each.energies for each in profiles[index + 1 :])]
+                )
                 peaks = later[1:-1][(later[1:-1] > later[:-2]) & (later[1:-1] > later[2:])]
                 rise = peaks.max(initial=-np.inf) - profile.energies[well.bottom]
                 if not self._every_step and self._rise > -np.inf and rise < self._rise + ACCURACY:

@@ -17,8 +17,7 @@ from mlpexplorer.search.geometry.path import IMAGES, respace, through
 from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.plan import SearchPlan, SearchVerdict, ShownPath, Waystations
 from mlpexplorer.search.surrogate.gaussian_process import GPSurrogate, coordinates_of, pairs_along
-from mlpexplorer.search.surrogate.guide import Guide
-from mlpexplorer.search.surrogate.model import Model
+from mlpexplorer.search.surrogate.model import Model, informative
 from mlpexplorer.search.surrogate.options import ON_SURROGATE, SurrogateOptions
 from mlpexplorer.search.surrogate.potential import PotentialSurrogate
 
@@ -41,6 +40,7 @@ class BandState:
     held: list[bool] = field(default_factory=lambda: [False])  # for each leg of `path`, as in Leg
     minima: list[np.ndarray] = field(default_factory=list)  # positions of the true calls between the legs
     stations: list[int] = field(default_factory=list)  # the images of `path` that are saddles or such minima
+    dropped: str | None = None  # the name of a guide that did not help
     # The band of the user's size, once images of it have been evaluated.
     band: np.ndarray | None = None
     top: int = 0
@@ -48,7 +48,7 @@ class BandState:
 
 
 class BandGoal:
-    """`first` is the first path, and `guided` a guide's own band to start from. Both are positions."""
+    """`first` holds the positions of the first path."""
 
     state_type = BandState
 
@@ -60,37 +60,39 @@ class BandGoal:
         first: np.ndarray,
         options: SearchOptions,
         prior_data: tuple[SinglePoint, ...] = (),
-        guided: np.ndarray | None = None,
     ) -> None:
         self._atoms, self._space, self._ends, self._options = atoms, space, ends, options
         self._first = space.coordinates(first)
-        self._path = space.coordinates(first if guided is None else guided)
         prior = [coordinates_of(space, list(prior_data))] if prior_data else []
-        self._pairs = pairs_along(atoms, space, self._path, *prior)
-        self._surrogates: dict[Guide | None, GPSurrogate] = {}  # without the guide too, if that fails
+        self._pairs = pairs_along(atoms, space, self._first, *prior)
+        self._process = GPSurrogate(self._pairs, space, ends, options.fmax, reaction=True)
 
     def plan(
         self, calls: list[SinglePoint], state: BandState | None, surrogate: SurrogateOptions
     ) -> SearchPlan:
-        space, options, guide = self._space, self._options, surrogate.guide
-        known = [*surrogate.prior_data, *calls]
-        if guide not in self._surrogates:
-            self._surrogates[guide] = GPSurrogate(self._pairs, space, self._ends, options.fmax, guide, True)
-        surface = self._surrogates[guide].fit(known, state.surrogate if state else None)
+        space, options, known = self._space, self._options, [*surrogate.prior_data, *calls]
+        # A guide that was dropped stays so, and the band that it led to is no place to go on from.
+        guide = (
+            None if state and surrogate.guide and state.dropped == surrogate.guide.name else surrogate.guide
+        )
+        surface = self._process.fit(known, state.surrogate if state else None, guide)
+        dropped = surrogate.guide.name if surrogate.guide and not surface.guide else None
+        if state and dropped != state.dropped and not any(state.held) and not state.minima:
+            state = None
         chain, restarts = self._chain(surface, calls, state), state.restarts if state else 0
         model: Model = surface
 
         def decide(acquisition: Acquisition, leg: Leg) -> Decision:
             nonlocal restarts, model
             middle = len(leg.band) // 2
-            if len(calls) == 2 and not guide and surface.sigmas(leg.band)[middle] > UNKNOWN:
+            if len(calls) == 2 and not surface.guide and surface.sigmas(leg.band)[middle] > UNKNOWN:
                 return Decision(leg.band, middle, "start")
             decision = acquisition.decide(leg.band, leg.held)
             fresh = restarts < RESTARTS and len(chain.legs) == 1 and not leg.held
             if fresh and (direct := self._without_detour(acquisition, decision)):
                 leg.band, decision, restarts = self._first, direct, restarts + 1
             if surrogate.method and decision.reason in ("explore", "rival", "top"):
-                model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface, guide)
+                model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface)
                 return acquisition.propose(model, leg.band)
             return decision
 
@@ -101,11 +103,12 @@ class BandGoal:
             restarts,
             [leg.held for leg in chain.legs],
             [minimum.positions for minimum in chain.minima[1:-1]],
+            dropped=dropped,
         )
         if wanted:
             return self._asking(model, surface, _on_path(chain, *wanted), following)
         if surrogate.method and options.verify == "band":
-            model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface, guide)
+            model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface)
         return self._concluding(model, chain, calls, following, state)
 
     def final(self, plan: SearchPlan) -> SearchPlan:
@@ -127,7 +130,7 @@ class BandGoal:
     def _chain(self, surface: GPPosterior, calls: list[SinglePoint], state: BandState | None) -> Chain:
         options, (initial, final) = self._options, self._ends
         acquisition = Acquisition(surface, self._space, calls, options.fmax, (initial, final))
-        path, held = (self._space.coordinates(state.path), state.held) if state else (self._path, [False])
+        path, held = (self._space.coordinates(state.path), state.held) if state else (self._first, [False])
         minima = [
             call
             for positions in (state.minima if state else ())
@@ -141,8 +144,11 @@ class BandGoal:
     def _asking(self, model: Model, surface: GPPosterior, decision: Decision, state: BandState) -> SearchPlan:
         options = self._options
         if options.evaluate != "band" or decision.reason in ("minimum", "well", "check"):
-            others = _companions(surface, decision.band, decision.image, min(options.batch, options.images - 2) - 1)
-            return _plan(model, replace(decision, others=others), state)
+            count, inner = min(options.batch, options.images - 2) - 1, decision.band[1:-1]
+            others = count and informative(
+                surface.covariance(inner), surface(inner)[0], decision.image - 1, count, INFORMATIVE
+            )
+            return _plan(model, replace(decision, others=tuple(1 + each for each in others or ())), state)
         decision, top = self._whole_band(model, decision)
         band = self._space.positions(decision.band)
         return _plan(model, decision, replace(state, band=band, top=top, verifiable=decision.reason == "top"))
@@ -169,7 +175,9 @@ class BandGoal:
             where = "at each saddle and intermediate"
         proof = f"The true force {where} is under {options.fmax:g} eV/Å."
         verdict = SearchVerdict("converged", proof, _notes(chain), stations=stations)
-        return _plan(model, decision, state)._replace(verdict=verdict if decision.reason == "converged" else None)
+        return _plan(model, decision, state)._replace(
+            verdict=verdict if decision.reason == "converged" else None
+        )
 
     def _without_detour(self, acquisition: Acquisition, decision: Decision) -> Decision | None:
         """A band that an early surrogate led astray keeps its detour, which may cross a higher saddle."""
@@ -213,7 +221,9 @@ def _plan(model: Model, decision: Decision, state: BandState) -> SearchPlan:
 
 def _on_path(chain: Chain, index: int, decision: Decision) -> Decision:
     """A decision about one leg, as one about the whole path."""
-    return replace(decision, band=chain.path(index, decision.band), image=index * (IMAGES - 1) + decision.image)
+    return replace(
+        decision, band=chain.path(index, decision.band), image=index * (IMAGES - 1) + decision.image
+    )
 
 
 def _notes(chain: Chain) -> list[str]:
@@ -233,18 +243,3 @@ def _notes(chain: Chain) -> list[str]:
 
 def _length(band: np.ndarray) -> float:
     return np.linalg.norm(np.diff(band, axis=0), axis=1).sum()
-
-
-def _companions(surface: GPPosterior, band: np.ndarray, image: int, count: int) -> tuple[int, ...]:
-    """Images to evaluate beside `image`: those that could be highest, given the ones chosen before them."""
-    if not count:
-        return ()
-    energies, covariance, chosen = surface(band)[0], surface.covariance(band), [image]
-    for _ in range(count):
-        shared = covariance[chosen[-1]]
-        covariance = covariance - np.outer(shared, shared) / (shared[chosen[-1]] + 1e-12)
-        sigmas = np.sqrt(covariance.diagonal().clip(0))
-        if not len(open_ := 1 + np.flatnonzero(sigmas[1:-1] > INFORMATIVE)):
-            break
-        chosen.append(int(open_[(energies + 2 * sigmas)[open_].argmax()]))
-    return tuple(chosen[1:])

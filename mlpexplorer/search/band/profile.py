@@ -50,7 +50,7 @@ class Profile:
     def _sigmas(self) -> np.ndarray:
         """Zero where a call has been, since what remains there is noise that no further call removes."""
         surface = self.acquisition.surface
-        return surface.sigmas(self.curve) * (surface.novelty(self.curve) > CLOSE / 2)
+        return surface.sigmas(self.curve) * (surface.gaps(self.curve) > CLOSE / 2)
 
     def doubtful_well(self) -> Decision | None:
         """A call on a well that may be the surrogate's own making."""

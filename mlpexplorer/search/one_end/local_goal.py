@@ -48,10 +48,10 @@ class LocalGoal:
         """The Gaussian process, and the model that proposes points. The pair list follows the search."""
         space, guide, known = self.space, surrogate.guide, [*surrogate.prior_data, *calls]
         pairs = pairs_along(self.atoms, space, coordinates_of(space, calls))
-        process = GPSurrogate(pairs, space, references, self.fmax, guide)
-        surface = process.fit(known, state.surrogate if state else None)
+        process = GPSurrogate(pairs, space, references, self.fmax)
+        surface = process.fit(known, state.surrogate if state else None, guide)
         if surrogate.method and len(known) > 2:
-            return surface, PotentialSurrogate(surrogate.method, self.atoms, space, known, surface, guide)
+            return surface, PotentialSurrogate(surrogate.method, self.atoms, space, known, surface)
         return surface, surface
 
     def _toward(self, model: Model, point: np.ndarray, reason: Reason, state: LocalState) -> SearchPlan:

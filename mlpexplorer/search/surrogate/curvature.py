@@ -12,7 +12,13 @@ from mlpexplorer.search.surrogate.model import Model
 
 PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
-SOFT, DOUBT = 0.3, 1.5  # eV/Å² and σ: a mode this soft is probed if it could be a way down
+from mlpexplorer.descriptors.force_field import X
+
+SOFT_MODES, LONGEST_STRIDE, FALL = 3, 0.5, X("fall", 0.006)
+SOFT, DOUBT = (
+    X("soft", 0.5),
+    X("doubt", 3.0),
+)  # eV/Å² and σ: a mode this soft is probed if it could be a way down
 PROBED_MODES = 6  # at a minimum; more find rarer ways down, and cost more calls
 KICK_STIFFNESS = 1.0  # eV/Å²; modes softer than this get equal shares of a kick
 NEW = 0.4  # a probe is new if no call lies within this share of its length
@@ -76,14 +82,23 @@ def saddle_probe(
         probes = list(filter(new, PROBE * np.outer([1, -1], along)))
         if probes or not down:
             return "curvature", probes[0] if probes else 2 * PROBE * along
-    if len(modes) == 1 or curvatures[second := int(crossing == 0)] > SOFT:
+    soft = [index for index in np.flatnonzero(curvatures < SOFT) if index != crossing][:SOFT_MODES]
+    slopes, doubtful = modes @ surface(point[None])[1][0], []
+    for index in soft:
+        downhill, slope = modes[index] * np.copysign(1, -slopes[index]), abs(slopes[index])
+        curvature, spread = curvature_along(surface, point, downhill)
+        if curvature < RIDGE and curvature + spread < 0:
+            return "ridge", _stride_down(curvature) * downhill
+        # On the flank of a rotor's barrier, the force is small while much of the fall is still to come.
+        stride = min(LONGEST_STRIDE, slope / max(curvatures[index], 1e-9))
+        if stride * (slope - stride * curvatures[index] / 2) > FALL and new(stride * downhill):
+            return "ridge", stride * downhill
+        unprobed = new(PROBE * downhill) and new(-PROBE * downhill)
+        doubtful += [downhill] if curvatures[index] - DOUBT * spread < 2 * RIDGE and unprobed else []
+    if not doubtful:
         return None
-    curvature, spread = curvature_along(surface, point, modes[second])
-    downhill = modes[second] * np.copysign(1, -surface(point[None])[1][0] @ modes[second])
-    if curvature < RIDGE and curvature + spread < 0:
-        return "ridge", _stride_down(curvature) * downhill
-    doubtful = curvature - DOUBT * spread < 2 * RIDGE and new(PROBE * downhill) and new(-PROBE * downhill)
-    return ("curvature", PROBE * downhill) if doubtful else None
+    together = PROBE * np.sum(doubtful, 0) / np.sqrt(len(doubtful))
+    return ("curvature", together) if new(together) else None
 
 
 def soft_motion(surface: GPPosterior, space: FreeCoordinates, point: np.ndarray) -> np.ndarray:

@@ -1,45 +1,88 @@
-"""A cheap calculator, as a function of the search's coordinates."""
+"""A cheap calculator, which is called only where a Gaussian process of it is unsure."""
 
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
 from mlpexplorer.calculators.evaluators import InProcessEvaluator
-from mlpexplorer.calculators.true_calculator import Failure, Outcome
+from mlpexplorer.calculators.true_calculator import Failure, Outcome, SinglePoint, is_at
+from mlpexplorer.potentials.gp.evidence import Hyperparameters
+from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
+from mlpexplorer.search.records import GuideCalls
+from mlpexplorer.search.surrogate.model import informative
+
+MAX_CALLS, MAX_FAILURES = 1500, 25  # beyond either, the search goes on alone
+UNSURE = 0.05  # eV; an image with a larger σ of the guide's energy is worth a call of the guide
+AT_ONCE = 4  # such images between two fits; more saves fits, and wastes calls on a band that still moves
+SAME_ENERGY = 0.01  # eV that the learned guide may miss by, at a point that is about to get a true call
+SAME_GUIDE = 1e-4  # eV; stored calls are those of this guide if it repeats one so closely
 
 
-class GuideFailed(Exception):
-    """A call of the guide failed. The search can always go on without it."""
-
-
+@dataclass(eq=False)
 class Guide:
-    def __init__(self, calculator: Any, atoms: Atoms, space: FreeCoordinates) -> None:
-        self._space, self._evaluator = space, InProcessEvaluator(calculator, atoms)
-        self._unreported = 0
-        self._at = lru_cache(maxsize=1024)(self._calculate)  # most images rest while one climbs
+    """Keeps the guide's results, and chooses which to get next."""
 
-    def _calculate(self, positions: bytes) -> Outcome:
-        self._unreported += 1
-        return next(self._evaluator([np.frombuffer(positions).reshape(-1, 3)]))
+    name: str
+    calculator: Any
+    atoms: Atoms
+    space: FreeCoordinates
 
-    def report_calls(self) -> int:
-        """The number of calls since the last report."""
-        count, self._unreported = self._unreported, 0
-        return count
+    def __post_init__(self) -> None:
+        self._evaluator = InProcessEvaluator(self.calculator, self.atoms)
+        self.calls: list[SinglePoint] = []
+        self.failures: list[Failure] = []
+        self.hyperparameters: Hyperparameters | None = None  # of the last fit to `calls`
+        self._new: list[Outcome] = []  # since the last report
 
-    def outcomes(self, geometries: list[np.ndarray]) -> Any:
-        """The guide as an Evaluator, for a search on its own surface."""
-        return (self._at(positions.tobytes()) for positions in geometries)
+    @property
+    def spent(self) -> bool:
+        """Whether it has failed or been called too often to go on with."""
+        return len(self.calls) > MAX_CALLS or len(self.failures) > MAX_FAILURES
 
-    def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Energies and their gradients."""
-        calls = []
-        for outcome in self.outcomes(list(self._space.positions(coordinates))):
-            if isinstance(outcome, Failure):
-                raise GuideFailed(outcome.message)
-            calls.append(outcome)
-        forces = np.array([call.forces for call in calls])
-        return np.array([call.energy for call in calls]), -self._space.components(forces)
+    def at(self, positions: np.ndarray) -> Outcome:
+        known: list[Outcome] = [*self.calls, *self.failures]
+        if not (outcome := next((each for each in known if is_at(each, positions)), None)):
+            outcome = next(self._evaluator([positions]))
+            self._new.append(outcome)
+            if isinstance(outcome, SinglePoint):
+                self.calls.append(outcome)
+            else:
+                self.failures.append(outcome)
+        return outcome
+
+    def recall(self, stored: list[GuideCalls]) -> None:
+        """Take over the calls of earlier runs whose guide gave the initial state the same energy."""
+        own = [batch for batch in stored if abs(batch.zero - self.calls[0].energy) < SAME_GUIDE]
+        for batch in own:
+            calls = map(SinglePoint, batch.positions, batch.energies, batch.forces)
+            self.calls += [call for call in calls if not any(is_at(call, new.positions) for new in self._new)]
+
+    def report(self) -> tuple[int, GuideCalls | None]:
+        """The number of calls since the last report, and the results among them."""
+        count, new = len(self._new), [call for call in self._new if isinstance(call, SinglePoint)]
+        self._new = []
+        positions, energies, forces = (
+            np.array([getattr(call, name) for call in new]) for name in ("positions", "energy", "forces")
+        )
+        return count, GuideCalls(
+            self.name, self.calls[0].energy, positions, energies, forces
+        ) if new else None
+
+    def corrects(self, learned: GPPosterior, point: np.ndarray, frames: np.ndarray, tolerance: float) -> bool:
+        """Call the guide at `point` and the least known `frames`. Say whether that changes the picture.
+
+        `tolerance` is the error in eV/Å that the `learned` guide may have at `point`.
+        """
+        known = len(self.calls)
+        outcome, changed = self.at(self.space.positions(point)), False
+        if len(self.calls) > known and isinstance(outcome, SinglePoint):
+            (energy,), (gradient,) = learned(point[None])
+            miss = np.linalg.norm(self.space.vectors(gradient) + self.space.constrain(outcome.forces), axis=1)
+            changed = abs(energy - outcome.energy) > SAME_ENERGY or miss.max() > tolerance
+        known, points = len(self.calls), np.concatenate([point[None], frames])
+        for index in informative(learned.covariance(points), np.zeros(len(points)), 0, AT_ONCE, UNSURE):
+            self.at(self.space.positions(points[index]))
+        return changed or len(self.calls) > known

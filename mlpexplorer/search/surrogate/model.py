@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from mlpexplorer.descriptors.pairs import Pairs
+from mlpexplorer.potentials.gp.model import GPPosterior
 
 # The trust radius, in feature space. A larger one takes bolder steps, and wastes more calls on artefacts.
 TRUST, TRUST_PAIRS = 0.4, 60  # for up to so many pairs of atoms
@@ -19,6 +20,7 @@ class Model(Protocol):
     """A learned surface. Each method takes a batch of free coordinates, shaped (points, size)."""
 
     pairs: Pairs
+    guide: GPPosterior | None  # the learned guide that it adds to
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The energies in eV, and their gradients."""
@@ -34,6 +36,24 @@ def trust_radius(model: Model, start: np.ndarray) -> float:
     """How far from the data the model may lead. Harmless shifts of many pairs add up in a large system."""
     size = max(1, len(model.pairs) / TRUST_PAIRS) ** 0.25
     return max(TRUST * size, model.novelty(start).max() + TRUST_MARGIN)
+
+
+def informative(
+    covariance: np.ndarray, energies: np.ndarray, first: int, count: int, least: float
+) -> list[int]:
+    """Points to evaluate beside `first`: each could be highest, given those chosen before it.
+
+    There are `count` at most, and each has a σ over `least`.
+    """
+    chosen = [first]
+    for _ in range(count):
+        shared = covariance[chosen[-1]]
+        covariance = covariance - np.outer(shared, shared) / (max(shared[chosen[-1]], 0) + 1e-12)
+        sigmas = np.sqrt(covariance.diagonal().clip(0))
+        if not len(unsure := np.flatnonzero(sigmas > least)):
+            break
+        chosen.append(int(unsure[(energies + 2 * sigmas)[unsure].argmax()]))
+    return chosen[1:]
 
 
 class Preconditioner:

@@ -13,7 +13,6 @@ from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.potentials.registry import make_method
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.surrogate.gaussian_process import coordinates_of
-from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.settings import settings_of
 
 
@@ -50,11 +49,11 @@ class PotentialSurrogate:
         space: FreeCoordinates,
         calls: list[SinglePoint],
         process: GPPosterior,
-        guide: Guide | None,
     ) -> None:
         self.pairs, self.novelty = process.pairs, process.novelty
         self._atoms, self._space, self._process = atoms, space, process
-        self._guide = guide or (lambda points: (np.zeros(len(points)), np.zeros(points.shape)))
+        self.guide = process.guide
+        self._guide = process.guide or (lambda points: (np.zeros(len(points)), np.zeros(points.shape)))
         energies, gradients = self._guide(coordinates_of(space, calls))
         forces = np.array([call.forces for call in calls]) + space.vectors(gradients)
         data = replace(
