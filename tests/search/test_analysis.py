@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import ase.io
 import numpy as np
@@ -16,6 +17,7 @@ import mlpexplorer as mx
 from mlpexplorer.cli import main
 from mlpexplorer.search.analysis.bonding import is_state
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
+from mlpexplorer.search.levels import ElementaryStep, levels_of
 
 ROOM = 298.15
 
@@ -144,12 +146,29 @@ def test_two_molecules_have_a_second_order_rate(addition, xtb, gas):
     apart = gas(parts[0], xtb, 1, 1, "linear") + gas(parts[1], xtb, 1, 2, "linear")
     enthalpy, entropy = gas(addition.saddle, xtb, 5, 1) - apart
     assert analysis.connects
-    assert analysis.bimolecular.free_energy_barrier == pytest.approx(enthalpy - ROOM * entropy, abs=0.015)
+    assert analysis.bimolecular.free_energy_barrier == pytest.approx(enthalpy - ROOM * entropy, abs=8e-3)
     assert analysis.bimolecular.entropy_barrier == pytest.approx(entropy, abs=5e-6)
     per_litre = 24.79 * eyring(analysis.bimolecular.free_energy_barrier)  # L/mol at 1 bar
     assert analysis.bimolecular.rate == pytest.approx(per_litre, rel=1e-3)
     assert "L/(mol s)" in analysis.rows()["Second-order rate"]
     assert json.loads(json.dumps(analysis.summary()))["bimolecular"]["symmetry_numbers"] == [1, 2, 1]
+
+
+def test_molecules_that_start_far_apart_have_no_first_order_rate(addition, xtb):
+    start = addition.initial
+    start.positions[2:] += 0, 7, 0
+    start = mx.ml_minimize(start, xtb).minimum
+    known = {
+        name: getattr(addition, name) for name in ("saddle", "evaluated", "fmax", "calculator", "folder")
+    }
+    levels = levels_of([ElementaryStep(start, addition.final, addition.saddle)], [False])
+    analysis = mx.analyse(
+        SimpleNamespace(levels=levels, initial=start, barrier=levels[1].energy, **known), xtb
+    )
+    assert analysis.connects and analysis.rate is analysis.eyring_rate is None
+    assert analysis.free_energy_barrier == analysis.bimolecular.free_energy_barrier
+    assert analysis.bimolecular.barrier == pytest.approx(levels[1].energy, abs=2e-3)
+    assert "1/s" not in str(analysis.rows()) and len(analysis.initial_frequencies) == 2
 
 
 def test_a_loose_molecule_may_shift_but_not_react(addition):
@@ -221,9 +240,10 @@ def test_a_failed_call_stops_it_and_is_made_again(hop, spy, tmp_path):
     assert len(spy.seen) == failing - 5 + calls + 3  # two checks, and the failure
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
+def test_a_mistake_costs_no_call(hop, spy):
+    search = mx.ml_neb(*hop, spy)
+    spy.seen.clear()
+    for options, message in [
         ({"temperature": 0}, "positive number of kelvin"),
         ({"temperature": "hot"}, "positive number of kelvin"),
         ({"indices": []}, "list of atoms"),
@@ -232,13 +252,9 @@ def test_a_failed_call_stops_it_and_is_made_again(hop, spy, tmp_path):
         ({"indices": [0, 12]}, "atom 0, which is fixed"),
         ({"step": 1}, "no saddle in step 1"),
         ({"reactants": [None, None]}, "two ase.Atoms"),
-    ],
-)
-def test_a_mistake_costs_no_call(hop, spy, options, message):
-    search = mx.ml_neb(*hop, spy)
-    spy.seen.clear()
-    with pytest.raises(mx.InputError, match=message):
-        mx.analyse(search, spy, **options)
+    ]:
+        with pytest.raises(mx.InputError, match=message):
+            mx.analyse(search, spy, **options)
     assert not spy.seen
 
 

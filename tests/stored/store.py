@@ -49,6 +49,11 @@ def analysed(folder):
     mx.analyse(mx.ml_neb(*ends(), EMT, images=5, folder=folder), EMT)
 
 
+def analysed_anew(folder):
+    shutil.copytree(HERE / "analysed-1", folder, ignore=shutil.ignore_patterns("analysis"))
+    mx.analyse(mx.load(folder), EMT)
+
+
 def study(folder):
     frames = mx.read_dataset("ethanol-xtb")[:20]
     mx.learning_curves(
@@ -83,7 +88,7 @@ def corrected(folder):
 
 RECIPES = {
     "analysed-1": analysed,
-    "analysed-2": analysed,
+    "analysed-2": analysed_anew,
     "corrected-2": corrected,
     "dimer-2": lambda folder: mx.ml_dimer(ends()[0], EMT, direction=[(0, -1, 0)] * 5, folder=folder),
     "relaxed-ends-2": relaxed_ends,

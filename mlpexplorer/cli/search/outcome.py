@@ -72,6 +72,8 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
     rows["True calls"] = (
         f"{search.calls}, and {search.end_point_calls} for the {'end points' if search.final else 'start'}"
     )
+    if search.guide:
+        rows["Guide"] = search.guide
     if search.guide_calls:
         rows["Guide calls"] = str(search.guide_calls)
     rows |= {name.title(): path for name, path in files.items()}

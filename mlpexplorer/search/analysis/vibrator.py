@@ -14,6 +14,7 @@ from mlpexplorer.search.geometry.symmetry import principal_axes
 
 QUANTUM = units._hbar * units.m / np.sqrt(units._e * units._amu)  # eV, of a curvature of 1 eV/(Å² amu)
 STEP = 0.01  # Å, for the atom that moves most; less feels the SCF's noise, and more the anharmonicity
+LEEWAY = 0.008  # of a probe's stretch times its model frequency, which is about 2 meV of zero-point energy
 SPRING_DECAY, SPRING_REACH = 2.5, 4.5  # 1/Å beyond a bond's length, and Å: of the model Hessian's springs
 
 
@@ -102,7 +103,8 @@ class Vibrator:
         # A stretched bond seems too soft, and a squeezed one too stiff. The signs make these errors cancel.
         moves = stretches(probes)
         errors = np.sqrt(curvatures.clip(0)) * (moves**3 @ springs) / (moves**2 @ springs + 1e-30)
-        total = 0.0
+        shares = LEEWAY / np.abs(errors).clip(LEEWAY)  # H2's stretch has no other to cancel against
+        probes, errors, total = probes * shares[:, None, None], errors * shares, 0.0
         for index in np.argsort(-np.abs(errors)):
             sign = -1 if total * errors[index] > 0 else 1
             probes[index] *= sign
