@@ -37,7 +37,7 @@ STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each othe
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
 GUIDED_PLANS = 60  # at most, between two rounds of true calls
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
-AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 3
+AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
 END_NAMES = "initial", "final"
 
 Log = Callable[[str], object]

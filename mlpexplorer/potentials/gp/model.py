@@ -68,6 +68,8 @@ class GPModel:
         groups = self.force_field.groups
         self._groups = np.r_[groups, groups.max() + 1] if guide else groups
         self._gradient_rows: dict[Observation, GradientRows] = {}  # kept from the last fit
+        # The coordinates last predicted, with their features: a search next asks how novel they are.
+        self.latest: tuple[np.ndarray, Tensor] | None = None
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -168,12 +170,16 @@ class GPPosterior:
         count, vectors = len(data.features), torch.zeros_like(data.features)
         from_gradients = data.derivatives.vectors(weights[count:])
         vectors[: len(from_gradients)] = from_gradients
-        self._expansion = KernelExpansion(self._kernel, data.features, weights[:count], vectors)
+        self._expansions = [(1.0, KernelExpansion(self._kernel, data.features, weights[:count], vectors))]
         field = model.force_field
-        self._guided = 1 + GUIDE_SPREAD * posterior.coefficients[-1] if model.guide else 0.0
+        self.guide_share = 1 + GUIDE_SPREAD * posterior.coefficients[-1] if model.guide else 0.0
         coefficients = posterior.coefficients[: len(field.mean)]
-        self._weights = (1 - self._guided) * field.mean + model.spread * coefficients
+        self._weights = (1 - self.guide_share) * field.mean + model.spread * coefficients
         self._offset = model.zero + float(weights[:count].sum()) - self._weights @ model.basis_origin
+        if guide := model.guide:  # it has the same features and force field, which are then evaluated once
+            self._expansions += [(self.guide_share * share, each) for share, each in guide._expansions]
+            self._weights += self.guide_share * guide._weights
+            self._offset += self.guide_share * (guide._offset - float(np.sum(model.guide_origin)))
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Predict the energies and their gradients."""
@@ -183,7 +189,12 @@ class GPPosterior:
         distances, units = self.pairs(coordinates)
         values, by_distance = self._model.force_field(distances)
         features, derivatives = self._model.features(distances, units)
-        energies, by_feature = (each.cpu().numpy() for each in self._expansion(self._model.tensor(features)))
+        self._model.latest = coordinates.copy(), self._model.tensor(features)
+        energies, by_feature = np.zeros(len(features)), np.zeros(features.shape)
+        for share, expansion in self._expansions:
+            value, slope = expansion(self._model.latest[1])
+            energies += share * value.cpu().numpy()
+            by_feature += share * slope.cpu().numpy()
         by_inverse, by_volume = np.split(by_feature.T, [len(distances)])
         by_vector = units * (
             by_distance(self._weights[:, None]) - by_inverse * self._model.relevances / distances**2
@@ -191,27 +202,24 @@ class GPPosterior:
         if self._model.volumes:
             by_vector += self._model.volumes.by_vector(by_volume, derivatives)
         energies = energies + self._weights @ values + self._offset
-        gradients = self.pairs.pull_vectors(by_vector)
-        if self._model.guide:
-            guided, guide_gradient = self._model.guide(coordinates)
-            energies = energies + self._guided * (guided - self._model.guide_origin)
-            gradients = gradients + self._guided * guide_gradient
-        return energies, gradients
+        return energies, self.pairs.pull_vectors(by_vector)
 
     def _features(self, coordinates: np.ndarray) -> Tensor:
+        if (latest := self._model.latest) and np.array_equal(latest[0], coordinates):
+            return latest[1]
         parts = [self._model.features(*self.pairs(part))[0] for part in self._model.batches(coordinates)]
         return self._model.tensor(np.concatenate(parts))
 
     def novelty(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the distance in feature space to the nearest training geometry, or to the guide's."""
-        if self.guide:
-            return self.guide.novelty(coordinates)
-        return self.gaps(coordinates)
+        return self._gaps(coordinates, (self.guide or self)._data)
 
     def gaps(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the distance in feature space to the nearest of its own training geometries."""
-        features = self._features(coordinates)
-        return squared_distances(features, self._data.features).amin(1).sqrt().cpu().numpy()
+        return self._gaps(coordinates, self._data)
+
+    def _gaps(self, coordinates: np.ndarray, data: GPTrainingData) -> np.ndarray:
+        return squared_distances(self._features(coordinates), data.features).amin(1).sqrt().cpu().numpy()
 
     def covariance(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the covariance (batch, batch) of the predicted energies, in eV²."""
@@ -228,7 +236,7 @@ class GPPosterior:
             basis = np.column_stack([basis, GUIDE_SPREAD * guide_energy])
         basis -= explained.cpu().numpy().T @ posterior.basis
         linear = basis @ posterior.coefficient_covariance @ basis.T
-        inherited = self._guided**2 * self.guide.covariance(coordinates) if self.guide else 0.0
+        inherited = self.guide_share**2 * self.guide.covariance(coordinates) if self.guide else 0.0
         return self.hyperparameters.amplitude**2 * process.cpu().numpy() + linear + inherited
 
     def sigmas(self, coordinates: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from mlpexplorer.search.geometry.path import PARTS, refine
 from mlpexplorer.search.plan import Reason
 from mlpexplorer.search.surrogate.curvature import minimum_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
-from mlpexplorer.search.surrogate.minimisation import minimised
+from mlpexplorer.search.surrogate.stationary import minimised
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
 
 KNOWN = X("known", 0.08)  # eV; no image is left with a larger σ. Less gives a truer band, for more calls

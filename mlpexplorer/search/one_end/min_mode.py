@@ -3,21 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import null_space
 
 from mlpexplorer.calculators.true_calculator import SinglePoint, is_at
 from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.search.one_end.descent import way_back
 from mlpexplorer.search.one_end.local_goal import STRIDE, TOLERANCE, LocalGoal, LocalState
 from mlpexplorer.search.plan import SearchPlan, SearchVerdict
-from mlpexplorer.search.surrogate.curvature import PROBE, hessian_at, modes_at, saddle_probe
+from mlpexplorer.search.surrogate.curvature import PROBE, modes_at, saddle_probe
 from mlpexplorer.search.surrogate.gaussian_process import coordinates_of
-from mlpexplorer.search.surrogate.model import Model, Preconditioner, trust_radius
+from mlpexplorer.search.surrogate.model import Model, Preconditioner
 from mlpexplorer.search.surrogate.options import SurrogateOptions
+from mlpexplorer.search.surrogate.stationary import climbed
 
-MAX_STEPS, HESSIAN_EVERY = 60, 8  # of a climb; a fresh Hessian is surer than an updated one, and slower
-DOWNWARD = -0.1  # eV/Å²; a mode under this is followed, wherever it points
-SAME_MODE = 0.7  # the overlap with the last mode at which a weaker downward one is followed too
 SOFTENING = 50, 2  # inverse iterations from a random motion, and from the force, which should still count
 
 
@@ -83,46 +80,13 @@ class SaddleGoal(LocalGoal):
     def _climb(
         self, model: Model, point: np.ndarray, mode: np.ndarray, seen: np.ndarray
     ) -> tuple[np.ndarray, bool]:
-        """Rational-function steps up one mode and down the rest, to a saddle or the edge of what is `seen`.
-
-        Also says whether it got there.
-        """
-        radius, gradient = trust_radius(model, point[None]), model(point[None])[1][0]
-        for count in range(MAX_STEPS):
-            if count % HESSIAN_EVERY == 0:
-                hessian = hessian_at(model, self.space, point)
-            curvatures, modes = _followed(hessian, mode)
-            mode, slopes = modes[0], modes @ gradient
-            if count and curvatures[0] < 0 and np.abs(gradient).max() < self.fmax / TOLERANCE:
-                return point, True
-            steps = -2 * slopes / (np.abs(curvatures) + np.sqrt(curvatures**2 + 4 * slopes**2) + 1e-12)
-            # In a well, only a full step leads out.
-            steps[0] = -steps[0] if curvatures[0] < 0 else PROBE * np.sign(slopes[0] + self.fmax)
-            step = steps @ modes * min(1, PROBE / (np.linalg.norm(steps) + 1e-30))
-            point = point + step
-            if model.novelty(point[None])[0] > radius or np.linalg.norm(seen - point, axis=1).min() > STRIDE:
-                return point, True
-            before, gradient = gradient, model(point[None])[1][0]
-            hessian = hessian + _bofill(step, gradient - before - hessian @ step)
-        return point, False
-
-
-def _followed(hessian: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Curvatures and modes as rows, with the one to climb first.
-
-    That is the lowest once it curves down, and until then `last`: the soft modes of a well lead anywhere.
-    """
-    curvatures, modes = np.linalg.eigh(hessian)
-    if curvatures[0] < DOWNWARD or (curvatures[0] < 0 and abs(last @ modes[:, 0]) > SAME_MODE):
-        return curvatures, modes.T * np.copysign(1, last @ modes)[:, None]
-    across = null_space(last[None])
-    curvatures, modes = np.linalg.eigh(across.T @ hessian @ across)
-    return np.r_[last @ hessian @ last, curvatures], np.vstack([last, modes.T @ across.T])
-
-
-def _bofill(step: np.ndarray, miss: np.ndarray) -> np.ndarray:
-    """Bofill's Hessian update, which allows negative curvature."""
-    along, length, size = miss @ step, step @ step + 1e-30, miss @ miss + 1e-30
-    powell = (np.outer(miss, step) + np.outer(step, miss) - along * np.outer(step, step) / length) / length
-    share = along**2 / (length * size)
-    return along / (length * size) * np.outer(miss, miss) + (1 - share) * powell
+        """Towards a saddle, as far as the edge of what is `seen`. Also says whether it got to either."""
+        point, _, arrived = climbed(
+            model,
+            self.space,
+            point,
+            mode,
+            self.fmax / TOLERANCE,
+            lambda point: np.linalg.norm(seen - point, axis=1).min() > STRIDE,
+        )
+        return point, arrived

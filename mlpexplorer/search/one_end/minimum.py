@@ -4,7 +4,7 @@ from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.search.one_end.local_goal import STRIDE, TOLERANCE, LocalGoal, LocalState
 from mlpexplorer.search.plan import SearchPlan, SearchVerdict
 from mlpexplorer.search.surrogate.curvature import minimum_probe, soft_motion
-from mlpexplorer.search.surrogate.minimisation import minimised
+from mlpexplorer.search.surrogate.stationary import minimised
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 LEVEL = 0.002  # eV; of points this close to the lowest, the one with the least force counts

@@ -25,6 +25,7 @@ NOISES = (
 )  # eV/Å that the forces may be given; less follows them closer, and more forgives a loose SCF
 NOISE_IN_FMAX = 50  # the least noise is also under fmax divided by this
 MISFIT, JUDGED_AFTER, KEPT, RETUNE, GUIDE_ROWS, GUIDE_NOISES = 3.0, 2, 8, 1.3, 2400, (1e-3, 0.01)
+LEAST_SHARE = 0.4
 THREADED_SIZE = 200  # free coordinates from which several threads pay
 
 
@@ -112,17 +113,8 @@ class GPSurrogate:
         if not self._of_guide:
             self._of_guide = GPSurrogate(self._model.pairs, self._space, ends, 1.0, self._model.reaction)
         model = self._make(self._references[0].energy, guide=self._of_guide._learn(guide, calls))
-        observations = [self._observation(model, call) for call in calls]
-        guided = self._fit(model, observations, start)
-        if len(calls) < len(ends) + JUDGED_AFTER:
-            return guided
-        # How well each foretells the other calls from the references, where a zero force flatters no guide.
-        plain = Hyperparameters(noise=self._least_noise)
-        first = [index for index, call in enumerate(calls) if call in self._references]
-        surprise = guided.loss - self._fit(model, [observations[index] for index in first], plain).loss
-        alone = self._unguided(calls, plain).loss
-        alone -= self._fit(self._model, [self._observe(calls[index]) for index in first], plain).loss
-        return guided if surprise < alone else None
+        guided = self._fit(model, [self._observation(model, call) for call in calls], start)
+        return guided if guided.guide_share > LEAST_SHARE or len(calls) < len(ends) + JUDGED_AFTER else None
 
     def _learn(self, guide: Guide, true: list[SinglePoint]) -> GPPosterior:
         """A fit to the guide's calls. The newest keep their gradients, as do those beside `true` calls."""
