@@ -132,13 +132,10 @@ def main():
         show_ratio(rows, "calls", theirs)
     errors = np.abs([row["error"] for row in rows if np.isfinite(row["ASE"])])
     errors = np.abs([*errors, *(row["error apart"] for row in rows if "error apart" in row)])
-    right = (errors < TOLERANCE).sum()
-    print(
-        f"{right} of {len(errors)} that ASE has are within {TOLERANCE} eV; the largest error is {np.nanmax(errors):.4f} eV"
-    )
-    print(
-        f"{np.nansum([row['same verdict'] for row in rows]):g} agree with BFGS on whether the saddle connects"
-    )
+    right, same = (errors < TOLERANCE).sum(), np.nansum([row["same verdict"] for row in rows])
+    print(f"{right} of the {len(errors)} values of ΔG‡ that ASE has are matched within {TOLERANCE} eV")
+    print(f"The largest error is {np.nanmax(errors):.4f} eV")
+    print(f"{same:g} of {len(rows)} agree with BFGS on whether the saddle connects")
     return int(right < len(errors))
 
 

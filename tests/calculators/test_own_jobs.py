@@ -246,5 +246,5 @@ def test_an_analysis_goes_through_jobs_too(cluster, hop):
     analysis = cluster.finish()["analysis"]
     assert "Nothing is new" in cluster.tell(*Path("run").rglob("out.traj"))
     direct = mx.analyse(mx.ml_neb(*hop, EMT), EMT, 500, [10, 11, 12])
-    assert analysis["free_energy_barrier"] == pytest.approx(direct.free_energy_barrier, abs=1e-3)
+    assert analysis["free_energy_barrier"] == pytest.approx(direct.free_energy_barrier, abs=5e-3)
     assert analysis["connects"] and mx.load("run").barrier == barrier

@@ -46,7 +46,8 @@ def passage_of(search: Search, step: int | None) -> Passage:
     chosen = step
     if chosen is None:
         chosen = max(steps, key=lambda each: levels[steps[each]].energy - floor(steps[each]).energy)
-    place, notes = steps[chosen], []
+    place = steps[chosen]
+    notes: list[str] = []
     before, lowest = levels[place - 1], floor(place)
     if step is not None and lowest is not before:
         notes.append(

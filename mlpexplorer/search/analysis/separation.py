@@ -111,7 +111,7 @@ def _relaxed(
         modes = yield from measure_modes(rounds, call, vibrators, expendable)
         if not any(each.imaginary for each in modes):
             return call, modes
-        push = scaled(sum(each.motions[: each.imaginary].sum(0) for each in modes), PUSHES[1])
+        push = scaled(np.concatenate([each.motions[: each.imaginary] for each in modes]).sum(0), PUSHES[1])
         (start,) = rounds.planned(f"push {name_of(call.positions)}", partial(list, [call.positions + push]))
     raise Unavailable("A reactant keeps an imaginary mode on its own. Search again with a smaller fmax.")
 
