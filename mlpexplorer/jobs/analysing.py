@@ -31,16 +31,23 @@ def run_analysis(
     request: SearchRequest,
     own: CalculatorSource,
     options: dict[str, Any],
+    saddle: str | None,
     folder: Path,
 ) -> None:
-    """Run `analyse` with these `options`, and keep what a page shows of it in `folder`."""
-    from mlpexplorer.search.analysis import analyse
+    """Run `analyse` with these `options`, and keep what a page shows of it in `folder`.
 
+    `saddle` names one of the search's levels. None stands for the one that sets the rate.
+    """
+    from mlpexplorer.search.analysis import analyse  # loads torch, which a page does not need
+    from mlpexplorer.search.analysis.passage import saddles_by_step
+
+    names = {step: search.levels[place].name for step, place in saddles_by_step(search.levels).items()}
+    options = options | {"step": step for step, name in names.items() if name == saddle}
     calculator = calculator_in(folder / "scratch-analysis", request, own)
     analysis = analyse(search, calculator, log=report, **options)  # type: ignore[arg-type]
     mode = [frame.positions.round(4).tolist() for frame in analysis.animation]
     shown = {"rows": analysis.rows(), "notes": analysis.notes, "mode": mode, "options": options}
-    write_json(folder / _RESULT, shown | {"of": _mark(search)})
+    write_json(folder / _RESULT, shown | {"saddle": names[analysis.step], "of": _mark(search)})
 
 
 def analysis_in(folder: Path, search: Search) -> dict[str, Any] | None:

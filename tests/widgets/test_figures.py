@@ -1,6 +1,7 @@
 """Figures for a paper, read back from their files."""
 
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -68,8 +69,9 @@ def test_every_state_is_named_and_no_label_covers_another(three_steps, words, ki
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
-def test_only_unresolved_legs_are_dotted(search, three_steps, words):
-    assert UNRESOLVED in words(search, kind="levels")
+def test_only_unresolved_legs_are_dotted(three_steps, words):
+    never_looked_for_wells = mx.load(Path(__file__).parents[1] / "stored" / "search-1")
+    assert UNRESOLVED in words(never_looked_for_wells, kind="levels")
     assert UNRESOLVED not in words(three_steps, kind="levels")
 
 

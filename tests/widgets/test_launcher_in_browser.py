@@ -122,7 +122,7 @@ def test_a_button_mends_the_order_of_a_band_in_one_file(page, serve, hop, tmp_pa
     page.get_by_label("Atoms that vibrate").fill("12")
     page.keyboard.press("Enter")
     press(page, "Analyse")
-    expect(page.get_by_text("At 500 K, with the vibrations of atom 12 (Au)")).to_be_visible()
+    expect(page.get_by_text("Saddle at 500 K, with the vibrations of atom 12 (Au)")).to_be_visible()
     shown = page.get_by_role("row").filter(has_text="ΔG‡").get_by_role("cell").last.inner_text()
 
     press(page, "▸ Show the Python")

@@ -27,6 +27,9 @@ REASONS = {
     "top": "the predicted top",
     "curvature": "a step aside, to check the curvature",
     "ridge": "down a ridge from the top",
+    "check": "where the path is least known",
+    "well": "to see whether a predicted well is there",
+    "minimum": "towards the bottom of a well",
 }
 
 

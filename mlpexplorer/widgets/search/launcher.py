@@ -136,7 +136,7 @@ class SearchLauncher(JobPage):
             raise InputError("Only a search that has converged on a saddle can be analysed.")
         options = self.rates.options(search)
         request, own, folder = self._follow_up(label)
-        arguments = search, request, own, options, folder
+        arguments = search, request, own, options, self.rates.saddle.value, folder
         self.workspace.start("analysis", LONG, analysing.run_analysis, *arguments, about=label)
         self.tab = "Rates"
         self._update()
@@ -233,6 +233,7 @@ class SearchLauncher(JobPage):
         self._run.label = "Run afresh" if self._resume.visible else "Run"
         self._stop.disabled = not any(map(self.workspace.running, self._long_jobs))
         self._classic.disabled = self.workspace.running("classic")
+        self.rates.sync(search)
         can_analyse = search is not None and search.saddle is not None and self._has_calculator(label)
         self.rates.button.disabled = self.workspace.running("analysis") or not can_analyse
         self._saddle.disabled = not (search and search.converged)
