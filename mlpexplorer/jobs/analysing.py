@@ -42,7 +42,8 @@ def run_analysis(
     from mlpexplorer.search.analysis.passage import saddles_by_step
 
     names = {step: search.levels[place].name for step, place in saddles_by_step(search.levels).items()}
-    options = options | {"step": step for step, name in names.items() if name == saddle}
+    if saddle:
+        options = options | {"step": next(step for step, name in names.items() if name == saddle)}
     calculator = calculator_in(folder / "scratch-analysis", request, own)
     analysis = analyse(search, calculator, log=report, **options)  # type: ignore[arg-type]
     mode = [frame.positions.round(4).tolist() for frame in analysis.animation]

@@ -60,7 +60,8 @@ def test_every_state_is_named_and_no_label_covers_another(three_steps, words, ki
     found = words(three_steps, kind=kind)
     for level in three_steps.levels:
         assert level.name in found and f"{level.energy:z.3f}".replace("-", "−") in found
-    assert f"Effective barrier {three_steps.effective_barrier:.3f} eV" in found
+    barrier, effective = three_steps.barrier, three_steps.effective_barrier
+    assert f"Barrier {barrier:.3f} eV, effective barrier {effective:.3f} eV" in found
     with mpl.rc_context(PAPER_STYLE):
         figure = paper_figure(three_steps, kind, "eV")
         figure.draw_without_rendering()

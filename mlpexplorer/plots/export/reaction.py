@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
@@ -30,6 +29,11 @@ PAPER_STYLE: dict[str, Any] = {
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 8,
     "legend.fontsize": 7,
+    "legend.frameon": False,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1.0,
+    "legend.borderpad": 0,
     "axes.linewidth": 0.6,
     "axes.grid": False,
     "axes.spines.top": False,
@@ -42,6 +46,7 @@ _HEIGHT, _FOR_EACH_LEVEL = 2.7, 0.75  # inches; the second leaves room for "Inte
 _LABEL_SIZE, _LABEL_GAP, _LABEL_STEP = 7, 5, 3  # points
 _MOST_STEPS = 25  # that a label moves to clear the curve and the other labels
 _SAME_ENERGY = 1e-6  # eV, between a level and its image in the band
+_BARRIERS = "Barrier", "Effective barrier"
 _ALARM = "#b91c1c"
 
 
@@ -59,15 +64,16 @@ def paper_figure(search: Search, kind: str, unit: str, iteration: int = -1) -> F
     width = np.clip(_FOR_EACH_LEVEL * (len(levels) + 1), _ONE_COLUMN, _TWO_COLUMNS)
     figure = Figure((width, _HEIGHT), layout="constrained")
     axes = figure.add_subplot(ylabel=f"Relative energy ({unit})")
-    axes.set_title(_caveat(search, step, final), color=_ALARM, fontsize=_LABEL_SIZE, fontweight="bold")
+    if caveat := _caveat(search, step, final):
+        figure.suptitle(caveat, color=_ALARM, fontsize=_LABEL_SIZE, fontweight="bold")
     if kind == "levels":
         _draw_levels(axes, search, unit)
     else:
         _draw_profile(axes, step, unit, settled=final and search.converged)
-    if final and "Effective barrier" in search.energies():
-        _add_barriers_to_legend(axes, search, unit, marked=kind == "levels")
-    if axes.get_legend_handles_labels()[0]:
-        _add_legend(figure, axes, wide=width > _ONE_COLUMN)
+    if final and effective_rise(search):
+        axes.set_title(_both_barriers(search, unit), fontsize=_LABEL_SIZE)
+    if entries := len(axes.get_legend_handles_labels()[0]):
+        figure.legend(loc="outside lower center", ncols=entries)
     if kind == "profile":
         _label_states(axes, step, levels, unit)
     return figure
@@ -122,6 +128,7 @@ def _draw_levels(axes: Axes, search: Search, unit: str) -> None:
         axes.plot([start, end], [low, low], color=GREY, lw=0.5, ls="--", zorder=1)
         arrow = {"arrowstyle": "<->", "color": PREDICTED, "lw": 0.8, "shrinkA": 0, "shrinkB": 1}
         axes.annotate("", (end, high), (end, low), arrowprops=arrow)
+        axes.plot([], [], color=PREDICTED, lw=0.8, label="effective barrier")
     crowded = _FOR_EACH_LEVEL * (len(levels) + 1) > _TWO_COLUMNS
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axes.set_xticks(range(len(levels)), [level.name for level in levels], fontsize=_LABEL_SIZE, **slant)
@@ -130,27 +137,9 @@ def _draw_levels(axes: Axes, search: Search, unit: str) -> None:
     axes.margins(y=0.16)
 
 
-def _add_barriers_to_legend(axes: Axes, search: Search, unit: str, marked: bool) -> None:
-    """Gives both barriers. The effective one has the key of its arrow, if it is `marked` by one."""
-    for name in "Barrier", "Effective barrier":
-        text = f"{name} {energy_text(search.energies()[name] or 0.0, unit)} {unit}"
-        keyed = marked and name != "Barrier"
-        axes.add_line(Line2D([], [], color=PREDICTED, lw=0.8, ls="-" if keyed else "none", label=text))
-
-
-def _add_legend(figure: Figure, axes: Axes, wide: bool) -> None:
-    entries = len(axes.get_legend_handles_labels()[0])
-    long = any(len(label) > len("calculated") for label in axes.get_legend_handles_labels()[1])
-    columns = entries if wide or not long else 2
-    figure.legend(
-        loc="outside lower center",
-        ncols=columns,
-        frameon=False,
-        handlelength=1.4,
-        handletextpad=0.4,
-        columnspacing=1.0,
-        borderpad=0,
-    )
+def _both_barriers(search: Search, unit: str) -> str:
+    barrier, effective = (energy_text(search.energies()[name] or 0.0, unit) for name in _BARRIERS)
+    return f"Barrier {barrier} {unit}, effective barrier {effective} {unit}"
 
 
 def _label(axes: Axes, text: str, point: tuple[float, float], above: bool) -> Any:
@@ -175,7 +164,7 @@ def _label_states(axes: Axes, step: Iteration, levels: list[Level], unit: str) -
             text = f"{level.name}\n{energy_text(level.energy, unit)}"
             point = step.distances[image], scale * level.energy
             labels.append(_label(axes, text, point, is_peak(levels, place)))
-    for _ in range(3):  # more room moves everything a little, so the labels are placed again
+    for _ in range(5):  # more room moves everything a little, so the labels are placed again
         axes.figure.draw_without_rendering()  # type: ignore[union-attr]
         boxes = _separate(axes, labels)
         needed = Bbox.union([axes.bbox, *boxes]).transformed(axes.transData.inverted())
