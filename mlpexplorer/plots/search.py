@@ -215,7 +215,8 @@ def level_diagram(search: Search, unit: str = "eV") -> hv.Overlay:
         layers.append(curve([(start, low), (end, low)], color=GREY, line_width=1, line_dash="dashed"))
         layers.append(curve([(end, low), (end, high)], "effective barrier", color=PREDICTED, line_width=2))
     layers.append(curve(level_bars(levels, False), color=INK, line_width=4))
-    layers.append(curve(level_bars(levels, True), "saddle", color=TRUE, line_width=4))
+    if len(saddles := level_bars(levels, True)):
+        layers.append(curve(saddles, "saddle", color=TRUE, line_width=4))
     gap = 0.045 * np.ptp(options["ylim"])  # about a line of text
     values = [
         (

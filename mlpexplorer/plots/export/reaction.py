@@ -87,7 +87,8 @@ def _caveat(search: Search, step: Iteration, final: bool) -> str:
             f"Iteration {search.iterations.index(step) + 1} of {len(search.iterations)}: not the result"
         )
     elif not search.converged:
-        lines.append(f"Not converged ({search.status.replace('-', ' ')}): nothing is confirmed")
+        goal = "minimum" if search.kind == "minimize" else "saddle"
+        lines.append(f"Not converged ({search.status.replace('-', ' ')}): no {goal} is confirmed")
     if search.kind != "neb":
         lines.append("A straight line from the start, not a reaction path")
     elif search.end_point_warnings:

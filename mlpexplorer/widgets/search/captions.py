@@ -39,6 +39,7 @@ def headline(search: Search, unit: str) -> str:
         for name, value in search.energies().items()
     }
     system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
+    system += f", guided by {shorten(search.guide, 40)}" if search.guide else ""
     status = f"{'Converged' if search.converged else 'Not converged'} at fmax {search.fmax:g} eV/Å"
     values["True calls"] = str(search.calls)
     if search.guide_calls:
