@@ -1,6 +1,7 @@
 """Figures for a paper, read back from their files."""
 
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -59,7 +60,8 @@ def test_every_state_is_named_and_no_label_covers_another(three_steps, words, ki
     found = words(three_steps, kind=kind)
     for level in three_steps.levels:
         assert level.name in found and f"{level.energy:z.3f}".replace("-", "−") in found
-    assert f"Effective barrier {three_steps.effective_barrier:.3f} eV" in found
+    barrier, effective = three_steps.barrier, three_steps.effective_barrier
+    assert f"Barrier {barrier:.3f} eV, effective barrier {effective:.3f} eV" in found
     with mpl.rc_context(PAPER_STYLE):
         figure = paper_figure(three_steps, kind, "eV")
         figure.draw_without_rendering()
@@ -68,8 +70,9 @@ def test_every_state_is_named_and_no_label_covers_another(three_steps, words, ki
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
-def test_only_unresolved_legs_are_dotted(search, three_steps, words):
-    assert UNRESOLVED in words(search, kind="levels")
+def test_only_unresolved_legs_are_dotted(three_steps, words):
+    never_looked_for_wells = mx.load(Path(__file__).parents[1] / "stored" / "search-1")
+    assert UNRESOLVED in words(never_looked_for_wells, kind="levels")
     assert UNRESOLVED not in words(three_steps, kind="levels")
 
 

@@ -27,6 +27,9 @@ REASONS = {
     "top": "the predicted top",
     "curvature": "a step aside, to check the curvature",
     "ridge": "down a ridge from the top",
+    "check": "where the path is least known",
+    "well": "to see whether a predicted well is there",
+    "minimum": "towards the bottom of a well",
 }
 
 
@@ -36,6 +39,7 @@ def headline(search: Search, unit: str) -> str:
         for name, value in search.energies().items()
     }
     system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
+    system += f", guided by {shorten(search.guide, 40)}" if search.guide else ""
     status = f"{'Converged' if search.converged else 'Not converged'} at fmax {search.fmax:g} eV/Å"
     values["True calls"] = str(search.calls)
     if search.guide_calls:
