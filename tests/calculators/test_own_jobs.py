@@ -233,6 +233,7 @@ def test_a_folder_that_a_calculator_took_over_takes_no_jobs(cluster, hop):
 
 
 def test_an_analysis_goes_through_jobs_too(cluster, hop):
+    cluster.words += ["--guide", "none"]
     barrier = cluster.finish()["barrier"]
     cluster.words += ["--analyse", "--indices", "10-12", "--temperature", "500"]
     waiting = cluster.ask()
