@@ -35,6 +35,8 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 # When to give up. Higher counts forgive more, and waste more calls on a calculator that needs mending.
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each other, and still no verdict
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
+from mlpexplorer.descriptors.force_field import X
+LOWER = 0.01  # eV by which another start must end lower, to be taken
 GUIDED_PLANS = 60  # at most, between two rounds of true calls
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
@@ -138,6 +140,12 @@ class Loop:
         resumes = rounds and not rounds[-1].outdated
         state = decode(self.goal.state_type, rounds[-1].step.state) if resumes else None
         plan = self._plan(calls, state)
+        if not rounds and plan.model.guide:
+            for other in [self._plan(calls, each) for each in self.goal.alternatives(plan)]:
+                lower = other.model(other.points)[0][0] < plan.model(plan.points)[0][0] - LOWER
+                print("ALT", plan.reason, other.reason, plan.model(plan.points)[0][0]-calls[0].energy, other.model(other.points)[0][0]-calls[0].energy) if X("v",0) else 0
+                plan = other if other.reason == plan.reason and lower else plan
+            plan = self._plan(calls, plan.state)  # on all that the guide has given since
 
         def is_useless(outcome: Outcome) -> bool:
             return isinstance(outcome, Failure) or any(is_at(jump, outcome.positions) for jump in jumps)

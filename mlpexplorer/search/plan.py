@@ -59,5 +59,8 @@ class Goal(Protocol):
     def plan(self, calls: list[SinglePoint], state: Any, surrogate: SurrogateOptions) -> SearchPlan:
         """`state` is that of the last plan, or None at first."""
 
+    def alternatives(self, plan: SearchPlan) -> list[Any]:
+        """States to set out from as well as the one that led to the first `plan`, if a guide makes that cheap."""
+
     def final(self, plan: SearchPlan) -> SearchPlan:
         """The plan that the search stopped on, as the result should show it."""

@@ -21,9 +21,12 @@ from mlpexplorer.search.surrogate.model import Model, informative
 from mlpexplorer.search.surrogate.options import ON_SURROGATE, SurrogateOptions
 from mlpexplorer.search.surrogate.potential import PotentialSurrogate
 
-UNKNOWN = 0.1  # eV; with a larger σ half way, the first call goes there before any band is relaxed
+from mlpexplorer.descriptors.force_field import X
+UNKNOWN = X('unknown', 0.1)  # eV; with a larger σ half way, the first call goes there before any band is relaxed
 DETOUR, RESTARTS = 1.6, 4  # a band this much longer than the first path is tried afresh, so many times
 SHORTCUT = 0.8, 0.3  # the fresh band is taken at this share of the length, if it is under so many eV higher
+from mlpexplorer.descriptors.force_field import X
+KICK = X('kick', 0.8)
 INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
 
 NO_BARRIER = (
@@ -49,7 +52,7 @@ class BandState:
 
 
 class BandGoal:
-    """`first` holds the positions of the first path."""
+    """`first` holds the positions of the first path. If the user has `chosen` it, no other is tried."""
 
     state_type = BandState
 
@@ -61,9 +64,10 @@ class BandGoal:
         first: np.ndarray,
         options: SearchOptions,
         prior_data: tuple[SinglePoint, ...] = (),
+        chosen: bool = False,
     ) -> None:
         self._atoms, self._space, self._ends, self._options = atoms, space, ends, options
-        self._first = space.coordinates(first)
+        self._first, self._chosen = space.coordinates(first), chosen
         prior = [coordinates_of(space, list(prior_data))] if prior_data else []
         self._pairs = pairs_along(atoms, space, self._first, *prior)
         self._process = GPSurrogate(self._pairs, space, ends, options.fmax, reaction=True)
@@ -112,6 +116,16 @@ class BandGoal:
         if surrogate.method and options.verify == "band":
             model = PotentialSurrogate(surrogate.method, self._atoms, space, known, surface)
         return self._concluding(model, chain, calls, following, state)
+
+    def alternatives(self, plan: SearchPlan) -> list[BandState]:
+        """The first path often crosses a hilltop, with another pass on each side of it."""
+        if self._chosen or plan.reason != "top":
+            return []
+        first, space = self._first, self._space
+        found = np.array([space.superposed(*each) for each in zip(space.coordinates(plan.state.path), first, strict=True)])
+        away = (first - found)[1:-1].mean(0)
+        arch = KICK * np.sin(np.linspace(0, np.pi, len(first))) / (np.linalg.norm(away) + 1e-30)
+        return [replace(plan.state, path=space.positions(first + np.outer(arch, away)))]
 
     def final(self, plan: SearchPlan) -> SearchPlan:
         """With the number of images that the user asked for."""

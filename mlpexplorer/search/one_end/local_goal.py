@@ -35,6 +35,9 @@ class LocalGoal:
 
     state_type = LocalState
 
+    def alternatives(self, plan: SearchPlan) -> list[LocalState]:
+        return []
+
     def final(self, plan: SearchPlan) -> SearchPlan:
         return plan
 

@@ -14,11 +14,9 @@ PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
 from mlpexplorer.descriptors.force_field import X
 
-SOFT_MODES, LONGEST_STRIDE, FALL = 3, 0.5, X("fall", 0.006)
-SOFT, DOUBT = (
-    X("soft", 0.5),
-    X("doubt", 3.0),
-)  # eV/Å² and σ: a mode this soft is probed if it could be a way down
+SOFT_MODES, LONGEST_STRIDE, FALL = 4, 0.5, X("fall", 0.006)
+SOFT, DOUBT = X('soft', 1.0), X('doubt', 2.0)
+GUIDED_DOUBT, BIAS, PROBED, NEARBY = 1.5, X('bias', 0.35), 0.45, (0.03, 0.25)
 PROBED_MODES = 6  # at a minimum; more find rarer ways down, and cost more calls
 KICK_STIFFNESS = 1.0  # eV/Å²; modes softer than this get equal shares of a kick
 NEW = 0.4  # a probe is new if no call lies within this share of its length
@@ -52,6 +50,13 @@ def _newness(
     """Tells whether a move from `point` leads where no call has been."""
     seen = np.array([space.superposed(space.coordinates(call.positions), point) for call in calls])
     return lambda move: bool(np.linalg.norm(seen - point - move, axis=1).min() > NEW * np.linalg.norm(move))
+
+
+def is_probed(space: FreeCoordinates, calls: list[SinglePoint], point: np.ndarray, mode: np.ndarray, overlap: float = PROBED) -> bool:
+    """Whether the force of a call beside `point` shows the curvature along `mode`."""
+    moves = np.array([space.superposed(space.coordinates(call.positions), point) for call in calls]) - point
+    lengths = np.linalg.norm(moves, axis=1)
+    return bool(((lengths > NEARBY[0]) & (lengths < NEARBY[1]) & (np.abs(moves @ mode) > overlap * lengths)).any())
 
 
 def _stride_down(curvature: float) -> float:
@@ -93,8 +98,9 @@ def saddle_probe(
         stride = min(LONGEST_STRIDE, slope / max(curvatures[index], 1e-9))
         if stride * (slope - stride * curvatures[index] / 2) > FALL and new(stride * downhill):
             return "ridge", stride * downhill
-        unprobed = new(PROBE * downhill) and new(-PROBE * downhill)
-        doubtful += [downhill] if curvatures[index] - DOUBT * spread < 2 * RIDGE and unprobed else []
+        # A guide has been probed along these modes, and only the difference from it is in doubt.
+        least = curvatures[index] - (GUIDED_DOUBT * spread if surface.guide else DOUBT * spread + BIAS)
+        doubtful += [downhill] if least < 2 * RIDGE and not is_probed(space, calls, point, downhill) else []
     if not doubtful:
         return None
     together = PROBE * np.sum(doubtful, 0) / np.sqrt(len(doubtful))

@@ -12,11 +12,14 @@ from mlpexplorer.potentials.gp.evidence import Hyperparameters
 from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.records import GuideCalls
+from mlpexplorer.search.surrogate.curvature import PROBE, is_probed, modes_at
 from mlpexplorer.search.surrogate.model import informative
 
 MAX_CALLS, MAX_FAILURES = 1500, 25  # beyond either, the search goes on alone
 UNSURE = 0.05  # eV; an image with a larger σ of the guide's energy is worth a call of the guide
 AT_ONCE = 4  # such images between two fits; more saves fits, and wastes calls on a band that still moves
+ALONG = 0.7  # the overlap of a mode with the way to a call nearby, at which it needs no probe
+SOFT, SOFT_MODES = 2.0, 8  # eV/Å², and how many modes so soft are probed where a true call is to go
 SAME_ENERGY = 0.01  # eV that the learned guide may miss by, at a point that is about to get a true call
 SAME_GUIDE = 1e-4  # eV; stored calls are those of this guide if it repeats one so closely
 
@@ -82,7 +85,17 @@ class Guide:
             (energy,), (gradient,) = learned(point[None])
             miss = np.linalg.norm(self.space.vectors(gradient) + self.space.constrain(outcome.forces), axis=1)
             changed = abs(energy - outcome.energy) > SAME_ENERGY or miss.max() > tolerance
-        known, points = len(self.calls), np.concatenate([point[None], frames])
+        known = len(self.calls)
+        if not changed and tolerance < np.inf:
+            self._probe(learned, point)
+        points = np.concatenate([point[None], frames])
         for index in informative(learned.covariance(points), np.zeros(len(points)), 0, AT_ONCE, UNSURE):
             self.at(self.space.positions(points[index]))
         return changed or len(self.calls) > known
+
+    def _probe(self, learned: GPPosterior, point: np.ndarray) -> None:
+        """A fit takes the soft modes for stiffer than they are, and would miss a way down along one."""
+        curvatures, modes = modes_at(learned, self.space, point)
+        for mode in modes[curvatures < SOFT][:SOFT_MODES]:
+            if not is_probed(self.space, self.calls, point, mode, ALONG):
+                self.at(self.space.positions(point + PROBE / 2 * mode))
