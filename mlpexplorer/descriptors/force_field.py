@@ -15,16 +15,17 @@ import numpy as np
 from scipy import sparse
 
 from mlpexplorer.descriptors.pairs import Pairs
+from mlpexplorer.descriptors.bonds import NONMETALS
 
 Evaluated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 BOND = 1.3  # in summed covalent radii; a closer pair is a bond, and more would take in breaking ones
 SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
+# The weights of `relevances`, from the marginal likelihood of searches: between non-metals, and with a metal.
+CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE, OTHER_PAIR = 1.45, 0.36, 1.35, 0.5
+CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.45, 0.2
 import os
-
-
-def X(name, default):
-    return float(os.environ.get("X" + name, default))
+def X(name, default): return float(os.environ.get("X" + name, default))
 
 
 class Term(Protocol):
@@ -201,17 +202,14 @@ class TwoWells:
     mean = np.array([1.0, 0.0, 0.25, 0.45, 0.45])
     spread: float | np.ndarray = np.array([0.3, 1.7, 0.9, 0.1, 0.17])
     _strain = np.array([0.3, 0.3, 0.52, 0.55])[:, None]  # of Valence's terms
-    _loose, _forming = 2.0, 5.5  # eV: springs in inverse distance, between atoms with no bond in that end
+    _loose, _changing = 2.0, 5.5  # eV: springs in inverse distance, where that end has no covalent bond
 
     def __init__(self, pairs: Pairs, ends: np.ndarray) -> None:
-        bonded = pairs.covalent[:, None] & (ends < BOND)
+        bonded = ends < BOND
         changing = bonded[:, 0] != bonded[:, 1]
         self._frames = [Valence(pairs, end[:, None], changing) for end in ends.T]
         self._rests = 1 / ends.T[..., None]
-        self._springs = (
-            ~bonded.T
-            * np.where(changing, self._forming, self._loose * np.where(pairs.covalent, 1, X("metal", 1)))
-        )[..., None]
+        self._springs = (~(pairs.covalent & bonded.T) * np.where(changing, self._changing, self._loose))[..., None]
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         frames, by_frame = zip(*(frame(distances) for frame in self._frames), strict=True)
@@ -266,11 +264,13 @@ def relevances(pairs: Pairs, ends: np.ndarray) -> np.ndarray:
     angles = np.zeros_like(bonded)
     for end in range(2):
         angles[_triangles(pairs, np.flatnonzero(pairs.covalent & bonded[:, end]))[2], end] = True
-    kinds = [~pairs.covalent, bonded.all(1), bonded.any(1), angles[:, 0] != angles[:, 1]]
-    return np.select(kinds, [X("wm", 1.0), STAYING_BOND, CHANGING_BOND, CHANGING_ANGLE], OTHER_PAIR)[:, None]
-
-
-STAYING_BOND, CHANGING_BOND, CHANGING_ANGLE, OTHER_PAIR = 0.36, 1.45, 1.35, 0.5
+    changing = bonded[:, 0] != bonded[:, 1]
+    covalent = np.select(
+        [changing, bonded.all(1), angles[:, 0] != angles[:, 1]], [CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE], OTHER_PAIR
+    )
+    adsorbed = np.isin(pairs.numbers[[pairs.first, pairs.second]], NONMETALS).any(0)
+    metallic = np.select([changing, adsorbed], [CHANGING_CONTACT, METAL_NONMETAL], METAL_METAL)
+    return np.where(pairs.covalent, covalent, metallic)[:, None]
 
 
 class ForceField:

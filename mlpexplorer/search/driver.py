@@ -165,6 +165,9 @@ class Driver:
                 guide = maker.make(name)
             except InputError as error:
                 self._log(f"Note: the search goes on without its guide. {error}")
+        if guide and not guide.calls:
+            self._announce([], [f"The search goes on without its guide. {guide.failures[0].message}"], set())
+            return None
         if guide:
             self._log(f"Guided by {guide.name}.")
             guide.recall(history.guided)

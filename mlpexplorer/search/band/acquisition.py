@@ -27,7 +27,7 @@ WALL = 5.0  # eV above all calls; there the model's repulsive wall acts, which n
 RETRIES = 3  # relaxations that move an image onto a peak between two others
 # Until a path has fallen by so many eV, a barrier could hide on it wherever no call is this near in feature
 # space, whatever the surrogate's σ.
-SHOULDER, SEEN = 0.3, 0.06
+SHOULDER, SEEN = 0.15, 0.08
 
 
 @dataclass(frozen=True)

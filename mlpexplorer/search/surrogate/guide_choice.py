@@ -27,7 +27,7 @@ class GuideMaker:
     state: ElectronicState
 
     def make(self, source: CalculatorSource | str) -> Guide:
-        """Refuses a guide that cannot take the initial state."""
+        """Refuses a guide that does not know the system."""
         atoms = self.atoms.copy()
         if isinstance(source, str):
             name = canonical(source)
@@ -41,7 +41,8 @@ class GuideMaker:
         check_settings(calculator)
         settle_state(atoms, calculator, strict=False)
         guide = Guide(name, calculator, atoms, self.space)
-        if isinstance(outcome := guide.at(atoms.positions), Failure):
+        # One that fails in another way, as an SCF may, is merely done without.
+        if isinstance(outcome := guide.at(atoms.positions), Failure) and "NotImplemented" in outcome.message:
             raise InputError(f"The guide cannot take the initial state. {outcome.message}")
         return guide
 
