@@ -58,7 +58,7 @@ def audit(search, case):
 def measure(arguments, case):
     options = {"guide": arguments.guide, "verify": arguments.verify}
     options |= {"max_calls": int(__import__("os").environ.get("MAXC", 100))}
-    options |= {"images": 11, "max_calls": 200} if arguments.verify == "band" else {}
+    options |= {"images": 11} if arguments.verify == "band" else {}
     with threadpool_limits(1):
         meter, start = Meter(case), time.process_time()
         search = mx.ml_neb(case["initial"], case["final"], meter, fmax=FMAX, **options)
@@ -98,8 +98,10 @@ def main():
     parser.add_argument("--verify", choices=["saddle", "band", "steps"], default="saddle")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
+    # A copy leaves behind the calculator that relaxed it, which no worker could be sent.
+    chosen = [case | {end: case[end].copy() for end in ('initial', 'final')} for case in cases(arguments.names)]
     with ProcessPoolExecutor(arguments.workers) as pool:
-        rows = list(pool.map(partial(measure, arguments), cases(arguments.names)))
+        rows = list(pool.map(partial(measure, arguments), chosen))
     summarise(rows)
     return int(any(row["false"] for row in rows))
 

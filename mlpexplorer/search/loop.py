@@ -37,6 +37,8 @@ STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each othe
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
 from mlpexplorer.descriptors.force_field import X
 LOWER = 0.01  # eV by which another start must end lower, to be taken
+# Of the σ that is shown. A plan seeks out where the surrogate errs low, so its errors exceed the surrogate's σ.
+WIDENING = 1.5
 GUIDED_PLANS = 60  # at most, between two rounds of true calls
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
@@ -213,7 +215,7 @@ class Loop:
         shown = plan.shown or ShownPath(plan.points, tuple(range(len(plan.points))))
         frames, places = shown.frames.copy(), list(shown.places[: len(plan.points)])
         frames[places] = plan.points  # which a retreat has moved
-        (energies, gradients), sigmas = model(frames), model.sigmas(frames)
+        (energies, gradients), sigmas = model(frames), WIDENING * model.sigmas(frames)
         forces, evaluated = -space.vectors(gradients).round(5), evaluated_images(space, calls, frames)
         for index, call in evaluated.items():
             energies[index], forces[index], sigmas[index] = call.energy, call.forces, 0

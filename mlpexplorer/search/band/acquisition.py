@@ -86,7 +86,7 @@ class Acquisition:
         saddle = self.resting_at(band[top], energies[top])
         if saddle is None or saddle.energy <= higher_end:
             sigmas = self.surface.sigmas(band)
-            rival = int((energies + 2 * sigmas)[1:-1].argmax()) + 1
+            rival = int((energies + sigmas)[1:-1].argmax()) + 1
             if rival != top and sigmas[rival] > UNSURE and not self.surface.guide:
                 return Decision(band, rival, "rival")
             return Decision(band, top, "top")

@@ -16,7 +16,7 @@ from mlpexplorer.search.surrogate.gaussian_process import CLOSE
 from mlpexplorer.search.surrogate.stationary import minimised
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
 
-KNOWN = X("known", 0.12)  # eV; no image is left with a larger σ. Less gives a truer band, for more calls
+KNOWN = X("known", 0.15)  # eV; no image is left with a larger σ. Less gives a truer band, for more calls
 KNOWN_WELL = 0.25, 0.02  # a well's σ at its bottom and rim: this share of its depth, or else so many eV
 SAME_MINIMUM = 0.3, 0.03  # Å and eV
 STRIDE = 0.6  # Å; a minimum that is further from the band is approached in several calls

@@ -14,7 +14,7 @@ PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
 from mlpexplorer.descriptors.force_field import X
 
-SOFT_MODES, LONGEST_STRIDE, FALL = 4, 0.5, X("fall", 0.006)
+SOFT_MODES, LONGEST_STRIDE, FALL = 4, 0.3, X("fall", 0.006)
 SOFT, DOUBT = X('soft', 1.0), X('doubt', 2.0)
 GUIDED_DOUBT, BIAS, PROBED, NEARBY = 1.5, X('bias', 0.35), 0.45, (0.03, 0.25)
 PROBED_MODES = 6  # at a minimum; more find rarer ways down, and cost more calls
@@ -95,11 +95,12 @@ def saddle_probe(
         if curvature < RIDGE and curvature + spread < 0:
             return "ridge", _stride_down(curvature) * downhill
         # On the flank of a rotor's barrier, the force is small while much of the fall is still to come.
-        stride = min(LONGEST_STRIDE, slope / max(curvatures[index], 1e-9))
-        if stride * (slope - stride * curvatures[index] / 2) > FALL and new(stride * downhill):
+        softest = max(curvatures[index] - DOUBT * spread, 1e-9)
+        stride = min(LONGEST_STRIDE, slope / softest)
+        if stride * (slope - stride * softest / 2) > FALL and new(stride * downhill):
             return "ridge", stride * downhill
         # A guide has been probed along these modes, and only the difference from it is in doubt.
-        least = curvatures[index] - (GUIDED_DOUBT * spread if surface.guide else DOUBT * spread + BIAS)
+        least = curvatures[index] - (GUIDED_DOUBT * spread if surface.guide else DOUBT * spread + BIAS * space.rotates)
         doubtful += [downhill] if least < 2 * RIDGE and not is_probed(space, calls, point, downhill) else []
     if not doubtful:
         return None
