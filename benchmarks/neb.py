@@ -20,6 +20,8 @@ from mlpexplorer.data.examples import xtb
 from mlpexplorer.descriptors.bonds import bond_set
 from mlpexplorer.search.classic import classic_neb
 
+CLASSIC_CALLS = 1500
+
 
 def classic(case):
     """(calls, barrier) for the best of ASE's optimisers on a climbing-image NEB from IDPP."""
@@ -27,7 +29,7 @@ def classic(case):
     for optimiser in BFGS, NEBOptimizer, FIRE:
         options = {
             "images": case["classic_images"],
-            "max_calls": int(np.fmin(best[0], 1500)),
+            "max_calls": int(np.fmin(best[0], CLASSIC_CALLS)),
             "optimiser": optimiser,
         }
         with suppress(mx.CalculatorError):
@@ -38,7 +40,7 @@ def classic(case):
 
 
 def measure(case, arguments):
-    options = {"guide": xtb(method="GFN1-xTB", charge=case["charge"])} if arguments.guide else {}
+    options = {"guide": xtb(method="GFN1-xTB", charge=case["charge"])} if arguments.guide else {"guide": None}
     options |= {"verify": "band", "images": case["classic_images"]} if arguments.band else {}
     meter, start = Meter(case), time.process_time()
     search = mx.ml_neb(case["initial"], case["final"], meter, fmax=FMAX, **options)

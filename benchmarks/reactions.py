@@ -7,10 +7,10 @@ from pathlib import Path
 
 import ase.io
 import numpy as np
-from ase.calculators.emt import EMT
 from own_reactions import own_reactions
 
-from mlpexplorer.data.examples import xtb
+from mlpexplorer.calculators.electrons import ElectronicState
+from mlpexplorer.calculators.named import named_calculator
 from mlpexplorer.search.geometry.alignment import as_molecule
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 
@@ -37,12 +37,8 @@ class Meter:
         self.case, self.calls, self.seconds = case, 0, 0.0
 
     def __call__(self):
-        if self.case["calculator"] == "sevennet-0":
-            from sevenn.calculator import SevenNetCalculator
-
-            calculator = SevenNetCalculator("7net-0")
-        else:
-            calculator = EMT() if self.case["calculator"] == "emt" else xtb(charge=self.case["charge"])
+        name = self.case["calculator"].replace("gfn2", "gfn2-xtb")
+        calculator = named_calculator(name, ElectronicState(self.case["charge"] or None))
         calculate = calculator.calculate
 
         def metered(*args, **kwargs):

@@ -14,8 +14,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from mlpexplorer.descriptors.pairs import Pairs
 from mlpexplorer.descriptors.bonds import NONMETALS
+from mlpexplorer.descriptors.pairs import Pairs
 
 Evaluated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
@@ -25,7 +25,10 @@ SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
 CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE, OTHER_PAIR = 1.45, 0.36, 1.35, 0.5
 CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.45, 0.2
 import os
-def X(name, default): return float(os.environ.get("X" + name, default))
+
+
+def X(name, default):
+    return float(os.environ.get("X" + name, default))
 
 
 class Term(Protocol):
@@ -209,7 +212,9 @@ class TwoWells:
         changing = bonded[:, 0] != bonded[:, 1]
         self._frames = [Valence(pairs, end[:, None], changing) for end in ends.T]
         self._rests = 1 / ends.T[..., None]
-        self._springs = (~(pairs.covalent & bonded.T) * np.where(changing, self._changing, self._loose))[..., None]
+        self._springs = (~(pairs.covalent & bonded.T) * np.where(changing, self._changing, self._loose))[
+            ..., None
+        ]
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         frames, by_frame = zip(*(frame(distances) for frame in self._frames), strict=True)
@@ -266,7 +271,9 @@ def relevances(pairs: Pairs, ends: np.ndarray) -> np.ndarray:
         angles[_triangles(pairs, np.flatnonzero(pairs.covalent & bonded[:, end]))[2], end] = True
     changing = bonded[:, 0] != bonded[:, 1]
     covalent = np.select(
-        [changing, bonded.all(1), angles[:, 0] != angles[:, 1]], [CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE], OTHER_PAIR
+        [changing, bonded.all(1), angles[:, 0] != angles[:, 1]],
+        [CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE],
+        OTHER_PAIR,
     )
     adsorbed = np.isin(pairs.numbers[[pairs.first, pairs.second]], NONMETALS).any(0)
     metallic = np.select([changing, adsorbed], [CHANGING_CONTACT, METAL_NONMETAL], METAL_METAL)

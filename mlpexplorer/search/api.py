@@ -104,7 +104,9 @@ def ml_neb(
         space: FreeCoordinates, start: Start, ends: list[SinglePoint], surrogate: SurrogateOptions
     ) -> BandGoal:
         assert start.path is not None
-        return BandGoal(atoms, space, ends, start.path, options, surrogate.prior_data, len(route.waypoints) > 2)
+        return BandGoal(
+            atoms, space, ends, start.path, options, surrogate.prior_data, len(route.waypoints) > 2
+        )
 
     driver = Driver(calculator, options, folder, guide, surrogate, data, executor, log)
     return driver.run("neb", route, goal)

@@ -28,7 +28,6 @@ from mlpexplorer.search.external import External, JobRequests
 from mlpexplorer.search.folder_check import check_calculator, check_folder, header_for, repeated
 from mlpexplorer.search.geometry.end_points import Route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
-from mlpexplorer.search.surrogate.guide_choice import GuideMaker
 from mlpexplorer.search.loop import Log, Loop, run_loops
 from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.plan import Goal
@@ -37,6 +36,7 @@ from mlpexplorer.search.records import History, Result, Start, record_for
 from mlpexplorer.search.result import Search, remove_files
 from mlpexplorer.search.start import StartBuilder
 from mlpexplorer.search.surrogate.guide import Guide
+from mlpexplorer.search.surrogate.guide_choice import GuideMaker
 from mlpexplorer.search.surrogate.memory import check_memory, out_of_memory_as_error
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 from mlpexplorer.search.surrogate.potential import surrogate_method

@@ -35,7 +35,6 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 # When to give up. Higher counts forgive more, and waste more calls on a calculator that needs mending.
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each other, and still no verdict
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
-from mlpexplorer.descriptors.force_field import X
 LOWER = 0.01  # eV by which another start must end lower, to be taken
 # Of the σ that is shown. A plan seeks out where the surrogate errs low, so its errors exceed the surrogate's σ.
 WIDENING = 1.5
@@ -145,7 +144,6 @@ class Loop:
         if not rounds and plan.model.guide:
             for other in [self._plan(calls, each) for each in self.goal.alternatives(plan)]:
                 lower = other.model(other.points)[0][0] < plan.model(plan.points)[0][0] - LOWER
-                print("ALT", plan.reason, other.reason, plan.model(plan.points)[0][0]-calls[0].energy, other.model(other.points)[0][0]-calls[0].energy) if X("v",0) else 0
                 plan = other if other.reason == plan.reason and lower else plan
             plan = self._plan(calls, plan.state)  # on all that the guide has given since
 

@@ -21,12 +21,10 @@ from mlpexplorer.search.surrogate.model import Model, informative
 from mlpexplorer.search.surrogate.options import ON_SURROGATE, SurrogateOptions
 from mlpexplorer.search.surrogate.potential import PotentialSurrogate
 
-from mlpexplorer.descriptors.force_field import X
-UNKNOWN = X('unknown', 0.1)  # eV; with a larger σ half way, the first call goes there before any band is relaxed
+UNKNOWN = 0.1  # eV; with a larger σ half way, the first call goes there before any band is relaxed
 DETOUR, RESTARTS = 1.6, 4  # a band this much longer than the first path is tried afresh, so many times
 SHORTCUT = 0.8, 0.3  # the fresh band is taken at this share of the length, if it is under so many eV higher
-from mlpexplorer.descriptors.force_field import X
-KICK = X('kick', 0.8)
+KICK = 0.8  # Å by which the middle of another first path is pushed aside
 INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
 
 NO_BARRIER = (
@@ -93,7 +91,12 @@ class BandGoal:
             if len(calls) == 2 and not surface.guide and surface.sigmas(leg.band)[middle] > UNKNOWN:
                 return Decision(leg.band, middle, "start")
             decision = acquisition.decide(leg.band, leg.held)
-            fresh = restarts < RESTARTS and len(chain.legs) == 1 and not leg.held and not (state and state.calls == len(calls))
+            fresh = (
+                restarts < RESTARTS
+                and len(chain.legs) == 1
+                and not leg.held
+                and not (state and state.calls == len(calls))
+            )
             if fresh and (direct := self._without_detour(acquisition, decision)):
                 leg.band, decision, restarts = self._first, direct, restarts + 1
             if surrogate.method and decision.reason in ("explore", "rival", "top"):
@@ -122,7 +125,9 @@ class BandGoal:
         if self._chosen or plan.reason != "top":
             return []
         first, space = self._first, self._space
-        found = np.array([space.superposed(*each) for each in zip(space.coordinates(plan.state.path), first, strict=True)])
+        found = np.array(
+            [space.superposed(*each) for each in zip(space.coordinates(plan.state.path), first, strict=True)]
+        )
         away = (first - found)[1:-1].mean(0)
         arch = KICK * np.sin(np.linspace(0, np.pi, len(first))) / (np.linalg.norm(away) + 1e-30)
         return [replace(plan.state, path=space.positions(first + np.outer(arch, away)))]

@@ -6,17 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from mlpexplorer.calculators.true_calculator import SinglePoint
-from mlpexplorer.descriptors.force_field import X
 from mlpexplorer.search.band.acquisition import Acquisition
 from mlpexplorer.search.band.leg import Decision, Well, wells_in, with_image_at
 from mlpexplorer.search.geometry.path import PARTS, refine
 from mlpexplorer.search.plan import Reason
 from mlpexplorer.search.surrogate.curvature import minimum_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
-from mlpexplorer.search.surrogate.stationary import minimised
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
+from mlpexplorer.search.surrogate.stationary import minimised
 
-KNOWN = X("known", 0.15)  # eV; no image is left with a larger σ. Less gives a truer band, for more calls
+KNOWN = 0.15  # eV; no image is left with a larger σ. Less gives a truer band, for more calls
 KNOWN_WELL = 0.25, 0.02  # a well's σ at its bottom and rim: this share of its depth, or else so many eV
 SAME_MINIMUM = 0.3, 0.03  # Å and eV
 STRIDE = 0.6  # Å; a minimum that is further from the band is approached in several calls

@@ -6,17 +6,17 @@ import numpy as np
 
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.geometry.path import respace
+from mlpexplorer.search.surrogate.curvature import ALONG
 from mlpexplorer.search.surrogate.model import Model, Preconditioner, trust_radius
 from mlpexplorer.search.surrogate.stationary import climbed
-from mlpexplorer.search.surrogate.curvature import ALONG
 
 BAND_FORCE = 0.1  # eV/Å on the images that do not climb; less gives a smoother band, for more steps
 MAX_STEPS = 400
 TENSION = 1.0  # in the barrier over the distance between the ends; more keeps a band short, but cuts corners
 HOLE = 0.2  # eV; a well this far under all that is known is more likely an artefact than real
 CLIMB_AFTER, REST_AFTER = 30, 80  # steps after which the top climbs, and the others rest, converged or not
-from mlpexplorer.descriptors.force_field import X
-NEWTON_SIZE, NEWTON_REACH, NEWTON_MARGIN = 200, 0.6, X('nm', 2)
+# Newton's method finishes the top, for up to so many coordinates, within so many Å, to the tolerance over this.
+NEWTON_SIZE, NEWTON_REACH, NEWTON_MARGIN = 200, 0.6, 2
 RESPACE_EVERY, PRECONDITION_EVERY = 5, 40  # steps; more often is steadier, and slower
 
 
@@ -86,7 +86,7 @@ def _tension(band: np.ndarray, depths: np.ndarray, tangent: np.ndarray) -> np.nd
 
 def _saddle_near(
     model: Model, space: FreeCoordinates, band: np.ndarray, top: int, tangent: np.ndarray, tolerance: float
-) -> tuple[np.ndarray] | None:
+) -> np.ndarray | None:
     """The top's saddle by Newton's method, which FIRE takes hundreds of steps to reach along soft modes."""
     if space.size > NEWTON_SIZE:
         return None
@@ -97,7 +97,7 @@ def _saddle_near(
 
     point, mode, _ = climbed(model, space, band[top], tangent, tolerance / NEWTON_MARGIN, too_far)
     arrived = np.abs(model(point[None])[1]).max() < tolerance
-    return (point,) if arrived and abs(mode @ tangent) > ALONG else None
+    return point if arrived and abs(mode @ tangent) > ALONG else None
 
 
 def relax(
@@ -148,8 +148,9 @@ def relax(
         elif largest.max() < BAND_FORCE or step > REST_AFTER or resting:
             if largest[highest] < tolerance or not climbs:
                 break
-            if not resting and (saddle := _saddle_near(model, space, band, top, tangent[highest], tolerance)):
-                band[top] = saddle[0]
+            saddle = None if resting else _saddle_near(model, space, band, top, tangent[highest], tolerance)
+            if saddle is not None:
+                band[top] = saddle
                 break
             resting = True  # from now on only the top moves
             for array in forces, acceleration, fire.velocity:

@@ -8,7 +8,6 @@ from scipy.optimize import minimize
 
 from mlpexplorer.descriptors.pairs import Pairs
 
-from mlpexplorer.descriptors.force_field import X
 IMAGES = 15  # on the surrogate, however many the user asks for; more follow a bend better, and cost time
 PARTS = 4  # points on the refined curve for each image
 BEND = 0.02  # Å; enough to leave a ridge, and too little to change the mechanism
@@ -24,7 +23,7 @@ def straight(waypoints: np.ndarray, count: int) -> np.ndarray:
     """
     start, end = waypoints
     progress = np.linspace(0, 1, count)[:, None]
-    bend = X('bend', BEND) * np.random.default_rng(int(X('seed', 0))).normal(size=len(start))
+    bend = BEND * np.random.default_rng(0).normal(size=len(start))
     return start + progress * (end - start) + 4 * progress * (1 - progress) * bend
 
 

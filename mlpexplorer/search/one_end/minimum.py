@@ -4,8 +4,8 @@ from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.search.one_end.local_goal import STRIDE, TOLERANCE, LocalGoal, LocalState
 from mlpexplorer.search.plan import SearchPlan, SearchVerdict
 from mlpexplorer.search.surrogate.curvature import minimum_probe, soft_motion
-from mlpexplorer.search.surrogate.stationary import minimised
 from mlpexplorer.search.surrogate.options import SurrogateOptions
+from mlpexplorer.search.surrogate.stationary import minimised
 
 LEVEL = 0.002  # eV; of points this close to the lowest, the one with the least force counts
 KICK = 0.05  # Å off any mirror plane; more leaves a flat ridge sooner, and takes longer to relax

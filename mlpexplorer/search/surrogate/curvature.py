@@ -12,11 +12,11 @@ from mlpexplorer.search.surrogate.model import Model
 
 PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
-from mlpexplorer.descriptors.force_field import X
-
-SOFT_MODES, LONGEST_STRIDE, FALL = 4, 0.3, X("fall", 0.006)
-SOFT, DOUBT = X('soft', 1.0), X('doubt', 2.0)
-GUIDED_DOUBT, BIAS, PROBED, NEARBY = 1.5, X('bias', 0.35), 0.45, (0.03, 0.25)
+SOFT, SOFT_MODES = 1.0, 4  # eV/Å², and how many modes so soft are examined at a saddle
+DOUBT, GUIDED_DOUBT = 2.0, 1.5  # σ by which a mode may be softer than it seems
+BIAS = 0.35  # eV/Å² more in a molecule, whose rotors the prior holds too firmly
+FALL, LONGEST_STRIDE = 0.006, 0.3  # a mode is followed if it may fall by so many eV within so many Å
+NEARBY, PROBED = (0.03, 0.25), 0.45  # a call this far away in Å shows the modes that it overlaps so much
 PROBED_MODES = 6  # at a minimum; more find rarer ways down, and cost more calls
 KICK_STIFFNESS = 1.0  # eV/Å²; modes softer than this get equal shares of a kick
 NEW = 0.4  # a probe is new if no call lies within this share of its length
@@ -52,11 +52,19 @@ def _newness(
     return lambda move: bool(np.linalg.norm(seen - point - move, axis=1).min() > NEW * np.linalg.norm(move))
 
 
-def is_probed(space: FreeCoordinates, calls: list[SinglePoint], point: np.ndarray, mode: np.ndarray, overlap: float = PROBED) -> bool:
+def is_probed(
+    space: FreeCoordinates,
+    calls: list[SinglePoint],
+    point: np.ndarray,
+    mode: np.ndarray,
+    overlap: float = PROBED,
+) -> bool:
     """Whether the force of a call beside `point` shows the curvature along `mode`."""
     moves = np.array([space.superposed(space.coordinates(call.positions), point) for call in calls]) - point
     lengths = np.linalg.norm(moves, axis=1)
-    return bool(((lengths > NEARBY[0]) & (lengths < NEARBY[1]) & (np.abs(moves @ mode) > overlap * lengths)).any())
+    return bool(
+        ((lengths > NEARBY[0]) & (lengths < NEARBY[1]) & (np.abs(moves @ mode) > overlap * lengths)).any()
+    )
 
 
 def _stride_down(curvature: float) -> float:
@@ -100,7 +108,9 @@ def saddle_probe(
         if stride * (slope - stride * softest / 2) > FALL and new(stride * downhill):
             return "ridge", stride * downhill
         # A guide has been probed along these modes, and only the difference from it is in doubt.
-        least = curvatures[index] - (GUIDED_DOUBT * spread if surface.guide else DOUBT * spread + BIAS * space.rotates)
+        least = curvatures[index] - (
+            GUIDED_DOUBT * spread if surface.guide else DOUBT * spread + BIAS * space.rotates
+        )
         doubtful += [downhill] if least < 2 * RIDGE and not is_probed(space, calls, point, downhill) else []
     if not doubtful:
         return None

@@ -9,7 +9,7 @@ import torch
 from ase import Atoms
 from threadpoolctl import ThreadpoolController
 
-from mlpexplorer.calculators.true_calculator import SinglePoint, is_at
+from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.descriptors.pairs import PairList, Pairs
 from mlpexplorer.potentials.gp.evidence import Hyperparameters
 from mlpexplorer.potentials.gp.model import GPModel, GPPosterior, Observation
@@ -24,8 +24,13 @@ NOISES = (
     0.1,
 )  # eV/Å that the forces may be given; less follows them closer, and more forgives a loose SCF
 NOISE_IN_FMAX = 50  # the least noise is also under fmax divided by this
-MISFIT, JUDGED_AFTER, KEPT, RETUNE, GUIDE_ROWS, GUIDE_NOISES = 3.0, 2, 8, 1.3, 2400, (1e-3, 0.01)
-LEAST_SHARE = 0.4
+GUIDE_ROWS = 2400  # fewer than MAX_ROWS, since the guide is fitted several times for each true call
+GUIDE_NOISES = 1e-3, 0.01
+RETUNE = 1.3  # the growth of the guide's calls at which its fit is tuned again
+LATEST = 8  # true calls whose guide gradients stay in that fit
+# A guide is no help if it misses a force at the ends by so many eV/Å, or if after so many further calls
+# less than this share of it is borne out.
+MISFIT, JUDGED_AFTER, LEAST_SHARE = 3.0, 2, 0.4
 THREADED_SIZE = 200  # free coordinates from which several threads pay
 
 
@@ -40,9 +45,9 @@ def coordinates_of(space: FreeCoordinates, calls: list[SinglePoint]) -> np.ndarr
     return space.coordinates(np.array([call.positions for call in calls]))
 
 
-def gradients_kept(calls: int, space: FreeCoordinates) -> int:
+def gradients_kept(calls: int, space: FreeCoordinates, rows: int = MAX_ROWS) -> int:
     """How many of the calls keep their gradients."""
-    return min(calls, max(FEWEST_GRADIENTS, MAX_ROWS // space.size))
+    return min(calls, max(FEWEST_GRADIENTS, rows // space.size))
 
 
 class GPSurrogate:
@@ -66,8 +71,9 @@ class GPSurrogate:
         self._model = self._make(references[0].energy)
         self._observed: dict[SinglePoint, Observation] = {}
         self._least_noise = min(NOISES[0], fmax / NOISE_IN_FMAX)
-        self._alone: tuple[list[SinglePoint], GPPosterior] | None = None  # the last fit without the guide
-        self._of_guide: GPSurrogate | None = None
+        self._learned: tuple[int, GPPosterior] | None = None  # of so many calls of the guide
+        self._guide_model: GPModel | None = None
+        self._tuned = 0  # the guide's calls when its fit was last tuned
 
     def fit(
         self, calls: list[SinglePoint], start: Hyperparameters | None = None, guide: Guide | None = None
@@ -77,15 +83,12 @@ class GPSurrogate:
         With a `guide` the process learns the difference from it, unless the calls show that to be no help.
         """
         start = start or Hyperparameters(noise=self._least_noise)
-        if guide and (guided := self._guided(calls, start, guide)):
-            return guided
-        return self._unguided(calls, start)
-
-    def _unguided(self, calls: list[SinglePoint], start: Hyperparameters) -> GPPosterior:
-        if not self._alone or self._alone[0] != calls:
-            self._alone = None  # its memory is free for the new one
-            self._alone = list(calls), self._fit(self._model, list(map(self._observe, calls)), start)
-        return self._alone[1]
+        if guide and self._agrees_at_references(guide):
+            model = self._make(self._references[0].energy, guide=self._learn(guide, calls))
+            guided = self._fit(model, [self._observation(model, call) for call in calls], start)
+            if guided.guide_share > LEAST_SHARE or len(calls) < len(self._references) + JUDGED_AFTER:
+                return guided
+        return self._fit(self._model, self._observations(self._model, calls), start)
 
     def _fit(self, model: GPModel, observations: list[Observation], start: Hyperparameters) -> GPPosterior:
         count = len(model.pairs)
@@ -97,52 +100,45 @@ class GPSurrogate:
         noises = (self._least_noise, most_noise) if len(gaps) > 2 else None  # two minima tune nothing
         return model.fit(observations, gradients_kept(len(gaps), self._space), start, noises)
 
-    def _guided(self, calls: list[SinglePoint], start: Hyperparameters, guide: Guide) -> GPPosterior | None:
-        results = [guide.at(call.positions) for call in self._references]
-        ends = [each for each in results if isinstance(each, SinglePoint)]
-        if guide.spent or len(ends) < len(results):
-            return None
-        misses = [
-            largest_force(self._space.constrain(a.forces - b.forces))
-            for a, b in zip(ends, self._references, strict=True)
-        ]
-        if max(misses) > MISFIT:
-            return None
-        for call in calls:
-            guide.at(call.positions)
-        if not self._of_guide:
-            self._of_guide = GPSurrogate(self._model.pairs, self._space, ends, 1.0, self._model.reaction)
-        model = self._make(self._references[0].energy, guide=self._of_guide._learn(guide, calls))
-        guided = self._fit(model, [self._observation(model, call) for call in calls], start)
-        return guided if guided.guide_share > LEAST_SHARE or len(calls) < len(ends) + JUDGED_AFTER else None
+    def _agrees_at_references(self, guide: Guide) -> bool:
+        def agrees(call: SinglePoint) -> bool:
+            result = guide.at(call.positions)
+            return (
+                isinstance(result, SinglePoint)
+                and largest_force(self._space.constrain(result.forces - call.forces)) < MISFIT
+            )
+
+        return not guide.spent and all(map(agrees, self._references))
 
     def _learn(self, guide: Guide, true: list[SinglePoint]) -> GPPosterior:
-        """A fit to the guide's calls. The newest keep their gradients, as do those beside `true` calls."""
-        if not self._alone or self._alone[0] != guide.calls:
-            calls = sorted(
-                guide.calls[::-1],
-                key=lambda call: not any(is_at(call, each.positions) for each in true[-KEPT:]),
+        """A fit to the guide's calls. The newest keep their gradients, as do those at the latest `true` calls."""
+        beside = [guide.at(call.positions) for call in true][-LATEST:]
+        if not self._learned or self._learned[0] != len(guide.calls):
+            calls = sorted(guide.calls[::-1], key=lambda call: call not in beside)
+            model = self._guide_model = self._guide_model or self._make(
+                guide.at(self._references[0].positions).energy
+            )  # type: ignore[union-attr]
+            kept = gradients_kept(len(calls), self._space, GUIDE_ROWS)
+            noises = None
+            if len(calls) > max(2, RETUNE * self._tuned):
+                noises, self._tuned = GUIDE_NOISES, len(calls)
+            self._learned = (
+                len(calls),
+                model.fit(self._observations(model, calls), kept, guide.hyperparameters, noises),
             )
-            kept = min(len(calls), max(FEWEST_GRADIENTS, GUIDE_ROWS // self._space.size))
-            tunes = len(calls) > 2 and (not guide.hyperparameters or len(calls) > RETUNE * self._tuned)
-            self._tuned = len(calls) if tunes else self._tuned
-            start = guide.hyperparameters or Hyperparameters()
-            fitted = self._model.fit(
-                list(map(self._observe, calls)), kept, start, GUIDE_NOISES if tunes else None
-            )
-            self._alone, guide.hyperparameters = (list(guide.calls), fitted), fitted.hyperparameters
-        return self._alone[1]
+            guide.hyperparameters = self._learned[1].hyperparameters
+        return self._learned[1]
 
-    _tuned = 0
+    def _observations(self, model: GPModel, calls: list[SinglePoint]) -> list[Observation]:
+        """Each is made once. A call belongs to the calculator or to the guide, and so to one `model`."""
+        for call in calls:
+            if call not in self._observed:
+                self._observed[call] = self._observation(model, call)
+        return [self._observed[call] for call in calls]
 
     def _observation(self, model: GPModel, call: SinglePoint) -> Observation:
         point, gradient = self._space.coordinates(call.positions), -self._space.components(call.forces)
         return model.observe(point, call.energy, gradient)
-
-    def _observe(self, call: SinglePoint) -> Observation:
-        if call not in self._observed:
-            self._observed[call] = self._observation(self._model, call)
-        return self._observed[call]
 
 
 @cache

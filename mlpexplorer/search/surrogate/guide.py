@@ -37,7 +37,7 @@ class Guide:
         self._evaluator = InProcessEvaluator(self.calculator, self.atoms)
         self.calls: list[SinglePoint] = []
         self.failures: list[Failure] = []
-        self.hyperparameters: Hyperparameters | None = None  # of the last fit to `calls`
+        self.hyperparameters = Hyperparameters()  # of the last fit to `calls`
         self._new: list[Outcome] = []  # since the last report
 
     @property
