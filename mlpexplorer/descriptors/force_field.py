@@ -24,11 +24,6 @@ SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
 # The weights of `relevances`, from the marginal likelihood of searches: between non-metals, and with a metal.
 CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE, OTHER_PAIR = 1.45, 0.36, 1.35, 0.5
 CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.45, 0.2
-import os
-
-
-def X(name, default):
-    return float(os.environ.get("X" + name, default))
 
 
 class Term(Protocol):

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from mlpexplorer.descriptors.force_field import ForceField, X, relevances
+from mlpexplorer.descriptors.force_field import ForceField, relevances
 from mlpexplorer.descriptors.pairs import Pairs
 from mlpexplorer.descriptors.volumes import Volumes
 from mlpexplorer.potentials.gp.derivatives import GradientLayout, GradientRows, layout_for
@@ -60,7 +60,7 @@ class GPModel:
         self.force_field = ForceField(pairs, distances, reaction)
         self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
         self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
-        self.spread = self.force_field.spread * (X("ds", DIFFERENCE) if guide else 1.0)
+        self.spread = self.force_field.spread * (DIFFERENCE if guide else 1.0)
         self._origin = np.zeros(1)
         self._origin = self.features(distances, units)[0][0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
@@ -153,7 +153,7 @@ class GPModel:
             derivatives,
             self.tensor(np.concatenate(table)),
             self._groups,
-            X("da", DIFFERENCE) if self.guide else 1.0,
+            DIFFERENCE if self.guide else 1.0,
         )
 
 
