@@ -38,7 +38,7 @@ FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls with
 LOWER = 0.01  # eV by which another start must end lower, to be taken
 # Of the σ that is shown. A plan seeks out where the surrogate errs low, so its errors exceed the surrogate's σ.
 WIDENING = 1.5
-GUIDED_PLANS = 60  # at most, between two rounds of true calls
+GUIDED_PLANS = 40, 10  # at most: before the first true call, and between two rounds of them
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
 END_NAMES = "initial", "final"
@@ -120,7 +120,7 @@ class Loop:
     def _plan(self, calls: list[SinglePoint], state: Any) -> SearchPlan:
         """With a guide, plans are made on a model of it, until the guide itself agrees with one."""
         plan, guide = self.goal.plan(calls, state, self.surrogate), self.surrogate.guide
-        for _ in range(GUIDED_PLANS):
+        for _ in range(GUIDED_PLANS[len(calls) > len(self.first_calls)]):
             frames = plan.shown.frames if plan.shown else plan.points
             tolerance = self.options.fmax / ON_GUIDE if plan.reason in AT_REST else np.inf
             if not (

@@ -24,7 +24,6 @@ TUNING_ROWS = 1200  # tuning factorises several times, so it sees only this many
 FEWEST_TUNED = 3  # geometries that tuning sees, however large they are
 BATCH_NUMBERS, SMALLEST_BATCH = 2**17, 8  # pairs × geometries evaluated at once, and the fewest geometries
 DIFFERENCE = 0.3  # the expected size of a guide's error, against that of the force field
-GUIDE_SPREAD = 0.2  # of the guide's coefficient about 1, so that a misleading guide can be learned away
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,8 @@ class GPModel:
     """Fits surfaces to labelled geometries. The first of `references` has the energy `zero`.
 
     `chiral` adds signed volumes to the features, which tell mirror images apart. A reaction path keeps its
-    handedness, so it loses nothing by them. In a `reaction`, the references are its two ends.
+    handedness, so it loses nothing by them. In a `reaction`, the references are its two ends. The coefficient of
+    a `guide` starts from 1, with the standard deviation `guide_spread`.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class GPModel:
         guide: "GPPosterior | None" = None,
         chiral: bool = False,
         reaction: bool = False,
+        guide_spread: float = 0.0,
     ) -> None:
         distances, units = pairs(references)
         self.pairs, self.zero, self.device, self.reaction = pairs, zero, device, reaction
@@ -61,6 +62,7 @@ class GPModel:
         self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
         self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
         self.spread = self.force_field.spread * (DIFFERENCE if guide else 1.0)
+        self.guide_spread = guide_spread
         self._origin = np.zeros(1)
         self._origin = self.features(distances, units)[0][0]
         self.basis_origin = self.force_field(distances[:, :1])[0]
@@ -95,7 +97,7 @@ class GPModel:
         labels, basis = labels - expected, terms * self.spread
         if guided is None:
             return np.column_stack([labels, basis])
-        return np.column_stack([labels - (guided - expected), basis, GUIDE_SPREAD * (guided - expected)])
+        return np.column_stack([labels - (guided - expected), basis, self.guide_spread * (guided - expected)])
 
     def _arrange_gradient(self, observation: Observation, layout: type[GradientLayout]) -> GradientRows:
         distances, units = self.pairs(observation.coordinates[None])
@@ -172,7 +174,7 @@ class GPPosterior:
         vectors[: len(from_gradients)] = from_gradients
         self._expansions = [(1.0, KernelExpansion(self._kernel, data.features, weights[:count], vectors))]
         field = model.force_field
-        self.guide_share = 1 + GUIDE_SPREAD * posterior.coefficients[-1] if model.guide else 0.0
+        self.guide_share = 1 + model.guide_spread * posterior.coefficients[-1] if model.guide else 0.0
         coefficients = posterior.coefficients[: len(field.mean)]
         self._weights = (1 - self.guide_share) * field.mean + model.spread * coefficients
         self._offset = model.zero + float(weights[:count].sum()) - self._weights @ model.basis_origin
@@ -233,7 +235,7 @@ class GPPosterior:
         basis = terms * model.spread
         if model.guide:
             guide_energy = model.guide(coordinates)[0] - model.guide_origin - terms @ model.force_field.mean
-            basis = np.column_stack([basis, GUIDE_SPREAD * guide_energy])
+            basis = np.column_stack([basis, model.guide_spread * guide_energy])
         basis -= explained.cpu().numpy().T @ posterior.basis
         linear = basis @ posterior.coefficient_covariance @ basis.T
         inherited = self.guide_share**2 * self.guide.covariance(coordinates) if self.guide else 0.0

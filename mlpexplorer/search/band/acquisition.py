@@ -11,9 +11,9 @@ import numpy as np
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.search.band.leg import WELL, Decision, wells_in, with_image_at
-from mlpexplorer.search.band.relaxation import HOLE, Relaxed, relax, tangents
+from mlpexplorer.search.band.relaxation import HOLE, Relaxed, curve_through, relax, tangents
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
-from mlpexplorer.search.geometry.path import PARTS, refine
+from mlpexplorer.search.geometry.path import PARTS
 from mlpexplorer.search.surrogate.curvature import saddle_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
 from mlpexplorer.search.surrogate.model import Model
@@ -45,7 +45,7 @@ class Acquisition:
         Relaxed again, it would leave the calls that check it, for places where the surrogate errs low.
         """
         if held:
-            energies = self.surface(refine(start))[0]
+            energies = self.surface(curve_through(self.surface, start))[0]
             top = int(energies[PARTS:-1:PARTS].argmax()) + 1
             if not wells_in(energies) and energies.max() < energies[::PARTS].max() + SAME:
                 decision = self._judge(start.copy(), top)
@@ -103,7 +103,7 @@ class Acquisition:
             relaxed = relax(model, self.space, band, self.fmax / ON_SURROGATE, (floor, ceiling))
             if not relaxed.trusted:
                 break
-            curve = refine(relaxed.band)
+            curve = curve_through(model, relaxed.band)
             energies = model(curve)[0]
             if energies.max() < energies[::PARTS].max() + SAME / 2:
                 break
@@ -112,7 +112,7 @@ class Acquisition:
 
     def _possible_peak(self, band: np.ndarray, top: int | None, ceiling: float) -> Decision | None:
         """A call at the point of the path that could most be above `ceiling`, if any could."""
-        curve = refine(band)
+        curve = curve_through(self.surface, band)
         bounds = self.surface(curve)[0] + 2 * self.surface.sigmas(curve)
         bounds[[0, -1, PARTS * (top or 0)]] = -np.inf  # these are true already
         if bounds.max() <= ceiling + ACCURACY:
@@ -121,7 +121,7 @@ class Acquisition:
 
     def _downhill(self, band: np.ndarray, highest: int, higher_end: float) -> Decision:
         """A small barrier would hide beside the higher end, so look there before saying there is none."""
-        curve = refine(band)
+        curve = curve_through(self.surface, band)
         energies = self.surface(curve)[0]
         shoulder = energies > higher_end - min(SHOULDER, (higher_end - energies.min()) / 2)
         gaps = self.surface.gaps(curve) * shoulder

@@ -8,7 +8,8 @@ import numpy as np
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.search.band.acquisition import Acquisition
 from mlpexplorer.search.band.leg import Decision, Well, wells_in, with_image_at
-from mlpexplorer.search.geometry.path import PARTS, refine
+from mlpexplorer.search.band.relaxation import curve_through
+from mlpexplorer.search.geometry.path import PARTS
 from mlpexplorer.search.plan import Reason
 from mlpexplorer.search.surrogate.curvature import minimum_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
@@ -35,7 +36,7 @@ class Profile:
 
     @cached_property
     def curve(self) -> np.ndarray:
-        return refine(self.top.band)
+        return curve_through(self.acquisition.surface, self.top.band)
 
     @cached_property
     def energies(self) -> np.ndarray:

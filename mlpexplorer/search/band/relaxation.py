@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
-from mlpexplorer.search.geometry.path import respace
+from mlpexplorer.search.geometry.path import PARTS, refine, respace
 from mlpexplorer.search.surrogate.curvature import ALONG
 from mlpexplorer.search.surrogate.model import Model, Preconditioner, trust_radius
 from mlpexplorer.search.surrogate.stationary import climbed
@@ -17,6 +17,7 @@ HOLE = 0.2  # eV; a well this far under all that is known is more likely an arte
 CLIMB_AFTER, REST_AFTER = 30, 80  # steps after which the top climbs, and the others rest, converged or not
 # Newton's method finishes the top, for up to so many coordinates, within so many Å, to the tolerance over this.
 NEWTON_SIZE, NEWTON_REACH, NEWTON_MARGIN = 200, 0.6, 2
+BUMP, SETTLING_STEPS = 0.005, 12  # a peak of so many eV between two images is relaxed for so many steps
 RESPACE_EVERY, PRECONDITION_EVERY = 5, 40  # steps; more often is steadier, and slower
 
 
@@ -82,6 +83,30 @@ def _tension(band: np.ndarray, depths: np.ndarray, tangent: np.ndarray) -> np.nd
     bends = np.diff(segments / (np.linalg.norm(segments, axis=1, keepdims=True) + 1e-9), axis=0)
     pull = TENSION * depths[:, None] / np.linalg.norm(band[-1] - band[0]) * bends
     return pull - tangent * (pull * tangent).sum(1, keepdims=True)
+
+
+def curve_through(model: Model, band: np.ndarray) -> np.ndarray:
+    """The refined band. Where it has a peak between two images, it is relaxed across the path.
+
+    A spline cuts corners, and squeezes the bonds of a group that turns. Such a peak is none of the reaction's.
+    """
+    curve = refine(band)
+    energies = model(curve)[0]
+    inner = energies[:-1].reshape(-1, PARTS)[:, 1:].max(1)
+    peaked = np.flatnonzero(inner > np.maximum(energies[:-1:PARTS], energies[PARTS::PARTS]) + BUMP)
+    if not len(peaked):
+        return curve
+    places = (PARTS * peaked[:, None] + np.arange(1, PARTS)).ravel()
+    tangent = curve[places + 1] - curve[places - 1]
+    tangent /= np.linalg.norm(tangent, axis=1, keepdims=True) + 1e-30
+    points = curve[places]
+    fire, preconditioner = Fire(points.shape), Preconditioner(model.pairs, points)
+    for _ in range(SETTLING_STEPS):
+        gradients = model(points)[1]
+        forces = (gradients * tangent).sum(1, keepdims=True) * tangent - gradients
+        points = points + fire.step(forces, preconditioner.across(forces, tangent))
+    curve[places] = points
+    return curve
 
 
 def _saddle_near(

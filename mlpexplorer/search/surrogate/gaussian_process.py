@@ -25,6 +25,7 @@ NOISES = (
 )  # eV/Å that the forces may be given; less follows them closer, and more forgives a loose SCF
 NOISE_IN_FMAX = 50  # the least noise is also under fmax divided by this
 GUIDE_ROWS = 2400  # fewer than MAX_ROWS, since the guide is fitted several times for each true call
+GUIDE_SPREAD = 0.2  # of the guide's coefficient about 1, so that a misleading guide can be learned away
 GUIDE_NOISES = 1e-3, 0.01
 RETUNE = 1.3  # the growth of the guide's calls at which its fit is tuned again
 LATEST = 8  # true calls whose guide gradients stay in that fit
@@ -84,7 +85,9 @@ class GPSurrogate:
         """
         start = start or Hyperparameters(noise=self._least_noise)
         if guide and self._agrees_at_references(guide):
-            model = self._make(self._references[0].energy, guide=self._learn(guide, calls))
+            # Minima alone would shrink any guide, since its forces there are not zero.
+            spread = GUIDE_SPREAD * (len(calls) > len(self._references))
+            model = self._make(self._references[0].energy, guide=self._learn(guide, calls), guide_spread=spread)
             guided = self._fit(model, [self._observation(model, call) for call in calls], start)
             if guided.guide_share > LEAST_SHARE or len(calls) < len(self._references) + JUDGED_AFTER:
                 return guided
