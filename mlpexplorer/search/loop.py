@@ -30,14 +30,13 @@ from mlpexplorer.search.records import (
     record_for,
 )
 from mlpexplorer.search.surrogate.gaussian_process import coordinates_of, threads_for
+from mlpexplorer.search.surrogate.model import WIDENING
 from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 # When to give up. Higher counts forgive more, and waste more calls on a calculator that needs mending.
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each other, and still no verdict
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
 LOWER = 0.01  # eV by which another start must end lower, to be taken
-# Of the σ that is shown. A plan seeks out where the surrogate errs low, so its errors exceed the surrogate's σ.
-WIDENING = 1.5
 GUIDED_PLANS = 40, 10  # at most: before the first true call, and between two rounds of them
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
@@ -117,20 +116,30 @@ class Loop:
     def _rounds(self) -> list[Round]:
         return History(self.true.journal.header, self.true.journal.records).rounds(self.end)
 
-    def _plan(self, calls: list[SinglePoint], state: Any) -> SearchPlan:
-        """With a guide, plans are made on a model of it, until the guide itself agrees with one."""
+    def _plan(self, calls: list[SinglePoint], state: Any) -> tuple[SearchPlan, bool]:
+        """With a guide, plans are made on a model of it. Also says whether the guide came to agree with one."""
         plan, guide = self.goal.plan(calls, state, self.surrogate), self.surrogate.guide
         for _ in range(GUIDED_PLANS[len(calls) > len(self.first_calls)]):
-            frames = plan.shown.frames if plan.shown else plan.points
             tolerance = self.options.fmax / ON_GUIDE if plan.reason in AT_REST else np.inf
             if not (
                 guide
                 and plan.model.guide
-                and guide.corrects(plan.model.guide, plan.points[0], frames, tolerance)
+                and guide.corrects(plan.model.guide, plan.points[0], plan.frames, tolerance)
             ):
-                break
+                return plan, True
             plan = self.goal.plan(calls, plan.state, self.surrogate)
-        return plan
+        return plan, False
+
+    def _first_plan(self, calls: list[SinglePoint]) -> SearchPlan:
+        """A guide makes it cheap to set out in several ways, and to take the one that stays lowest."""
+        tried = [self._plan(calls, None)]
+        if not tried[0][0].model.guide or not (others := self.goal.alternatives(tried[0][0])):
+            return tried[0][0]
+        tried += [self._plan(calls, state) for state in others]
+        plans = [plan for plan, agrees in tried if agrees and plan.reason != "explore"] or [tried[0][0]]
+        heights = np.array([plan.model(plan.frames)[0].max() for plan in plans])
+        best = plans[(heights < heights.min() + LOWER).argmax()]
+        return self._plan(calls, best.state)[0]  # on all that the guide has given since
 
     def _next_record(self) -> PlannedStep | Result:
         rounds, options = self._rounds(), self.options
@@ -138,14 +147,10 @@ class Loop:
         jumps = jumps_among(calls, len(self.first_calls))
         calls = [call for call in calls if call not in jumps]
         # A plan from before the end points moved is no place to go on from.
-        resumes = rounds and not rounds[-1].outdated
-        state = decode(self.goal.state_type, rounds[-1].step.state) if resumes else None
-        plan = self._plan(calls, state)
-        if not rounds and plan.model.guide:
-            for other in [self._plan(calls, each) for each in self.goal.alternatives(plan)]:
-                lower = other.model(other.points)[0][0] < plan.model(plan.points)[0][0] - LOWER
-                plan = other if other.reason == plan.reason and lower else plan
-            plan = self._plan(calls, plan.state)  # on all that the guide has given since
+        if rounds and not rounds[-1].outdated:
+            plan = self._plan(calls, decode(self.goal.state_type, rounds[-1].step.state))[0]
+        else:
+            plan = self._first_plan(calls)
 
         def is_useless(outcome: Outcome) -> bool:
             return isinstance(outcome, Failure) or any(is_at(jump, outcome.positions) for jump in jumps)

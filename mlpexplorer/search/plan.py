@@ -49,6 +49,10 @@ class SearchPlan(NamedTuple):
     shown: ShownPath | None = None
     verdict: SearchVerdict | None = None  # if given, it is about the first point, and nothing is evaluated
 
+    @property
+    def frames(self) -> np.ndarray:
+        return self.shown.frames if self.shown else self.points
+
 
 class Goal(Protocol):
     """What a search looks for: the top of a band, a minimum, or a saddle near one structure."""

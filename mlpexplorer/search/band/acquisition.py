@@ -16,7 +16,7 @@ from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.geometry.path import PARTS
 from mlpexplorer.search.surrogate.curvature import saddle_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
-from mlpexplorer.search.surrogate.model import Model
+from mlpexplorer.search.surrogate.model import WIDENING, Model
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
 
 SAME = 0.01  # eV; energies this close are level
@@ -113,7 +113,7 @@ class Acquisition:
     def _possible_peak(self, band: np.ndarray, top: int | None, ceiling: float) -> Decision | None:
         """A call at the point of the path that could most be above `ceiling`, if any could."""
         curve = curve_through(self.surface, band)
-        bounds = self.surface(curve)[0] + 2 * self.surface.sigmas(curve)
+        bounds = self.surface(curve)[0] + 2 * WIDENING * self.surface.sigmas(curve)
         bounds[[0, -1, PARTS * (top or 0)]] = -np.inf  # these are true already
         if bounds.max() <= ceiling + ACCURACY:
             return None

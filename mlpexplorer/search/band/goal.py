@@ -41,7 +41,6 @@ class BandState:
     held: list[bool] = field(default_factory=lambda: [False])  # for each leg of `path`, as in Leg
     minima: list[np.ndarray] = field(default_factory=list)  # positions of the true calls between the legs
     stations: list[int] = field(default_factory=list)  # the images of `path` that are saddles or such minima
-    calls: int = 0  # that it was planned on; a guide's further plans on the same calls try no fresh band
     dropped: str | None = None  # the name of a guide that did not help
     # The band of the user's size, once images of it have been evaluated.
     band: np.ndarray | None = None
@@ -91,12 +90,8 @@ class BandGoal:
             if len(calls) == 2 and not surface.guide and surface.sigmas(leg.band)[middle] > UNKNOWN:
                 return Decision(leg.band, middle, "start")
             decision = acquisition.decide(leg.band, leg.held)
-            fresh = (
-                restarts < RESTARTS
-                and len(chain.legs) == 1
-                and not leg.held
-                and not (state and state.calls == len(calls))
-            )
+            # With a guide, the band was chosen from several when the guide had tried each.
+            fresh = restarts < RESTARTS and len(chain.legs) == 1 and not (leg.held or surface.guide)
             if fresh and (direct := self._without_detour(acquisition, decision)):
                 leg.band, decision, restarts = self._first, direct, restarts + 1
             if surrogate.method and decision.reason in ("explore", "rival", "top"):
@@ -112,7 +107,6 @@ class BandGoal:
             [leg.held for leg in chain.legs],
             [minimum.positions for minimum in chain.minima[1:-1]],
             dropped=dropped,
-            calls=len(calls),
         )
         if wanted:
             return self._asking(model, surface, _on_path(chain, *wanted), following)
@@ -122,7 +116,7 @@ class BandGoal:
 
     def alternatives(self, plan: SearchPlan) -> list[BandState]:
         """The first path often crosses a hilltop, with another pass on each side of it."""
-        if self._chosen or plan.reason != "top":
+        if self._chosen:
             return []
         first, space = self._first, self._space
         found = np.array(

@@ -171,7 +171,11 @@ def relax(
         if top is None:
             top = highest + 1 if largest.max() < 3 * BAND_FORCE or step >= CLIMB_AFTER else None
         elif largest.max() < BAND_FORCE or step > REST_AFTER or resting:
-            if largest[highest] < tolerance or not climbs:
+            if (
+                largest[highest] < tolerance
+                or not climbs
+                or (space.size <= NEWTON_SIZE and step > 2 * REST_AFTER)
+            ):
                 break
             saddle = None if resting else _saddle_near(model, space, band, top, tangent[highest], tolerance)
             if saddle is not None:

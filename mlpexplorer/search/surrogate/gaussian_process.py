@@ -87,7 +87,9 @@ class GPSurrogate:
         if guide and self._agrees_at_references(guide):
             # Minima alone would shrink any guide, since its forces there are not zero.
             spread = GUIDE_SPREAD * (len(calls) > len(self._references))
-            model = self._make(self._references[0].energy, guide=self._learn(guide, calls), guide_spread=spread)
+            model = self._make(
+                self._references[0].energy, guide=self._learn(guide, calls), guide_spread=spread
+            )
             guided = self._fit(model, [self._observation(model, call) for call in calls], start)
             if guided.guide_share > LEAST_SHARE or len(calls) < len(self._references) + JUDGED_AFTER:
                 return guided
