@@ -37,6 +37,8 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 STALLED_CALLS, STALLED_WITHIN = 10, 0.01  # calls within so many Å of each other, and still no verdict
 FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls within so many Å
 LOWER = 0.01  # eV by which another start must end lower, to be taken
+# An energy is odd if it is off by so many eV and so many σ. It is checked from so many Å away.
+ODD_ENERGY, ODD_SIGMAS, BESIDE = 0.1, 5, 0.04
 GUIDED_PLANS = 40, 10  # at most: before the first true call, and between two rounds of them
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
@@ -152,6 +154,8 @@ class Loop:
         else:
             plan = self._first_plan(calls)
 
+        plan = self._recheck(plan, calls, list(jumps)) or plan
+
         def is_useless(outcome: Outcome) -> bool:
             return isinstance(outcome, Failure) or any(is_at(jump, outcome.positions) for jump in jumps)
 
@@ -185,6 +189,39 @@ class Loop:
             return [known.index(self.true(call.positions)) if call else -1 for call in calls]
 
         return Stations(places(stations.minima), places(stations.saddles), stations.resolved)
+
+    def _recheck(
+        self, plan: SearchPlan, calls: list[SinglePoint], jumps: list[SinglePoint]
+    ) -> SearchPlan | None:
+        """A call beside an energy that does not fit the others, since only a neighbour can show a jump.
+
+        If the two conflict, one more on its other side tells which is to blame.
+        """
+        if len(own := calls[len(self.first_calls) :]) < 2:
+            return None
+        points = coordinates_of(self.space, own)
+        errors, sigmas = plan.model.left_out_errors(points)
+        worst = np.abs(errors / sigmas).argmax()
+        if abs(errors[worst]) < max(ODD_ENERGY, ODD_SIGMAS * sigmas[worst]):
+            return None
+        others = [
+            *calls,
+            *jumps,
+            *(each for each in outcomes_of(self._rounds()) if isinstance(each, Failure)),
+        ]
+        near = [
+            each
+            for each in others
+            if each is not own[worst]
+            and self.space.distance(each.positions, own[worst].positions) < 2 * BESIDE
+        ]
+        if len(near) > 1 or any(each in calls for each in near):
+            return None
+        way = coordinates_of(self.space, self.first_calls)[0] - points[worst]
+        beside = points[worst] + (-1) ** len(near) * BESIDE * way / np.linalg.norm(way)
+        return SearchPlan(
+            plan.model, beside[None], "recheck", plan.state, plan.shown and _showing(plan.shown, beside)
+        )
 
     def _retreat(self, plan: SearchPlan, calls: list[SinglePoint], share: float) -> SearchPlan:
         """Go only `share` of the way to the plan's first point, from the nearest geometry that worked."""
@@ -241,6 +278,11 @@ class Loop:
             reason=plan.reason,
             surface=grid,
         )
+
+
+def _showing(shown: ShownPath, point: np.ndarray) -> ShownPath:
+    """With the place of the inner frame that is nearest to `point`."""
+    return shown._replace(places=(1 + int(np.linalg.norm(shown.frames[1:-1] - point, axis=1).argmin()),))
 
 
 def _too_many_failures(useless: list[Outcome], streak: int) -> SearchVerdict | None:

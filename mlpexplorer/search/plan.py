@@ -11,7 +11,7 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 
 Reason = Literal[
     "start", "explore", "rival", "top", "unsure", "curvature", "ridge", "verify", "descend", "retreat",
-    "check", "well", "minimum", "lesser", "converged", "no-barrier",
+    "check", "well", "minimum", "recheck", "lesser", "converged", "no-barrier",
 ]  # fmt: skip
 
 

@@ -21,6 +21,7 @@ from mlpexplorer.search.levels import ElementaryStep, Level, largest_rise, level
 from mlpexplorer.search.records import History, Snapshot, Start, calls_of, outcomes_of
 
 BAND_FILE, SADDLE_FILE, MINIMUM_FILE = FILES = "band.traj", "saddle.traj", "minimum.traj"
+SAME_BARRIER = 1e-6  # eV; one difference of energies, taken in two ways
 
 
 def remove_files(folder: Path | None) -> None:
@@ -131,8 +132,14 @@ class Search:
 
     @property
     def effective_barrier(self) -> float | None:
-        """The largest rise from a minimum to any later saddle, in eV. None without a `barrier`."""
-        return largest_rise(self.levels) if self.converged and self.intermediates else self.barrier
+        """The largest rise from a minimum to any later saddle, in eV.
+
+        None without a `barrier`, and in a result that was stored before searches looked for wells.
+        """
+        if self.barrier is None or (self.kind == "neb" and not self._stations):
+            return None
+        rise = largest_rise(self.levels) if self.intermediates else self.barrier
+        return rise if rise > self.barrier + SAME_BARRIER else self.barrier
 
     @property
     def reverse_barrier(self) -> float | None:

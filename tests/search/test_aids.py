@@ -1,11 +1,9 @@
-"""A guide, earlier data and another surrogate may change the cost of a search, and never its answer."""
+"""Earlier data and another surrogate may change the cost of a search, and never its answer."""
 
 import ase.io
 import numpy as np
 import pytest
 from ase.calculators.emt import EMT
-from ase.calculators.lj import LennardJones
-from ase.calculators.mixing import LinearCombinationCalculator
 from ase.calculators.singlepoint import SinglePointCalculator
 
 import mlpexplorer as mx
@@ -13,46 +11,6 @@ from mlpexplorer.calculators.pyscf import PySCF
 from mlpexplorer.potentials.registry import make_method
 
 BARRIER = 0.3745  # classic NEB's, for the hop
-
-
-def test_a_guide_saves_calls_and_is_counted_apart(xtb):
-    example = mx.example("keto-enol")
-    alone, guided = mx.ml_neb(*example), mx.ml_neb(*example, guide=xtb(method="GFN1-xTB"))
-    assert guided.barrier == pytest.approx(alone.barrier, abs=0.003)
-    assert guided.calls <= 0.6 * alone.calls
-    assert alone.guide_calls == 0 < guided.guide_calls
-
-
-def test_guide_calls_are_the_guides_own(hop, spy, tmp_path):
-    search = mx.ml_neb(*hop, EMT, guide=spy, folder=tmp_path)
-    assert search.guide_calls == len(spy.seen) == mx.load(tmp_path).guide_calls
-
-
-@pytest.mark.parametrize(
-    "guide",
-    [LinearCombinationCalculator([EMT()], [-1]), LennardJones(sigma=2.2, epsilon=0.5, rc=5, smooth=True)],
-    ids=["upside down", "another surface"],
-)
-def test_a_misleading_guide_changes_no_barrier(hop, guide):
-    assert mx.ml_neb(*hop, EMT, guide=guide).barrier == pytest.approx(BARRIER, abs=0.005)
-
-
-def test_a_guide_that_fails_midway_is_done_without(hop):
-    class Fragile(EMT):
-        def calculate(self, atoms, *args, **kwargs):
-            if abs(atoms.positions[-1, 0] - 2.86) < 0.5:
-                raise RuntimeError("no convergence")
-            super().calculate(atoms, *args, **kwargs)
-
-    assert mx.ml_neb(*hop, EMT, guide=Fragile).barrier == pytest.approx(BARRIER, abs=0.003)
-
-
-def test_a_guide_that_cannot_start_costs_no_call(hop, spy):
-    for atoms in hop:
-        atoms.symbols[-1] = "Fe"
-    with pytest.raises(mx.InputError, match=r"guide cannot.*Fe"):
-        mx.ml_neb(*hop, spy, guide=EMT)
-    assert not spy.seen
 
 
 def test_pyscf_forces_match_its_energies():

@@ -108,7 +108,7 @@ def test_linear_end_points_are_bent_past_each_other(xtb, relaxed, downward_modes
 def test_a_minimum_in_the_middle_of_the_path_is_no_saddle(long_hop, downward_modes):
     """Two hops in a row: the first call lands on a point with no force at all."""
     search = mx.ml_neb(*long_hop(2, 0), EMT)
-    assert "intermediate minimum near image" in search.notes[-1]
+    assert "further steps" in search.notes[-1]
     assert search.barrier == pytest.approx(classic_barrier(*long_hop(1, 0)), abs=0.01)
     assert downward_modes(search.saddle, EMT) == 1
 

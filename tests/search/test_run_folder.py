@@ -170,9 +170,9 @@ def test_a_stored_search_of_format_1_opens_and_goes_on(tmp_path):
 def test_a_changed_digit_is_noticed_and_the_lines_before_it_resume(hop, spy, tmp_path):
     whole, journal = mx.ml_neb(*hop, spy, folder=tmp_path), tmp_path / "journal.jsonl"
     lines = journal.read_text().splitlines(keepends=True)
-    journal.write_text("".join([*lines[:5], lines[5].replace('"energy": ', '"energy": 1'), *lines[6:]]))
+    journal.write_text("".join([*lines[:6], lines[6].replace('"energy": ', '"energy": 1'), *lines[7:]]))
     for read in mx.load, lambda folder: mx.ml_neb(*hop, spy, folder=folder):
-        with pytest.raises(mx.InputError, match=r"Line 6 .* checksum"):
+        with pytest.raises(mx.InputError, match=r"Line 7 .* checksum"):
             read(tmp_path)
     journal.write_text("".join(lines[:5]))
     spy.seen.clear()
@@ -183,7 +183,7 @@ def test_a_changed_digit_is_noticed_and_the_lines_before_it_resume(hop, spy, tmp
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "Upgrade"),
+        ('"version": 1', '"version": 99', "Upgrade"),
         ('"energy"', '"en', "Line 2"),
         ('"sigmas"', '"s"', "Line 5 .* no sigmas"),
     ],

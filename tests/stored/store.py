@@ -86,7 +86,17 @@ def corrected(folder):
                     tell(folder, [output])
 
 
+def steps(folder):
+    """Two hops in a row, over five fixed atoms."""
+    floor = [(0, 0, 0), (2.86, 0, 0), (1.43, 2.48, 0), (1.43, -2.48, 0), (4.29, -2.48, 0)]
+    places = (1.43, 0.9, 1.9), (2.86, -1.6, 1.9)
+    pair = [Atoms("Al5Au", [*floor, place], constraint=FixAtoms(range(5))) for place in places]
+    mx.ml_neb(*pair, EMT, images=5, verify="steps", guide="emt", folder=folder)
+
+
 RECIPES = {
+    "steps-3": steps,
+    "unguided-3": partial(neb, EMT),
     "analysed-1": analysed,
     "analysed-2": analysed_anew,
     "corrected-2": corrected,
@@ -115,6 +125,8 @@ def values(run):
         }
     names = ["kind", "status", "barrier", "reaction_energy", "calls", "guide_calls"]
     return {name: getattr(run, name) for name in names} | {
+        "levels": [level.energy for level in run.levels],
+        "step_barriers": [step.barrier for step in run.steps],
         "iterations": len(run.iterations),
         "energies": [atoms.get_potential_energy() for atoms in run.images],
         "last_position": run.evaluated[-1].positions[-1].tolist(),

@@ -223,6 +223,17 @@ class GPPosterior:
     def _gaps(self, coordinates: np.ndarray, data: GPTrainingData) -> np.ndarray:
         return squared_distances(self._features(coordinates), data.features).amin(1).sqrt().cpu().numpy()
 
+    def left_out_errors(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how far the energies at training geometries lie from what all other rows imply, and the σ."""
+        data, posterior, scale = self._data, self._posterior, self.hyperparameters.amplitude**2
+        rows = squared_distances(self._features(coordinates), data.features).argmin(1)
+        units = data.table.new_zeros(len(data.table), len(rows))
+        units[rows, torch.arange(len(rows))] = 1
+        whitened = posterior.factor.whiten(units).cpu().numpy()
+        along = posterior.basis.T @ whitened
+        precision = (whitened**2).sum(0) - (along * (posterior.coefficient_covariance @ along)).sum(0) / scale
+        return posterior.residual @ whitened / precision, np.sqrt(scale / precision)
+
     def covariance(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the covariance (batch, batch) of the predicted energies, in eV²."""
         model, posterior = self._model, self._posterior

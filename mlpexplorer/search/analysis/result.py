@@ -73,7 +73,7 @@ class Analysis:
             "Leads down to the ends": "yes" if self.connects else "no",
         }
         if self.eyring_rate is not None or self.bimolecular:
-            rows["Counted from"] = self.reactant + f", over the saddle of step {self.step}" * bool(self.step)
+            rows["Counted from"] = self.reactant + f", over the saddle of step={self.step}" * bool(self.step)
             rows["Thermochemistry"] = f"{self.thermochemistry} at {self.temperature:g} K" + (
                 f", with {len(self.indices)} of the atoms vibrating" if self.indices else ""
             )

@@ -33,6 +33,9 @@ class Model(Protocol):
     def sigmas(self, coordinates: np.ndarray) -> np.ndarray:
         """One standard deviation of each energy."""
 
+    def left_out_errors(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far the energies of true calls lie from what all else implies, and the σ of that."""
+
 
 def trust_radius(model: Model, start: np.ndarray) -> float:
     """How far from the data the model may lead. Harmless shifts of many pairs add up in a large system."""

@@ -50,7 +50,11 @@ class PotentialSurrogate:
         calls: list[SinglePoint],
         process: GPPosterior,
     ) -> None:
-        self.pairs, self.novelty = process.pairs, process.novelty
+        self.pairs, self.novelty, self.left_out_errors = (
+            process.pairs,
+            process.novelty,
+            process.left_out_errors,
+        )
         self._atoms, self._space, self._process = atoms, space, process
         self.guide = process.guide
         self._guide = process.guide or (lambda points: (np.zeros(len(points)), np.zeros(points.shape)))

@@ -23,6 +23,7 @@ REASONS = {
     "rival": "where the path might be higher than at the predicted top",
     "verify": "to check its NEB force",
     "descend": "downhill, towards a minimum",
+    "recheck": "beside an energy that does not fit the others",
     "retreat": "a step back from a call that failed",
     "top": "the predicted top",
     "curvature": "a step aside, to check the curvature",
