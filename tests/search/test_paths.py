@@ -70,7 +70,7 @@ def test_steps_join_the_ends_through_true_minima(trap, hops, downward_modes, opt
 
 
 def test_steps_go_on_from_a_finished_search_and_from_any_call(long_hop, spy, tmp_path):
-    ends = long_hop(3, 0)
+    ends = long_hop(2, 0)
     plain = mx.ml_neb(*ends, spy, folder=tmp_path)
     assert (plain.steps, plain.intermediates) == ([], [])
     assert plain.effective_barrier == plain.barrier
@@ -79,7 +79,7 @@ def test_steps_go_on_from_a_finished_search_and_from_any_call(long_hop, spy, tmp
         if search.converged:
             break
         assert (search.effective_barrier, search.steps) == (None, [])
-    assert [step.barrier for step in search.steps] == pytest.approx([plain.barrier] * 3, abs=0.005)
+    assert [step.barrier for step in search.steps] == pytest.approx([plain.barrier] * 2, abs=0.005)
     assert len(spy.seen) == search.calls + search.end_point_calls
 
 

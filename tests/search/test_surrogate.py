@@ -8,7 +8,7 @@ from ase.calculators.emt import EMT
 import mlpexplorer as mx
 from mlpexplorer.calculators.electrons import ElectronicState
 from mlpexplorer.calculators.true_calculator import SinglePoint
-from mlpexplorer.descriptors.force_field import ForceField
+from mlpexplorer.descriptors.force_field import ForceField, TwoWells
 from mlpexplorer.descriptors.pairs import PairList, Pairs
 from mlpexplorer.search.geometry.end_points import read_route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
@@ -84,14 +84,18 @@ def test_the_prior_of_a_reaction_has_the_gradient_of_its_energy(keto_enol):
     )
 
 
-def test_two_ends_alone_give_a_surface_that_rises_from_both(keto_enol):
+def test_two_wells_have_both_ends_as_minima(keto_enol):
     _, space, ends, pairs = keto_enol
-    calls = [
-        SinglePoint(space.positions(end), energy, 0 * space.origin)
-        for end, energy in zip(ends, (0, -0.4), strict=True)
-    ]
-    surface = GPSurrogate(pairs, space, calls, 0.05, reaction=True).fit(calls)
-    assert all(modes_at(surface, space, end)[0][0] > 0 for end in ends)
+    wells = TwoWells(pairs, pairs(ends)[0])
+
+    def surface(points):
+        distances, units = pairs(points)
+        values, derivatives = wells(distances)
+        return wells.mean @ values, pairs.pull_back(derivatives(wells.mean[:, None]), units)
+
+    assert surface(ends)[1] == pytest.approx(0, abs=1e-8)
+    assert all(modes_at(surface, space, end)[0][0] > -1e-3 for end in ends)
+    assert surface(ends.mean(0)[None])[0] > 0.5
 
 
 def test_left_out_errors_single_out_a_shifted_energy(fitted):
