@@ -1,4 +1,4 @@
-"""How true the returned path is. Each search is audited with true energies along its band, and a true Hessian.
+"""How true the returned path is. Each search is audited by true energies along it, and true Hessians.
 
 python benchmarks/paths.py [GROUP|CASE ...] [--guide NAME] [--verify band|steps] [--peer]
 

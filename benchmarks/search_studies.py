@@ -1,10 +1,11 @@
 """Measurements of the search beyond its counts on the reference reactions.
 
-python benchmarks/search_studies.py paper|data|dft|large|surrogate
+python benchmarks/search_studies.py paper|data|dft|plane_waves|large|surrogate
 python benchmarks/search_studies.py limit [SYSTEM ...]
 """
 
 import argparse
+import os
 import resource
 import tempfile
 import time
@@ -13,9 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import psutil
 from ase import Atoms
-from ase.build import add_adsorbate, bulk, fcc111, molecule
+from ase.build import add_adsorbate, bulk, fcc100, fcc111, molecule
 from ase.calculators.calculator import Calculator
 from ase.calculators.emt import EMT
+from ase.calculators.espresso import Espresso, EspressoProfile
 from ase.constraints import FixAtoms
 from ase.geometry import find_mic
 from ase.mep import NEB
@@ -81,6 +83,38 @@ def dft():
     ends = [mx.ml_minimize(atoms, PySCF(), fmax=0.02, guide=xtb).minimum for atoms in ends]
     for guide in xtb, None:
         print("guided" if guide else "alone", mx.ml_neb(*ends, PySCF(), guide=guide, log=print), flush=True)
+
+
+def plane_waves():
+    """Two reactions of aluminium in pw.x (LDA), guided by SevenNet-0 and alone. Needs pw.x on PATH."""
+    crystal = bulk("Al", a=3.97, cubic=True).repeat((2, 2, 1))
+    vacancy, hopped = crystal[1:], crystal[1:]
+    hopped.positions[0] = crystal.positions[0]
+    slab = fcc100("Al", (3, 2, 2), a=3.97, vacuum=5, periodic=True)
+    slab.set_constraint(FixAtoms(mask=slab.get_tags() > 1))
+    add_adsorbate(slab, "H", 1.1, "bridge")
+    turned = slab.copy()
+    turned.positions[-1, :2] = slab.positions[-1, 1::-1]  # the next bridge, around the corner
+    profile = EspressoProfile("pw.x", os.environ.get("ESPRESSO_PSEUDO", "/usr/share/espresso/pseudo"))
+    settings = {"ecutwfc": 20, "occupations": "smearing", "degauss": 0.03, "conv_thr": 1e-8, "tprnfor": True}
+    for name, ends, kpts in (
+        ("vacancy", (vacancy, hopped), (2, 2, 4)),
+        ("H on Al(100)", (slab, turned), (2, 4, 1)),
+    ):
+        for guide in "sevennet-0", None:
+            with tempfile.TemporaryDirectory() as folder:
+                potentials = {symbol: f"{symbol}.pz-vbc.UPF" for symbol in ("Al", "H")}
+                calculator = Espresso(
+                    profile=profile, pseudopotentials=potentials, input_data=settings, kpts=kpts
+                )
+                search = mx.ml_neb(*ends, calculator, guide=guide, folder=folder, reorder=False)
+            print(
+                name,
+                guide,
+                search,
+                f"{search.end_point_calls} for the ends, {search.guide_calls} of the guide",
+                flush=True,
+            )
 
 
 def large():
@@ -212,7 +246,7 @@ def surrogate():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (paper, data, dft, large, limit, surrogate)}
+    studies = {study.__name__: study for study in (paper, data, dft, plane_waves, large, limit, surrogate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("systems", nargs="*", help="for limit, such as slab or diamond-scattered")

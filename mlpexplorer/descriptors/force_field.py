@@ -61,7 +61,7 @@ class Repulsion:
 
 
 class Crowding:
-    """More of the soft wall, as far as the data bear it out. It keeps a path from passing through contacts."""
+    """More of the soft wall, as far as the data bear it out. It keeps a path out of close contacts."""
 
     mean = np.full(1, 3.0)  # eV at a bond's length
     spread: float | np.ndarray = 3.0

@@ -152,7 +152,7 @@ class Driver:
     def _guide(
         self, guide: Guide | None, maker: GuideMaker, true: TrueCalculator, ends: list[np.ndarray]
     ) -> Guide | None:
-        """The user's `guide` or the automatic one, with its earlier calls. Made only if there is work to do."""
+        """The user's `guide` or the automatic one, with its earlier calls."""
         journal = true.journal
         history = History(journal.header, journal.records)
         if self._is_automatic and not history.automatic:

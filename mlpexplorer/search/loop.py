@@ -119,7 +119,7 @@ class Loop:
         return History(self.true.journal.header, self.true.journal.records).rounds(self.end)
 
     def _plan(self, calls: list[SinglePoint], state: Any) -> tuple[SearchPlan, bool]:
-        """With a guide, plans are made on a model of it. Also says whether the guide came to agree with one."""
+        """With a guide, plans are made on a model of it. Also says whether the guide agrees with this one."""
         plan, guide = self.goal.plan(calls, state, self.surrogate), self.surrogate.guide
         for _ in range(GUIDED_PLANS[len(calls) > len(self.first_calls)]):
             tolerance = self.options.fmax / ON_GUIDE if plan.reason in AT_REST else np.inf

@@ -64,7 +64,7 @@ class Goal(Protocol):
         """`state` is that of the last plan, or None at first."""
 
     def alternatives(self, plan: SearchPlan) -> list[Any]:
-        """States to set out from as well as the one that led to the first `plan`, if a guide makes that cheap."""
+        """Other states to set out from than that of the first `plan`, if a guide makes it cheap."""
 
     def final(self, plan: SearchPlan) -> SearchPlan:
         """The plan that the search stopped on, as the result should show it."""

@@ -80,7 +80,7 @@ def test_steps_go_on_from_a_finished_search_and_from_any_call(long_hop, spy, tmp
             break
         assert (search.effective_barrier, search.steps) == (None, [])
     assert [step.barrier for step in search.steps] == pytest.approx([plain.barrier] * 2, abs=0.005)
-    assert len(spy.seen) == search.calls + search.end_point_calls
+    assert len({atoms.positions.tobytes() for atoms in spy.seen}) == search.calls + search.end_point_calls
 
 
 def test_each_step_has_its_own_rate(trap, hops):

@@ -42,7 +42,7 @@ def add_band_arguments(parser: argparse.ArgumentParser) -> None:
         "--verify",
         choices=["saddle", "steps", "band"],
         default="saddle",
-        help="where the true force must meet fmax: at the saddle, at every saddle and intermediate, or on every image",
+        help="what must meet fmax: the saddle, every saddle and intermediate, or every image",
     )
     add(
         "--evaluate",

@@ -41,8 +41,8 @@ class GPModel:
     """Fits surfaces to labelled geometries. The first of `references` has the energy `zero`.
 
     `chiral` adds signed volumes to the features, which tell mirror images apart. A reaction path keeps its
-    handedness, so it loses nothing by them. In a `reaction`, the references are its two ends. The coefficient of
-    a `guide` starts from 1, with the standard deviation `guide_spread`.
+    handedness, so it loses nothing by them. In a `reaction`, the references are its two ends. The
+    coefficient of a `guide` starts from 1, with the standard deviation `guide_spread`.
     """
 
     def __init__(
@@ -224,7 +224,7 @@ class GPPosterior:
         return squared_distances(self._features(coordinates), data.features).amin(1).sqrt().cpu().numpy()
 
     def left_out_errors(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return how far the energies at training geometries lie from what all other rows imply, and the σ."""
+        """Return how far the energies at training geometries lie from what other rows imply, and its σ."""
         data, posterior, scale = self._data, self._posterior, self.hyperparameters.amplitude**2
         rows = squared_distances(self._features(coordinates), data.features).argmin(1)
         units = data.table.new_zeros(len(data.table), len(rows))

@@ -15,7 +15,7 @@ MAX_STEPS = 400
 TENSION = 1.0  # in the barrier over the distance between the ends; more keeps a band short, but cuts corners
 HOLE = 0.2  # eV; a well this far under all that is known is more likely an artefact than real
 CLIMB_AFTER, REST_AFTER = 30, 80  # steps after which the top climbs, and the others rest, converged or not
-# Newton's method finishes the top, for up to so many coordinates, within so many Å, to the tolerance over this.
+# Newton's method finishes the top: the most coordinates, its reach in Å, and a divisor of the tolerance.
 NEWTON_SIZE, NEWTON_REACH, NEWTON_MARGIN = 200, 0.6, 2
 BUMP, SETTLING_STEPS = 0.005, 12  # a peak of so many eV between two images is relaxed for so many steps
 RESPACE_EVERY, PRECONDITION_EVERY = 5, 40  # steps; more often is steadier, and slower
@@ -88,7 +88,7 @@ def _tension(band: np.ndarray, depths: np.ndarray, tangent: np.ndarray) -> np.nd
 def curve_through(model: Model, band: np.ndarray) -> np.ndarray:
     """The refined band. Where it has a peak between two images, it is relaxed across the path.
 
-    A spline cuts corners, and squeezes the bonds of a group that turns. Such a peak is none of the reaction's.
+    A spline cuts corners, and squeezes the bonds of a group that turns. Such a peak is not real.
     """
     curve = refine(band)
     energies = model(curve)[0]

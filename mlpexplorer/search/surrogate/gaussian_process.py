@@ -9,7 +9,7 @@ import torch
 from ase import Atoms
 from threadpoolctl import ThreadpoolController
 
-from mlpexplorer.calculators.true_calculator import SinglePoint
+from mlpexplorer.calculators.true_calculator import Failure, SinglePoint
 from mlpexplorer.descriptors.pairs import PairList, Pairs
 from mlpexplorer.potentials.gp.evidence import Hyperparameters
 from mlpexplorer.potentials.gp.model import GPModel, GPPosterior, Observation
@@ -84,11 +84,11 @@ class GPSurrogate:
         With a `guide` the process learns the difference from it, unless the calls show that to be no help.
         """
         start = start or Hyperparameters(noise=self._least_noise)
-        if guide and self._agrees_at_references(guide):
+        if guide and (zero := self._guide_zero(guide)) is not None:
             # Minima alone would shrink any guide, since its forces there are not zero.
             spread = GUIDE_SPREAD * (len(calls) > len(self._references))
             model = self._make(
-                self._references[0].energy, guide=self._learn(guide, calls), guide_spread=spread
+                self._references[0].energy, guide=self._learn(guide, zero, calls), guide_spread=spread
             )
             guided = self._fit(model, [self._observation(model, call) for call in calls], start)
             if guided.guide_share > LEAST_SHARE or len(calls) < len(self._references) + JUDGED_AFTER:
@@ -105,24 +105,25 @@ class GPSurrogate:
         noises = (self._least_noise, most_noise) if len(gaps) > 2 else None  # two minima tune nothing
         return model.fit(observations, gradients_kept(len(gaps), self._space), start, noises)
 
-    def _agrees_at_references(self, guide: Guide) -> bool:
-        def agrees(call: SinglePoint) -> bool:
+    def _guide_zero(self, guide: Guide) -> float | None:
+        """The guide's energy of the first reference. None if it is spent, or is no good at one of them."""
+        energies = []
+        for call in () if guide.spent else self._references:
             result = guide.at(call.positions)
-            return (
-                isinstance(result, SinglePoint)
-                and largest_force(self._space.constrain(result.forces - call.forces)) < MISFIT
-            )
+            if (
+                isinstance(result, Failure)
+                or largest_force(self._space.constrain(result.forces - call.forces)) > MISFIT
+            ):
+                return None
+            energies.append(result.energy)
+        return next(iter(energies), None)
 
-        return not guide.spent and all(map(agrees, self._references))
-
-    def _learn(self, guide: Guide, true: list[SinglePoint]) -> GPPosterior:
-        """A fit to the guide's calls. The newest keep their gradients, as do those at the latest `true` calls."""
+    def _learn(self, guide: Guide, zero: float, true: list[SinglePoint]) -> GPPosterior:
+        """A fit to the guide's calls. Gradients go first to those at `true` calls, then to the newest."""
         beside = [guide.at(call.positions) for call in true][-LATEST:]
         if not self._learned or self._learned[0] != len(guide.calls):
-            calls = sorted(guide.calls[::-1], key=lambda call: call not in beside)
-            model = self._guide_model = self._guide_model or self._make(
-                guide.at(self._references[0].positions).energy
-            )  # type: ignore[union-attr]
+            calls = sorted(guide.calls, key=lambda call: call in beside)[::-1]
+            model = self._guide_model = self._guide_model or self._make(zero)
             kept = gradients_kept(len(calls), self._space, GUIDE_ROWS)
             noises = None
             if len(calls) > max(2, RETUNE * self._tuned):

@@ -12,7 +12,7 @@ from mlpexplorer.potentials.gp.model import GPPosterior
 # The trust radius, in feature space. A larger one takes bolder steps, and wastes more calls on artefacts.
 TRUST, TRUST_PAIRS = 0.4, 60  # for up to so many pairs of atoms
 TRUST_MARGIN = 0.1  # beyond a start that is already outside the radius
-# Of the σ that is shown and relied on. A band seeks out where the surrogate errs low, so its errors are larger.
+# Of the σ that is shown and relied on. A band seeks out where the surrogate errs low, so it errs by more.
 WIDENING = 1.5
 # A bond's stiffness against that of a free atom, which decays with its length in covalent radii.
 BOND_STIFFNESS, BOND_DECAY, BOND_LENGTHS = 5.0, 3.0, (0.8, 1.4)
