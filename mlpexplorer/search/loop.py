@@ -175,7 +175,11 @@ class Loop:
             snapshot = self._snapshot(plan, calls)
             return PlannedStep(snapshot=snapshot, state=encode(plan.state), fmax=options.fmax, end=self.end)
         return Result(
-            **vars(verdict) | {"stations": verdict.stations and self._numbered(verdict.stations)},
+            status=verdict.status,
+            message=verdict.message,
+            notes=verdict.notes,
+            leads_back=verdict.leads_back,
+            stations=self._numbered(verdict.stations) if verdict.stations else None,
             snapshot=replace(self._snapshot(self.goal.final(plan), calls), asked=[], reason="final"),
             fmax=options.fmax,
             images=options.images,
@@ -204,7 +208,7 @@ class Loop:
         worst = np.abs(errors / sigmas).argmax()
         if abs(errors[worst]) < max(ODD_ENERGY, ODD_SIGMAS * sigmas[worst]):
             return None
-        others = [
+        others: list[Outcome] = [
             *calls,
             *jumps,
             *(each for each in outcomes_of(self._rounds()) if isinstance(each, Failure)),

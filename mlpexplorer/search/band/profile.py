@@ -82,7 +82,8 @@ class Profile:
             if (move := minimum_probe(surface, space, acquisition.calls, point)) is None:
                 # The curve bends over to the minimum from the passes on both sides.
                 places = np.arange(len(self.curve))
-                reach = min(abs(well.rim - well.bottom), well.bottom, places[-1] - well.bottom)
+                reach = abs(well.rim - well.bottom)
+                reach = min(reach, well.bottom, len(places) - 1 - well.bottom)
                 shares = (1 - abs(places - well.bottom) / reach).clip(0)
                 curve = self.curve + np.outer(shares, point - self.curve[well.bottom])
                 return Intermediate(call, curve[: well.bottom + 1], curve[well.bottom :])
