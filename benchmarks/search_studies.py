@@ -85,23 +85,27 @@ def dft():
         print("guided" if guide else "alone", mx.ml_neb(*ends, PySCF(), guide=guide, log=print), flush=True)
 
 
-def plane_waves():
-    """Two reactions of aluminium in pw.x (LDA), guided by SevenNet-0 and alone. Needs pw.x on PATH."""
+def aluminium():
+    """Reactions with their k-points. Debian's pseudopotentials cover their elements."""
     crystal = bulk("Al", a=3.97, cubic=True).repeat((2, 2, 1))
     vacancy, hopped = crystal[1:], crystal[1:]
     hopped.positions[0] = crystal.positions[0]
-    slab = fcc100("Al", (3, 2, 2), a=3.97, vacuum=5, periodic=True)
+    yield "vacancy", (vacancy, hopped), (2, 2, 4)
+    slab = fcc100("Al", (2, 2, 2), a=3.97, vacuum=5, periodic=True)
     slab.set_constraint(FixAtoms(mask=slab.get_tags() > 1))
-    add_adsorbate(slab, "H", 1.1, "bridge")
-    turned = slab.copy()
-    turned.positions[-1, :2] = slab.positions[-1, 1::-1]  # the next bridge, around the corner
+    top, half = slab.positions[-1], slab.cell[0, 0] / 4
+    apart = slab + Atoms("H2", top + np.array([(-half, 0, 1.1), (0, half, 1.1)]))
+    whole = slab + Atoms("H2", top + np.array([(-0.9, 0.35, 3.2), (-0.35, 0.9, 3.2)]))
+    yield "dissociation", (whole, apart), (4, 4, 1)
+    yield "hop", (apart[:-1], slab + apart[-1]), (4, 4, 1)
+
+
+def plane_waves(*names):
+    """Reactions on aluminium in pw.x (LDA), guided by SevenNet-0 and alone. Needs pw.x on PATH."""
     profile = EspressoProfile("pw.x", os.environ.get("ESPRESSO_PSEUDO", "/usr/share/espresso/pseudo"))
     settings = {"ecutwfc": 20, "occupations": "smearing", "degauss": 0.03, "conv_thr": 1e-8, "tprnfor": True}
-    for name, ends, kpts in (
-        ("vacancy", (vacancy, hopped), (2, 2, 4)),
-        ("H on Al(100)", (slab, turned), (2, 4, 1)),
-    ):
-        for guide in "sevennet-0", None:
+    for name, ends, kpts in aluminium():
+        for guide in ("sevennet-0", None) if not names or name in names else ():
             with tempfile.TemporaryDirectory() as folder:
                 potentials = {symbol: f"{symbol}.pz-vbc.UPF" for symbol in ("Al", "H")}
                 calculator = Espresso(

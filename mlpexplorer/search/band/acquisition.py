@@ -24,6 +24,7 @@ ACCURACY = 0.02  # eV that the path may exceed the saddle by, at two σ
 UNSURE = 0.05  # eV; while the saddle is unknown, a smaller σ does not divert a call from the top
 NEAR_TOP = 0.25  # Å; a true call further than this from the top of the band does not confirm it
 WALL = 5.0  # eV above all calls; there the model's repulsive wall acts, which needs no call to trust
+GUIDED_HOLE = 1.5  # eV, in place of HOLE: a guide's own calls show which wells are there
 RETRIES = 3  # relaxations that move an image onto a peak between two others
 # Until a path has fallen by so many eV, a barrier could hide on it wherever no call is this near in feature
 # space, whatever the surrogate's σ.
@@ -97,7 +98,7 @@ class Acquisition:
     def _relax(self, model: Model, band: np.ndarray) -> Relaxed:
         """Relaxes until no peak between two images stands above the top."""
         lower_end, lowest = min(end.energy for end in self.ends), min(call.energy for call in self.calls)
-        floor = lowest - max(HOLE, lower_end - lowest)
+        floor = lowest - max(GUIDED_HOLE if model.guide else HOLE, lower_end - lowest)
         ceiling = max(call.energy for call in self.calls) + WALL
         for _ in range(RETRIES):
             relaxed = relax(model, self.space, band, self.fmax / ON_SURROGATE, (floor, ceiling))

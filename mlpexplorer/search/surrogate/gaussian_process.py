@@ -31,7 +31,7 @@ RETUNE = 1.3  # the growth of the guide's calls at which its fit is tuned again
 LATEST = 8  # true calls whose guide gradients stay in that fit
 # A guide is no help if it misses a force at the ends by so many eV/Å, or if after so many further calls
 # less than this share of it is borne out.
-MISFIT, JUDGED_AFTER, LEAST_SHARE = 3.0, 2, 0.4
+MISFIT, JUDGED_AFTER, LEAST_SHARE = 6.0, 2, 0.4
 THREADED_SIZE = 200  # free coordinates from which several threads pay
 
 
