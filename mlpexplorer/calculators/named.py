@@ -188,7 +188,8 @@ CALCULATORS: Mapping[str, NamedCalculator] = {
     "aimnet2": _AIMNET2,
     "aimnet2-nse": replace(_AIMNET2.variant("AIMNet2-NSE", model="aimnet2-nse"), honours=_BOTH),
 }
-_GUIDES = ("gfn2-xtb", "gfn1-xtb", "sevennet-0", "chgnet")  # best first; none of them downloads anything
+# Best first. No periodic guide has saved calls reliably, so none is taken unasked.
+_GUIDES = ("gfn2-xtb", "gfn1-xtb")
 
 
 def canonical(name: str) -> str:
@@ -221,22 +222,17 @@ def named_calculator(name: str, /, state: ElectronicState = _UNSTATED, **paramet
         raise InputError(f"Cannot make the calculator {name}: {type(error).__name__}: {error}") from error
 
 
-def guides_for(atoms: Atoms, molecule: bool, state: ElectronicState) -> list[str]:
-    """List the installed guides that suit a system and need no download, best first.
+def guides_for(atoms: Atoms, molecule: bool) -> list[str]:
+    """List the installed guides that `guide="auto"` may take, best first.
 
     Args:
         atoms: A structure of the system.
         molecule: Whether it is a molecule, even if it sits in a periodic box.
-        state: Its charge and spin. A charged system gets no guide that ignores the charge.
     """
-    system = "periodic" if atoms.pbc.any() and not molecule else "molecular"
     return [
         name
-        for name in _GUIDES
-        if (entry := CALCULATORS[name]).systems == system
-        and not entry.lacks(atoms.symbols.species())
-        and (not state.charge or "charge" in entry.honours)
-        and entry.installed
+        for name in (_GUIDES if molecule or not atoms.pbc.any() else ())
+        if (entry := CALCULATORS[name]).installed and not entry.lacks(atoms.symbols.species())
     ]
 
 

@@ -51,19 +51,17 @@ def test_guides_suit_the_system(install_only):
     install_only("tblite", "sevenn", "chgnet", "mace", "fairchem", "aimnet")
     water, boxed, copper = molecule("H2O"), molecule("H2O", vacuum=5, pbc=True), bulk("Cu")
     for atoms in water, boxed:
-        assert guides_for(atoms, True, ElectronicState(1, 2)) == ["gfn2-xtb", "gfn1-xtb"]
-    assert guides_for(copper, False, ElectronicState(0, 1)) == ["sevennet-0", "chgnet"]
-    assert guides_for(copper, False, ElectronicState(1)) == []
-    assert guides_for(bulk("Po", "sc", a=3.3), False, NEUTRAL) == []
-    assert guides_for(Atoms("UO"), True, NEUTRAL) == []
+        assert guides_for(atoms, True) == ["gfn2-xtb", "gfn1-xtb"]
+    assert guides_for(copper, False) == []
+    assert guides_for(Atoms("UO"), True) == []
     install_only("chgnet")
-    assert (guides_for(copper, False, NEUTRAL), guides_for(water, True, NEUTRAL)) == (["chgnet"], [])
+    assert guides_for(water, True) == []
 
 
 def test_choosing_a_guide_imports_no_package():
     code = (
         "import sys; from ase import Atoms; from mlpexplorer.calculators.named import *\n"
-        "for molecule in True, False: guides_for(Atoms('H', pbc=True), molecule, ElectronicState())\n"
+        "for molecule in True, False: guides_for(Atoms('H', pbc=True), molecule)\n"
         "print(*{'torch', 'tblite', 'sevenn', 'chgnet'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

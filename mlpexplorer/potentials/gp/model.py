@@ -23,7 +23,8 @@ from mlpexplorer.potentials.kernel.radial import Matern52
 TUNING_ROWS = 1200  # tuning factorises several times, so it sees only this many derivatives
 FEWEST_TUNED = 3  # geometries that tuning sees, however large they are
 BATCH_NUMBERS, SMALLEST_BATCH = 2**17, 8  # pairs × geometries evaluated at once, and the fewest geometries
-DIFFERENCE = 0.3  # the expected size of a guide's error, against that of the force field
+# The expected size of a guide's error: in the force field's terms, as a share of their own, and beyond in eV.
+GUIDED_TERMS, GUIDED_AMPLITUDE = 0.08, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class GPModel:
         self.force_field = ForceField(pairs, distances, reaction)
         self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
         self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
-        self.spread = self.force_field.spread * (DIFFERENCE if guide else 1.0)
+        self.spread = self.force_field.spread * (GUIDED_TERMS if guide else 1.0)
         self.guide_spread = guide_spread
         self._origin = np.zeros(1)
         self._origin = self.features(distances, units)[0][0]
@@ -155,7 +156,7 @@ class GPModel:
             derivatives,
             self.tensor(np.concatenate(table)),
             self._groups,
-            DIFFERENCE if self.guide else 1.0,
+            GUIDED_AMPLITUDE if self.guide else 1.0,
         )
 
 

@@ -16,7 +16,7 @@ from mlpexplorer.search.surrogate.guide import Guide
 
 # A search calls its guide ten to twenty times for each true call that it saves, and fits more often.
 FAR_SLOWER, SLOW = 20, 0.25  # times the guide's time, and seconds
-MOST_ATOMS = 1000  # beyond which a network's memory is no longer small beside the calculator's
+MOST_ATOMS = 300  # beyond which a call of xTB takes many seconds, and a search needs hundreds
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,11 @@ class GuideMaker:
         """The best guide that works at the `ends`, if a true call of so many `seconds` is far slower."""
         if seconds < SLOW or len(self.atoms) > MOST_ATOMS:
             return None
-        for name in guides_for(self.atoms, self.molecule, self.state):
+        for name in guides_for(self.atoms, self.molecule):
             try:
                 guide = self.make(name)
             except InputError:
                 continue
-            # A network's first call is its slowest.
             outcomes = [guide.at(end.positions) for end in ends]
             times = [each.seconds for each in outcomes if isinstance(each, SinglePoint)]
             if len(times) == len(ends):
