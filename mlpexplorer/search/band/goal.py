@@ -189,7 +189,7 @@ class BandGoal:
         elif len(chain.legs) > 1:
             where = "at each saddle and intermediate"
         proof = f"The true force {where} is under {options.fmax:g} eV/Å."
-        verdict = SearchVerdict("converged", proof, _notes(chain), stations=stations)
+        verdict = SearchVerdict("converged", proof, _notes(chain, state.dropped), stations=stations)
         return _plan(model, decision, state)._replace(
             verdict=verdict if decision.reason == "converged" else None
         )
@@ -241,7 +241,7 @@ def _on_path(chain: Chain, index: int, decision: Decision) -> Decision:
     )
 
 
-def _notes(chain: Chain) -> list[str]:
+def _notes(chain: Chain, dropped: str | None) -> list[str]:
     notes, highest = [], max(saddle.energy for saddle in chain.saddles if saddle)
     for name, end in zip(("initial", "final"), (chain.minima[0], chain.minima[-1]), strict=True):
         if end.energy > highest:
@@ -253,6 +253,8 @@ def _notes(chain: Chain) -> list[str]:
         notes.append(
             'The path may have further steps, none of which sets the rate. verify="steps" resolves them.'
         )
+    if dropped:
+        notes.append(f"The guide, {dropped}, failed or disagreed with the calculator, and was done without.")
     return notes
 
 

@@ -24,7 +24,8 @@ NOISES = (
     0.1,
 )  # eV/Å that the forces may be given; less follows them closer, and more forgives a loose SCF
 NOISE_IN_FMAX = 50  # the least noise is also under fmax divided by this
-GUIDE_ROWS = 2400  # fewer than MAX_ROWS, since the guide is fitted several times for each true call
+# The guide is fitted several times for each true call, so on fewer rows, if those hold so many gradients.
+GUIDE_ROWS, GUIDE_GRADIENTS = 2400, 30
 GUIDE_SPREAD = 0.2  # of the guide's coefficient about 1, so that a misleading guide can be learned away
 GUIDE_NOISES = 1e-3, 0.01
 RETUNE = 1.3  # the growth of the guide's calls at which its fit is tuned again
@@ -124,7 +125,8 @@ class GPSurrogate:
         if not self._learned or self._learned[0] != len(guide.calls):
             calls = sorted(guide.calls, key=lambda call: call in beside)[::-1]
             model = self._guide_model = self._guide_model or self._make(zero)
-            kept = gradients_kept(len(calls), self._space, GUIDE_ROWS)
+            rows = min(max(GUIDE_ROWS, GUIDE_GRADIENTS * self._space.size), MAX_ROWS)
+            kept = gradients_kept(len(calls), self._space, rows)
             noises = None
             if len(calls) > max(2, RETUNE * self._tuned):
                 noises, self._tuned = GUIDE_NOISES, len(calls)
