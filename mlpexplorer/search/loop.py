@@ -39,6 +39,7 @@ FAILURES_IN_A_ROW, FAILURES_NEARBY, NEARBY = 4, 6, 0.1  # rounds, and calls with
 LOWER = 0.01  # eV by which another start must end lower, to be taken
 # An energy is odd if it is off by so many eV and so many σ. It is checked from so many Å away.
 ODD_ENERGY, ODD_SIGMAS, BESIDE = 0.1, 5, 0.04
+NEAR_PATH = 2.0  # eV/Å; a call with more force lies far from any path, where surprises are common
 GUIDED_PLANS = 40, 10  # at most: before the first true call, and between two rounds of them
 # Where a plan expects no force, the model of the guide must be right to fmax divided by this.
 AT_REST, ON_GUIDE = ("top", "minimum", "descend"), 6
@@ -201,7 +202,8 @@ class Loop:
 
         If the two conflict, one more on its other side tells which is to blame.
         """
-        if len(own := calls[len(self.first_calls) :]) < 2:
+        own = [call for call in calls[len(self.first_calls) :] if self.space.force_at(call) < NEAR_PATH]
+        if not own or len(calls) < len(self.first_calls) + 2:
             return None
         points = coordinates_of(self.space, own)
         errors, sigmas = plan.model.left_out_errors(points)
