@@ -190,8 +190,11 @@ class Loop:
 
     def _numbered(self, stations: Waystations) -> Stations:
         def places(calls: Sequence[SinglePoint | None]) -> list[int]:
-            known = self.true.calls
-            return [known.index(self.true(call.positions)) if call else -1 for call in calls]
+            numbered = list(enumerate(self.true.calls))
+            return [
+                next((index for index, each in numbered if call and is_at(each, call.positions)), -1)
+                for call in calls
+            ]
 
         return Stations(places(stations.minima), places(stations.saddles), stations.resolved)
 

@@ -56,7 +56,9 @@ def test_a_well_that_sets_the_rate_is_found_by_default(trap, hops, downward_mode
     assert len(search.images) == 15
 
 
-@pytest.mark.parametrize("options", [{}, {"guide": EMT(asap_cutoff=True)}, {"evaluate": 3}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"guide": EMT(asap_cutoff=True)}, {"evaluate": 3}], ids=["alone", "guided", "pooled"]
+)
 def test_steps_join_the_ends_through_true_minima(trap, hops, downward_modes, options):
     search = mx.ml_neb(trap[0], trap[2], EMT, verify="steps", **options)
     first, second = search.steps
