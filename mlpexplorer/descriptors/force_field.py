@@ -23,7 +23,7 @@ BOND = 1.3  # in summed covalent radii; a closer pair is a bond, and more would 
 SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
 # The weights of `relevances`, from the marginal likelihood of searches: between non-metals, and with a metal.
 CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE, OTHER_PAIR = 1.45, 0.36, 1.35, 0.5
-CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.45, 0.2
+CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.7, 0.2
 
 
 class Term(Protocol):

@@ -17,6 +17,7 @@ HOLE = 0.2  # eV; a well this far under all that is known is more likely an arte
 CLIMB_AFTER, REST_AFTER = 30, 80  # steps after which the top climbs, and the others rest, converged or not
 # Newton's method finishes the top: the most coordinates, its reach in Å, and a divisor of the tolerance.
 NEWTON_SIZE, NEWTON_REACH, NEWTON_MARGIN = 200, 0.6, 2
+WITH_METAL = 0.7  # of the trust radius, since pairs with a metal weigh little in feature space
 BUMP, SETTLING_STEPS = 0.005, 12  # a peak of so many eV between two images is relaxed for so many steps
 RESPACE_EVERY, PRECONDITION_EVERY = 5, 40  # steps; more often is steadier, and slower
 
@@ -135,7 +136,7 @@ def relax(
     There are no springs: re-spacing keeps the band even, so no barrier can slip between two images.
     """
     band, fire = start.copy(), Fire(start[1:-1].shape)
-    radius = trust_radius(model, band)
+    radius = trust_radius(model, band, 1.0 if model.pairs.covalent.all() else WITH_METAL)
     floor, ceiling = min(limits[0], model(band)[0].min() - HOLE), limits[1]
     top: int | None = None  # no image climbs until the band has found its valley
     resting = False

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.potentials.gp.model import GPPosterior
-from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
+from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, largest_force
 from mlpexplorer.search.surrogate.model import Model, Preconditioner
 
 PROBE = 0.1  # Å, the step over which curvature is judged
@@ -16,7 +16,7 @@ SOFT, SOFT_MODES = 1.0, 4  # eV/Å², and how many modes so soft are examined at
 DOUBT, GUIDED_DOUBT = 2.0, 1.5  # σ by which a mode may be softer than it seems
 BIAS = 0.35  # eV/Å² more in a molecule, whose rotors the prior holds too firmly
 FALL, LONGEST_STRIDE = 0.006, 0.3  # a mode is followed if it may fall by so many eV within so many Å
-PULL = 0.07  # eV/Å along a soft motion, which may be that of a shoulder
+PULL = 0.027  # eV/Å on an atom along a soft motion, which may be that of a shoulder
 NEARBY, PROBED = (0.03, 0.25), 0.45  # a call this far away in Å shows the modes that it overlaps so much
 PROBED_MODES = 6  # at a minimum; more find rarer ways down, and cost more calls
 KICK_STIFFNESS = 1.0  # eV/Å²; modes softer than this get equal shares of a kick
@@ -114,24 +114,26 @@ def saddle_probe(
         )
         doubtful += [downhill] if least < 2 * RIDGE and not is_probed(space, calls, point, downhill) else []
     if not doubtful:  # a molecule's soft modes have all been probed by now
-        move = None if space.rotates else _along_remaining_force(surface, point, slopes, modes, crossing)
+        move = None if space.rotates else _along_remaining_force(surface, space, point, modes[crossing])
         return ("ridge", move) if move is not None and new(move) else None
     together = PROBE * np.sum(doubtful, 0) / np.sqrt(len(doubtful))
     return ("curvature", together) if new(together) else None
 
 
 def _along_remaining_force(
-    surface: GPPosterior, point: np.ndarray, slopes: np.ndarray, modes: np.ndarray, crossing: int
+    surface: GPPosterior, space: FreeCoordinates, point: np.ndarray, crossing: np.ndarray
 ) -> np.ndarray | None:
     """A stride, if much force remains in the soft motions. The point may then be a shoulder of the pass.
 
     The surrogate cannot tell: it may take a motion that no call has made for ten times stiffer than it is.
     """
-    force = slopes[crossing] * modes[crossing] - slopes @ modes
+    gradient = surface(point[None])[1][0]
+    force = (gradient @ crossing) * crossing - gradient
     way = Preconditioner(surface.pairs, point[None]).solve(force)
-    way -= (way @ modes[crossing]) * modes[crossing]
+    way -= (way @ crossing) * crossing
     way /= np.linalg.norm(way) + 1e-30
-    return LONGEST_STRIDE * way if force @ way > PULL else None
+    # Small forces on many atoms add up to no shoulder, so the atom that moves most is what counts.
+    return LONGEST_STRIDE * way if force @ way * largest_force(space.vectors(way)) > PULL else None
 
 
 def soft_motion(surface: GPPosterior, space: FreeCoordinates, point: np.ndarray) -> np.ndarray:

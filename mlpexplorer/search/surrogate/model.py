@@ -37,10 +37,10 @@ class Model(Protocol):
         """How far the energies of true calls lie from what all else implies, and the σ of that."""
 
 
-def trust_radius(model: Model, start: np.ndarray) -> float:
+def trust_radius(model: Model, start: np.ndarray, share: float = 1.0) -> float:
     """How far from the data the model may lead. Harmless shifts of many pairs add up in a large system."""
     size = max(1, len(model.pairs) / TRUST_PAIRS) ** 0.25
-    return max(TRUST * size, model.novelty(start).max() + TRUST_MARGIN)
+    return max(share * TRUST * size, model.novelty(start).max() + TRUST_MARGIN)
 
 
 def informative(
