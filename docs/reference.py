@@ -44,6 +44,7 @@ MODULE_NAMES = {
     "potentials.base": ["Step"],
     "potentials.registry": ["make_method"],
     "search.classic": ["classic_neb"],
+    "search.levels": ["ElementaryStep", "Level"],
     "search.preview": ["preview"],
 }
 
