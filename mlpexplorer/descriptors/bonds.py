@@ -3,6 +3,8 @@
 import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
@@ -10,6 +12,7 @@ from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 BONDED = 1.25  # in summed covalent radii; H2 needs more than 1.2
 # A bond is broken beyond doubt once it is this long, in summed radii and in its own former length.
 APART, STRETCH = 1.55, 1.35
+UNBOUND = 4.5  # Å between the nearest atoms of two pieces, beyond which they are no complex
 
 # Their bonds are directed and stiff, where a metal's are many and soft.
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 32, 33, 34, 35, 52, 53)
@@ -38,6 +41,13 @@ def bond_set(atoms: Atoms) -> set[tuple[int, int]]:
     """Return the bonded pairs of atoms, with the lower index first."""
     near = contacts(atoms)
     return set(map(tuple, np.sort([near.centres, near.others], axis=0).T.tolist()))
+
+
+def is_separated(atoms: Atoms) -> bool:
+    """Return whether the atoms form pieces that are too far apart to be a complex."""
+    near = neighbours_of(atoms, UNBOUND)
+    graph = coo_array((np.ones(len(near)), (near.centres, near.others)), shape=(len(atoms),) * 2)
+    return bool(connected_components(graph, directed=False)[0] > 1)
 
 
 def changed_bonds(atoms: Atoms, positions: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:

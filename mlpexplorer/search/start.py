@@ -9,7 +9,7 @@ from ase import Atoms
 
 from mlpexplorer.calculators.true_calculator import SinglePoint, TrueCalculator, is_at, labelled
 from mlpexplorer.data.structures import name_atoms, placed, write_frames
-from mlpexplorer.descriptors.bonds import changed_bonds
+from mlpexplorer.descriptors.bonds import changed_bonds, is_separated
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.ranks import is_first_rank, on_first_rank
 from mlpexplorer.search.geometry.end_points import Route
@@ -160,6 +160,11 @@ class _EndGoal(MinimumGoal):
     """Passes each lowest point to `check`, so that a collapse is not paid for to its end."""
 
     check: Callable[[SinglePoint], None]
+
+    @property
+    def thorough(self) -> bool:
+        """Reactants that the user has set apart always have a way down, into their complex."""
+        return not is_separated(placed(self.atoms, self.start.positions))
 
     def plan(
         self, calls: list[SinglePoint], state: LocalState | None, surrogate: SurrogateOptions

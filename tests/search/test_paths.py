@@ -100,17 +100,18 @@ def test_one_step_is_one_step(hop):
     assert "Effective barrier" not in search.energies()
 
 
-@pytest.mark.filterwarnings("ignore:The .* state is not a minimum")
 def test_separated_reactants_give_their_complexes_and_a_submerged_saddle(xtb):
     def umbrella(height):
         return [(1.03 * np.cos(angle), 1.03 * np.sin(angle), height) for angle in (0, 2.094, 4.189)]
 
     initial = Atoms("CH3BrCl", [(0, 0, 0), *umbrella(-0.35), (0, 0, 1.95), (0, 0, -9)])
     final = Atoms("CH3BrCl", [(0, 0, 0), *umbrella(0.35), (0, 0, 9), (0, 0, -1.78)])
-    search = mx.ml_neb(initial, final, xtb(charge=-1), charge=-1, relax_ends=False)
+    search = mx.ml_neb(initial, final, xtb(charge=-1), charge=-1)
     assert search.barrier < 0
-    relaxed = mx.ml_neb(initial, final, xtb(charge=-1), charge=-1)  # which starts from the complexes
-    assert search.effective_barrier == pytest.approx(relaxed.barrier, abs=0.01)
+    complexes = search.intermediates
+    assert search.initial.get_distance(0, 5) > 7 > 4 > complexes[0].get_distance(0, 5)
+    classic = classic_neb(*complexes, lambda: xtb(charge=-1), images=5)
+    assert search.effective_barrier == pytest.approx(classic.barrier, abs=0.01)
     assert [step.saddle is None for step in search.steps] == [True, False, True]
     assert "above the highest saddle" in " ".join(search.notes)
 

@@ -6,12 +6,11 @@ from ase import Atoms
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mlpexplorer.descriptors.bonds import NONMETALS, bond_set, changed_bonds, contacts, neighbours_of
+from mlpexplorer.descriptors.bonds import NONMETALS, UNBOUND, bond_set, changed_bonds, contacts, neighbours_of
 from mlpexplorer.search.geometry.alignment import as_molecule
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 
 JOINED = 1.35  # in summed covalent radii: longer than a strained bond, and shorter than a hydrogen bond
-UNBOUND = 4.5  # Å between the nearest atoms of two pieces, beyond which they are no complex
 SAME_SITE = 0.6  # Å; neighbouring adsorption sites are 0.7 Å or more apart
 SAME_ENERGY = 0.05  # eV; a soft minimum that is relaxed to 0.05 eV/Å may have this much left
 

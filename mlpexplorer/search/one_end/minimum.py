@@ -8,10 +8,16 @@ from mlpexplorer.search.surrogate.options import SurrogateOptions
 from mlpexplorer.search.surrogate.stationary import minimised
 
 LEVEL = 0.002  # eV; of points this close to the lowest, the one with the least force counts
+ROUGH = 2  # in place of TOLERANCE, where a weak force is to be left alone
 KICK = 0.05  # Å off any mirror plane; more leaves a flat ridge sooner, and takes longer to relax
 
 
 class MinimumGoal(LocalGoal):
+    @property
+    def thorough(self) -> bool:
+        """Whether to follow forces well under fmax, and to probe a point with no force for a way down."""
+        return True
+
     def plan(
         self, calls: list[SinglePoint], state: LocalState | None, surrogate: SurrogateOptions
     ) -> SearchPlan:
@@ -20,12 +26,13 @@ class MinimumGoal(LocalGoal):
         state = LocalState(surface.hyperparameters)
         level = min((call for call in calls if call.energy < best.energy + LEVEL), key=space.force_at)
         if space.force_at(level) >= self.fmax:
-            point = minimised(model, space.coordinates(best.positions), self.fmax / TOLERANCE, STRIDE)
+            tolerance = self.fmax / (TOLERANCE if self.thorough else ROUGH)
+            point = minimised(model, space.coordinates(best.positions), tolerance, STRIDE)
             if len(calls) == 1:  # steps along the force would never leave a mirror plane
                 point = point + KICK * soft_motion(surface, space, point)
             return self._toward(model, point, "descend", state)
         point = space.coordinates(level.positions)
-        if (move := minimum_probe(surface, space, calls, point)) is not None:
+        if self.thorough and (move := minimum_probe(surface, space, calls, point)) is not None:
             return self._toward(model, point + move, "curvature", state)
         proof = (
             f"The true force at the lowest point found is under {self.fmax:g} eV/Å, "
