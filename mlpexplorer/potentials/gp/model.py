@@ -24,7 +24,7 @@ TUNING_ROWS = 1200  # tuning factorises several times, so it sees only this many
 FEWEST_TUNED = 3  # geometries that tuning sees, however large they are
 BATCH_NUMBERS, SMALLEST_BATCH = 2**17, 8  # pairs × geometries evaluated at once, and the fewest geometries
 # The expected size of a guide's error: in the force field's terms, as a share of their own, and beyond in eV.
-GUIDED_TERMS, GUIDED_AMPLITUDE = 0.08, 0.7
+GUIDED_TERMS, GUIDED_AMPLITUDE = 0.3, 0.3
 
 
 @dataclass(frozen=True, eq=False)
