@@ -57,6 +57,8 @@ nav:
       - search-method.md
   - Potentials:
       - data.md
+      - formats.md
+      - data-checks.md
       - Training and adding potentials: potentials.md
       - auto: auto.md
       - kernels.md

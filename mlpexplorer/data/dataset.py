@@ -12,6 +12,11 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
+_BY_ATOM = "numbers", "positions", "flat_forces"
+_BY_FRAME = "sizes", "cells", "pbc", "energies", "stresses", "charges", "multiplicities", "files", "steps"
+_MAY_HAVE_GAPS = "stresses", "charges", "multiplicities"
+_NAMED = 12  # frames in one message
+
 
 def split_frames(flat: np.ndarray, sizes: np.ndarray) -> Any:
     """Split per-atom rows by frame, into one (frames, atoms, ...) array if sizes agree, or else a list."""
@@ -32,6 +37,21 @@ def stored_results(atoms: Atoms) -> dict[str, Any]:
     return {name: value for name, value in labels.items() if value is not None}
 
 
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """A frame whose labels do not fit those of the others.
+
+    Attributes:
+        atoms: The frame, with its labels converted as those of the others were.
+        place: Where it was read, as `Dataset.place` gives it.
+        reason: What is odd about it, such as "its forces are all zero".
+    """
+
+    atoms: Atoms
+    place: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Source:
     """How `read_dataset` interpreted a file.
@@ -47,6 +67,7 @@ class Source:
             It is also False if no frames are alike enough to tell.
         unused_keys: The file's other keys.
         warnings: The warnings that were logged while it was read.
+        suspects: The frames whose labels did not fit those of the others.
     """
 
     format: str
@@ -58,6 +79,7 @@ class Source:
     forces_match_energies: bool
     unused_keys: tuple[str, ...]
     warnings: tuple[str, ...]
+    suspects: tuple[Suspect, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +102,12 @@ class Dataset:
         flat_forces: The forces in eV/Å with no constraint applied, shape (atoms, 3), or None if there are
             none. `forces` gives them by frame.
         source: How the file was interpreted, or None if the frames were not read from one.
+        stresses: The stresses in eV/Å³, with ASE's sign and Voigt order, shape (frames, 6), or None if there
+            are none. The row of a frame without one is NaN.
+        charges: The total charges, shape (frames,), NaN where none is stated, or None if no frame states one.
+        multiplicities: The spin multiplicities, in the same way.
+        files: The name of the file that each frame was read from, shape (frames,), or None.
+        steps: Each frame's number in its file, counting from 0, shape (frames,), or None.
         origin: The arguments of the `read_dataset` call that gives exactly these frames. It is None for a
             copy or a slice.
     """
@@ -92,6 +120,11 @@ class Dataset:
     energies: np.ndarray | None = None
     flat_forces: np.ndarray | None = None
     source: Source | None = None
+    stresses: np.ndarray | None = None
+    charges: np.ndarray | None = None
+    multiplicities: np.ndarray | None = None
+    files: np.ndarray | None = None
+    steps: np.ndarray | None = None
     origin: dict[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -155,14 +188,19 @@ class Dataset:
             parts: The data sets, in order.
 
         Returns:
-            All their frames, with the labels that every part has.
+            All their frames, with the energies and forces if every part has them. A stress, charge or
+            multiplicity that only some parts have is NaN in the others.
         """
 
         def joined(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
+            given = [array for array in arrays if array is not None]
+            if given and name in _MAY_HAVE_GAPS:
+                gaps = (np.full((len(part), *given[0].shape[1:]), np.nan) for part in parts)
+                arrays = [gap if array is None else array for array, gap in zip(arrays, gaps, strict=True)]
             return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
-        return cls(*map(joined, ["sizes", "numbers", "positions", "cells", "pbc", "energies", "flat_forces"]))
+        return cls(**{name: joined(name) for name in _BY_FRAME + _BY_ATOM})
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -199,6 +237,22 @@ class Dataset:
             return self
         return self[np.flatnonzero(~bare)]
 
+    def place(self, frames: int | Sequence[int] | np.ndarray) -> str:
+        """Name frames as the user finds them in the files, for a message.
+
+        Args:
+            frames: One index into this data set, or several.
+
+        Returns:
+            Such as "frames 3, 7 of a/OUTCAR; frame 0 of b/OUTCAR". Only the first dozen are named.
+        """
+        indices, by_file = np.atleast_1d(frames), dict[str, list[str]]()
+        for index in indices[:_NAMED]:
+            file = "" if self.files is None else f" of {self.files[index]}"
+            by_file.setdefault(file, []).append(str(index if self.steps is None else self.steps[index]))
+        named = (f"frame{'s' * (len(steps) > 1)} {', '.join(steps)}{file}" for file, steps in by_file.items())
+        return "; ".join(named) + f" and {len(indices) - _NAMED:,} more" * (len(indices) > _NAMED)
+
     def __len__(self) -> int:
         return len(self.sizes)
 
@@ -218,15 +272,10 @@ class Dataset:
             return self._frame(int(index))
         sizes = self.sizes[index]
         rows = np.repeat(self.starts[index] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        return type(self)(
-            sizes,
-            self.numbers[rows],
-            self.positions[rows],
-            self.cells[index],
-            self.pbc[index],
-            None if self.energies is None else self.energies[index],
-            None if self.flat_forces is None else self.flat_forces[rows],
-            self.source,
+        chosen = dict.fromkeys(_BY_FRAME, index) | dict.fromkeys(_BY_ATOM, rows)
+        arrays = {name: getattr(self, name) for name in chosen}
+        return replace(
+            self, **{name: array[chosen[name]] for name, array in arrays.items() if array is not None}
         )
 
     def _frame(self, index: int) -> Atoms:

@@ -2,14 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from mlpexplorer.data import limits
 from mlpexplorer.data.catalogue import locate
-from mlpexplorer.data.checks.infer_units import infer_units
-from mlpexplorer.data.dataset import Dataset, Source
+from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.ase_dataset import read_ase_dataset
 from mlpexplorer.data.formats.deepmd import read_deepmd
@@ -18,10 +16,9 @@ from mlpexplorer.data.formats.mlatom import mlatom_files, read_mlatom
 from mlpexplorer.data.formats.n2p2 import read_n2p2
 from mlpexplorer.data.formats.npz import read_npz
 from mlpexplorer.data.formats.xyz import read_xyz
-from mlpexplorer.data.parsing.completeness import complete_frames, require_whole_file, unconverged_frames
+from mlpexplorer.data.interpreting import interpret
 from mlpexplorer.data.parsing.contents import Contents
-from mlpexplorer.data.parsing.labels import choose_labels
-from mlpexplorer.data.parsing.options import NONE, ReadOptions, names_gradients, split_elements, units_in
+from mlpexplorer.data.parsing.options import NONE, ReadOptions, split_elements
 from mlpexplorer.data.parsing.packed import CUT_SHORT, unpacked
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.units import Units
@@ -81,7 +78,7 @@ def read_dataset(
             contents = _read_contents(plain, file.parent, options)
         contents.cut_short = contents.cut_short or ("" if whole else CUT_SHORT)
         contents.convention = published.otherwise(contents.convention)
-        dataset = _interpret(contents, options)
+        dataset = interpret(contents, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
     for warning in contents.warnings:
@@ -137,28 +134,3 @@ def _is_mlatom(path: Path, format: str, options: ReadOptions) -> bool:
         if files["geometry"] and path in files["energy"] + files["forces"]:
             raise InputError(f"It holds labels alone. Name their geometries, {files['geometry'][0].name}.")
     return format == "xyz" and bool(options.energy_key) and (path.parent / str(options.energy_key)).is_file()
-
-
-def _interpret(contents: Contents, options: ReadOptions) -> Dataset:
-    """Choose the labels, deal with incomplete frames, and convert to eV and Å."""
-    require_whole_file(contents, options.skip_incomplete)
-    failed = unconverged_frames(contents)
-    frames, energy_key, forces_key = choose_labels(contents, options)
-    keys = energy_key, forces_key
-    frames = complete_frames(frames, keys, failed, options.skip_incomplete, contents.warnings)
-    stated = contents.stated_units(*keys, options.given).otherwise(units_in(*keys))
-    gradients = names_gradients(forces_key) or (contents.gradients and "force" not in forces_key.lower())
-    frames, inferred = infer_units(frames, options, stated, contents.convention, gradients)
-    contents.warnings += inferred.warnings
-    source = Source(
-        format=contents.format,
-        description=contents.description,
-        energy_key=energy_key,
-        forces_key=forces_key,
-        units=inferred.units,
-        gradients=inferred.gradients,
-        forces_match_energies=inferred.confirmed,
-        unused_keys=tuple(key for key in contents.keys if key not in keys),
-        warnings=tuple(contents.warnings),
-    )
-    return replace(frames, source=source)

@@ -65,3 +65,12 @@ def test_a_refused_write_leaves_the_old_file(ethanol, copper, tmp_path):
     with pytest.raises(InputError, match=r"Write \.xyz"):
         write_dataset(Dataset.concatenate([ethanol, copper]), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_frame_keeps_its_place_and_its_stress_through_slices_and_joins():
+    data = read_dataset("ethanol-xtb")[:20]
+    first, second = (replace(data, files=np.full(20, name, object)) for name in "ab")
+    joined = Dataset.concatenate([replace(first, stresses=np.ones((20, 6)))[5:], second])
+    assert joined.place([0, 2, 15]) == "frames 5, 7 of a; frame 0 of b"
+    assert joined.place(np.arange(35)).endswith("16 of a and 23 more")
+    assert np.isnan(joined[14:16].stresses).all(1).tolist() == [False, True]

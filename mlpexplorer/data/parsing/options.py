@@ -32,6 +32,7 @@ class ReadOptions:
     elements: tuple[str, ...] | None = None
     skip_incomplete: bool = False
     format: str | None = None
+    skip_suspect: bool | None = None  # True leaves suspect frames out, False keeps them, None stops
 
     @cached_property
     def _named(self) -> dict[str, Literal["energy", "forces"]]:
