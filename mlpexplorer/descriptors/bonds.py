@@ -43,11 +43,14 @@ def bond_set(atoms: Atoms) -> set[tuple[int, int]]:
     return set(map(tuple, np.sort([near.centres, near.others], axis=0).T.tolist()))
 
 
+def graph_of(atoms: Atoms, near: Neighbours) -> coo_array:
+    """Return the adjacency matrix of the atoms, with an edge for each pair that is `near`."""
+    return coo_array((np.ones(len(near)), (near.centres, near.others)), shape=(len(atoms),) * 2)
+
+
 def is_separated(atoms: Atoms) -> bool:
     """Return whether the atoms form pieces that are too far apart to be a complex."""
-    near = neighbours_of(atoms, UNBOUND)
-    graph = coo_array((np.ones(len(near)), (near.centres, near.others)), shape=(len(atoms),) * 2)
-    return bool(connected_components(graph, directed=False)[0] > 1)
+    return bool(connected_components(graph_of(atoms, neighbours_of(atoms, UNBOUND)), directed=False)[0] > 1)
 
 
 def changed_bonds(atoms: Atoms, positions: np.ndarray) -> tuple[list[list[int]], list[list[int]]]:

@@ -21,6 +21,8 @@ Evaluated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 BOND = 1.3  # in summed covalent radii; a closer pair is a bond, and more would take in breaking ones
 SOFT_RATE = 4  # at which the wall between unbonded non-metals decays
+# More of that wall keeps a path out of close contacts, as far as the data bear it out: mean and spread in eV.
+CROWDING = 3.0, 3.0
 # The weights of `relevances`, from the marginal likelihood of searches: between non-metals, and with a metal.
 CHANGING_BOND, STAYING_BOND, CHANGING_ANGLE, OTHER_PAIR = 1.45, 0.36, 1.35, 0.5
 CHANGING_CONTACT, METAL_NONMETAL, METAL_METAL = 1.0, 0.7, 0.2
@@ -38,40 +40,39 @@ def summing(labels: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
 
 
-class Repulsion:
-    """A wall between all atoms, and a softer one between non-metals that no reference has bonded."""
+class SoftWall:
+    """Keeps apart the non-metals that no reference has bonded. Its height at a bond's length is in eV."""
 
-    mean = np.ones(1)
-    spread: float | np.ndarray = 0.0
-    # The hard wall is 1 eV at its reach, and the soft one has its height at a bond's length. Steeper or
-    # shorter walls disturb real bonds less, and let a path bring atoms closer.
-    _hard_rate, _hard_reach, _soft_height = 12, 0.7, 2.0
-
-    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
-        self._soft = self._soft_height * (pairs.covalent & (references.min(1) > BOND))[:, None]
-
-    def __call__(self, distances: np.ndarray) -> Evaluated:
-        hard = np.exp(-self._hard_rate * (distances - self._hard_reach))
-        soft = self._soft * np.exp(-SOFT_RATE * (distances - 1))
-
-        def derivatives(weight: np.ndarray) -> np.ndarray:
-            return weight * (-self._hard_rate * hard - SOFT_RATE * soft)
-
-        return (hard + soft).sum(0, keepdims=True), derivatives
-
-
-class Crowding:
-    """More of the soft wall, as far as the data bear it out. It keeps a path out of close contacts."""
-
-    mean = np.full(1, 3.0)  # eV at a bond's length
-    spread: float | np.ndarray = 3.0
-
-    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+    def __init__(self, pairs: Pairs, references: np.ndarray, mean: float, spread: float) -> None:
+        self.mean = np.full(1, mean)
+        self.spread: float | np.ndarray = spread
         self._apart = (pairs.covalent & (references.min(1) > BOND))[:, None]
 
     def __call__(self, distances: np.ndarray) -> Evaluated:
         wall = self._apart * np.exp(-SOFT_RATE * (distances - 1))
         return wall.sum(0, keepdims=True), lambda weight: -SOFT_RATE * weight * wall
+
+
+class Repulsion:
+    """A hard wall between all atoms, and a soft one whose height is fixed."""
+
+    mean = np.ones(1)
+    spread: float | np.ndarray = 0.0
+    # The hard wall is 1 eV at its reach. Steeper or shorter walls disturb real bonds less, and let a path
+    # bring atoms closer.
+    _hard_rate, _hard_reach, _soft_height = 12, 0.7, 2.0
+
+    def __init__(self, pairs: Pairs, references: np.ndarray) -> None:
+        self._soft = SoftWall(pairs, references, self._soft_height, 0.0)
+
+    def __call__(self, distances: np.ndarray) -> Evaluated:
+        hard = np.exp(-self._hard_rate * (distances - self._hard_reach))
+        soft, by_soft = self._soft(distances)
+
+        def derivatives(weight: np.ndarray) -> np.ndarray:
+            return by_soft(self._soft_height * weight) - self._hard_rate * weight * hard
+
+        return hard.sum(0, keepdims=True) + self._soft_height * soft, derivatives
 
 
 class PairPotential:
@@ -284,7 +285,7 @@ class ForceField:
     def __init__(self, pairs: Pairs, references: np.ndarray, reaction: bool = False) -> None:
         terms: list[Term] = [Repulsion(pairs, references), PairPotential(pairs), Embedding(pairs, references)]
         if reaction:
-            terms += [Crowding(pairs, references), TwoWells(pairs, references)]
+            terms += [SoftWall(pairs, references, *CROWDING), TwoWells(pairs, references)]
         elif pairs.covalent.any():
             terms.append(Valence(pairs, references))
         sizes = [len(term.mean) for term in terms]

@@ -155,6 +155,7 @@ class Driver:
         """The user's `guide` or the automatic one, with its earlier calls."""
         journal = true.journal
         history = History(journal.header, journal.records)
+        lost = ""
         if self._is_automatic and not history.automatic:
             given = true.require(ends)
             submitted = isinstance(true.evaluator, JobRequests)
@@ -164,9 +165,11 @@ class Driver:
             try:
                 guide = maker.make(name)
             except InputError as error:
-                self._log(f"Note: the search goes on without its guide. {error}")
+                lost = str(error)
         if guide and not guide.calls:
-            self._announce([], [f"The search goes on without its guide. {guide.failures[0].message}"], set())
+            lost = guide.failures[0].message
+        if lost:
+            self._announce([], [f"The search goes on without its guide. {lost}"], set())
             return None
         if guide:
             self._log(f"Guided by {guide.name}.")

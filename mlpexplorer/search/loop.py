@@ -190,11 +190,8 @@ class Loop:
 
     def _numbered(self, stations: Waystations) -> Stations:
         def places(calls: Sequence[SinglePoint | None]) -> list[int]:
-            numbered = list(enumerate(self.true.calls))
-            return [
-                next((index for index, each in numbered if call and is_at(each, call.positions)), -1)
-                for call in calls
-            ]
+            found = [call and self.true.finished(call.positions) for call in calls]
+            return [self.true.calls.index(call) if call else -1 for call in found]
 
         return Stations(places(stations.minima), places(stations.saddles), stations.resolved)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from ase import Atoms
@@ -161,7 +161,7 @@ class _EndGoal(MinimumGoal):
 
     check: Callable[[SinglePoint], None]
 
-    @property
+    @cached_property
     def thorough(self) -> bool:
         """Reactants that the user has set apart always have a way down, into their complex."""
         return not is_separated(placed(self.atoms, self.start.positions))

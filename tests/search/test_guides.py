@@ -82,7 +82,7 @@ def test_a_bad_guide_costs_few_calls_and_never_the_barrier(hop, name, monkeypatc
     if name == "noisy":  # it never agrees with a model of it, and would take a minute to use up its plans
         monkeypatch.setattr(loop, "GUIDED_PLANS", (3, 1))
     search = mx.ml_neb(*hop, EMT, guide=MISLEADING[name])
-    assert search.barrier == pytest.approx(BARRIER, abs=0.005)
+    assert search.barrier == pytest.approx(BARRIER, abs=0.003 if name == "fails at the saddle" else 0.005)
     assert search.calls <= mx.ml_neb(*hop, EMT, guide=None).calls + 5
 
 

@@ -104,8 +104,8 @@ def test_dimer_has_a_barrier_only_if_the_saddle_leads_back(xtb, relaxed):
     answers = []
     for search in searches:
         start, analysis = search.initial.get_all_distances(), mx.analyse(search, xtb)
-        if analysis.frequencies[0] < -100:  # a flatter saddle lies on the plateau of a broken bond
-            sides = analysis.descents
-            answers.append(any(np.abs(side.get_all_distances() - start).max() < 0.1 for side in sides))
-            assert (search.barrier is not None) == answers[-1]
+        answers.append(
+            any(np.abs(side.get_all_distances() - start).max() < 0.1 for side in analysis.descents)
+        )
+        assert (search.barrier is not None) == answers[-1]
     assert set(answers) == {True, False}

@@ -58,7 +58,7 @@ class GPModel:
         guide_spread: float = 0.0,
     ) -> None:
         distances, units = pairs(references)
-        self.pairs, self.zero, self.device, self.reaction = pairs, zero, device, reaction
+        self.pairs, self.zero, self.device = pairs, zero, device
         self.force_field = ForceField(pairs, distances, reaction)
         self.relevances = relevances(pairs, distances) if reaction else np.ones((len(pairs), 1))
         self.volumes = (Volumes(pairs, distances, reaction) or None) if chiral else None
@@ -164,8 +164,7 @@ class GPPosterior:
     """A fitted surface. Every method takes a batch of coordinates, shaped (batch, size)."""
 
     def __init__(self, model: GPModel, data: GPTrainingData, posterior: GPWeights) -> None:
-        self.pairs, self.hyperparameters = model.pairs, posterior.hyperparameters
-        self.guide, self.loss = model.guide, posterior.loss
+        self.pairs, self.guide, self.hyperparameters = model.pairs, model.guide, posterior.hyperparameters
         self._model, self._data, self._posterior = model, data, posterior
         self._kernel = Matern52(self.hyperparameters.length)
         residual = model.tensor(posterior.residual[:, None])

@@ -3,10 +3,17 @@
 import networkx as nx
 import numpy as np
 from ase import Atoms
-from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mlpexplorer.descriptors.bonds import NONMETALS, UNBOUND, bond_set, changed_bonds, contacts, neighbours_of
+from mlpexplorer.descriptors.bonds import (
+    NONMETALS,
+    UNBOUND,
+    bond_set,
+    changed_bonds,
+    contacts,
+    graph_of,
+    neighbours_of,
+)
 from mlpexplorer.search.geometry.alignment import as_molecule
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 
@@ -23,9 +30,7 @@ def is_molecule(atoms: Atoms) -> bool:
 
 def pieces(atoms: Atoms) -> list[np.ndarray]:
     """The atoms of each bonded piece, largest first."""
-    near = contacts(atoms, JOINED)
-    graph = coo_array((np.ones(len(near)), (near.centres, near.others)), shape=(len(atoms),) * 2)
-    count, labels = connected_components(graph, directed=False)
+    count, labels = connected_components(graph_of(atoms, contacts(atoms, JOINED)), directed=False)
     return sorted((np.flatnonzero(labels == label) for label in range(count)), key=len, reverse=True)
 
 

@@ -18,8 +18,10 @@ from mlpexplorer.search.surrogate.gaussian_process import (
     threads_for,
 )
 from mlpexplorer.search.surrogate.model import Preconditioner, trust_radius
+from mlpexplorer.search.surrogate.stationary import LEFT
 
 DROP, PUSHES = 0.1, (0.1, 0.25)  # eV that the push off a saddle should lose, and its limits in Å
+LONG_PUSH = 1.0  # Å, off a saddle so flat that the first push leads nowhere
 KICK = 0.02  # Å off any mirror plane, along which a descent would end on another saddle
 STRIDE, UNSURE = 0.5, 0.2  # Å and σ in eV between two calls; more saves calls, and may cross a low ridge
 STEP, MAX_STEPS = 0.05, 300  # Å on the surrogate, and steps in one stride
@@ -55,6 +57,13 @@ class Descent:
     known: list[SinglePoint]
     minima: list[SinglePoint]
     expendable: bool = False
+
+    def beside(self, saddle: SinglePoint, start: np.ndarray) -> Task[SinglePoint]:
+        """The minimum on that side of the `saddle` where `start` lies."""
+        end = yield from self.down_from(start)
+        if end in self.minima or end.energy < saddle.energy - LEFT:
+            return end
+        return (yield from self.down_from(saddle.positions + scaled(start - saddle.positions, LONG_PUSH)))
 
     def down_from(self, start: np.ndarray) -> Task[SinglePoint]:
         """The minimum, or the lowest point if MAX_CALLS do not reach one."""

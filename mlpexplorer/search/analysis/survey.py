@@ -121,7 +121,7 @@ class Survey:
             # A mode's sign is left to rounding, so the first steps are a plan too.
             name = f"pushes {name_of(saddle.positions, self.members)}"
             starts = rounds.planned(name, lambda: pushes(call_of(saddle), modes, self.space))
-            ends = yield from together(*map(descent.down_from, starts))
+            ends = yield from together(*(descent.beside(call_of(saddle), start) for start in starts))
         return modes, [labelled(saddle, end) for end in ends]
 
     def _reactant(self, rounds: Rounds, level: Level) -> Task[Reactant]:

@@ -14,11 +14,10 @@ from mlpexplorer.search.plan import Reason
 from mlpexplorer.search.surrogate.curvature import minimum_probe
 from mlpexplorer.search.surrogate.gaussian_process import CLOSE
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
-from mlpexplorer.search.surrogate.stationary import minimised
+from mlpexplorer.search.surrogate.stationary import SAME_WELL, minimised
 
 KNOWN = 0.15  # eV; no image is left with a larger σ. Less gives a truer band, for more calls
 KNOWN_WELL = 0.25, 0.02  # a well's σ at its bottom and rim: this share of its depth, or else so many eV
-SAME_MINIMUM = 0.3, 0.03  # Å and eV
 STRIDE = 0.6  # Å; a minimum that is further from the band is approached in several calls
 
 
@@ -72,8 +71,8 @@ class Profile:
         point = minimised(surface, self.curve[well.bottom], acquisition.fmax / ON_SURROGATE, STRIDE)
         energy = surface(point[None])[0][0]
         if any(
-            abs(known.energy - energy) < SAME_MINIMUM[1]
-            and space.distance(space.positions(point), known.positions) < SAME_MINIMUM[0]
+            abs(known.energy - energy) < SAME_WELL[1]
+            and space.distance(space.positions(point), known.positions) < SAME_WELL[0]
             for known in minima
         ):
             return None

@@ -6,7 +6,7 @@ from ase.geometry import find_mic
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from mlpexplorer.descriptors.bonds import bond_set, neighbours_of
+from mlpexplorer.descriptors.bonds import bond_set, graph_of, neighbours_of
 
 VACUUM = 5.0  # Å to the nearest periodic image, beyond which atoms in a box are a molecule
 TIE = 0.3  # Å; a hop of half a cell is as short either way, and then the given direction stands
@@ -18,8 +18,7 @@ def as_molecule(atoms: Atoms) -> np.ndarray | None:
     if not atoms.pbc.any():
         return atoms.positions
     near = neighbours_of(atoms, VACUUM)
-    graph = coo_array((np.ones(len(near)), (near.centres, near.others)), shape=(len(atoms),) * 2)
-    order, parents = breadth_first_order(graph, 0)
+    order, parents = breadth_first_order(graph_of(atoms, near), 0)
     if len(order) < len(atoms):
         return None
     steps = find_mic(atoms.positions - atoms.positions[parents.clip(0)], atoms.cell, atoms.pbc)[0]

@@ -10,11 +10,12 @@ from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.surrogate.curvature import PROBE, modes_at
 from mlpexplorer.search.surrogate.model import Preconditioner, trust_radius
 from mlpexplorer.search.surrogate.options import ON_SURROGATE
+from mlpexplorer.search.surrogate.stationary import LEFT, SAME_WELL
 
 AT_REST = 0.1  # eV/Å; a start with more force than this and than fmax is a guess, and no minimum
-SAME_WELL = 0.3, 0.03  # Å and eV
 SURE = 0.03  # eV; a descent known to this σ needs no call. More saves calls, and may hide a shallow well
 STEP, MAX_STEPS = 0.05, 600  # Å; longer steps are faster, and may cross into another well
+PUSHES = PROBE * 2.0 ** np.arange(5)  # Å off the saddle, until a descent has left it
 SAME_POINT = 0.01  # Å; no call is made this near an earlier one
 
 
@@ -37,10 +38,14 @@ def way_back(
         low = abs(energy - start.energy) < min(SAME_WELL[1], (saddle.energy - start.energy) / 2)
         return low and space.distance(space.positions(point), start.positions) < SAME_WELL[0]
 
-    sides = [
-        _steepest_descent(surface, top + sign * PROBE * mode, fmax / ON_SURROGATE, is_home)
-        for sign in (1, -1)
-    ]
+    def down(way: np.ndarray) -> tuple[np.ndarray, bool]:
+        for push in PUSHES:
+            path, home = _steepest_descent(surface, top + push * way, fmax / ON_SURROGATE, is_home)
+            if home or surface(path[-1:])[0][0] < saddle.energy - LEFT:
+                break
+        return path, home
+
+    sides = [down(mode), down(-mode)]
     # The side that faces away from the start is paid for only if the surrogate has it curve back there.
     path, home = next((side for side in sides if side[1]), sides[0])
     sigmas = surface.sigmas(path)
@@ -56,7 +61,7 @@ def way_back(
     rests = any(
         space.force_at(call) < max(fmax, AT_REST) and space.distance(end, call.positions) < SAME_WELL[0] / 2
         for call in calls
-        if call is not saddle
+        if call.energy < saddle.energy - LEFT
     )
     return False if rests or not fresh[-1] else path[-1]
 

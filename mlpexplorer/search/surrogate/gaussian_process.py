@@ -52,6 +52,41 @@ def gradients_kept(calls: int, space: FreeCoordinates, rows: int = MAX_ROWS) -> 
     return min(calls, max(FEWEST_GRADIENTS, rows // space.size))
 
 
+class _Learner:
+    """A model, and each call in the form that it takes, which is made once."""
+
+    def __init__(self, model: GPModel, space: FreeCoordinates) -> None:
+        self.model, self._space = model, space
+        self._observed: dict[SinglePoint, Observation] = {}
+
+    def observations(self, calls: list[SinglePoint]) -> list[Observation]:
+        for call in calls:
+            if call not in self._observed:
+                point, forces = self._space.coordinates(call.positions), self._space.components(call.forces)
+                self._observed[call] = self.model.observe(point, call.energy, -forces)
+        return [self._observed[call] for call in calls]
+
+
+class _GuideLearner(_Learner):
+    """Fits the guide's own calls, again whenever there are more."""
+
+    _latest: GPPosterior
+    _fitted = _tuned = 0  # the guide's calls at the latest fit, and at the latest tuning
+
+    def fit(self, guide: Guide, true: list[SinglePoint]) -> GPPosterior:
+        """Gradients go first to the guide's calls at the `true` ones, then to the newest."""
+        beside = [guide.at(call.positions) for call in true][-LATEST:]
+        if self._fitted != len(guide.calls):
+            calls = sorted(guide.calls, key=lambda call: call in beside)[::-1]
+            rows = min(max(GUIDE_ROWS, GUIDE_GRADIENTS * self._space.size), MAX_ROWS)
+            kept, noises = gradients_kept(len(calls), self._space, rows), None
+            if len(calls) > max(2, RETUNE * self._tuned):
+                noises, self._tuned = GUIDE_NOISES, len(calls)
+            self._latest = self.model.fit(self.observations(calls), kept, guide.hyperparameters, noises)
+            self._fitted, guide.hyperparameters = len(calls), self._latest.hyperparameters
+        return self._latest
+
+
 class GPSurrogate:
     """Fits the process to true calls.
 
@@ -70,12 +105,9 @@ class GPSurrogate:
         self._make = partial(
             GPModel, pairs, coordinates_of(space, references), chiral=True, reaction=reaction
         )
-        self._model = self._make(references[0].energy)
-        self._observed: dict[SinglePoint, Observation] = {}
+        self._own = _Learner(self._make(references[0].energy), space)
         self._least_noise = min(NOISES[0], fmax / NOISE_IN_FMAX)
-        self._learned: tuple[int, GPPosterior] | None = None  # of so many calls of the guide
-        self._guide_model: GPModel | None = None
-        self._tuned = 0  # the guide's calls when its fit was last tuned
+        self._of_guide: _GuideLearner | None = None
 
     def fit(
         self, calls: list[SinglePoint], start: Hyperparameters | None = None, guide: Guide | None = None
@@ -88,15 +120,16 @@ class GPSurrogate:
         if guide and (zero := self._guide_zero(guide)) is not None:
             # Minima alone would shrink any guide, since its forces there are not zero.
             spread = GUIDE_SPREAD * (len(calls) > len(self._references))
-            model = self._make(
-                self._references[0].energy, guide=self._learn(guide, zero, calls), guide_spread=spread
-            )
-            guided = self._fit(model, [self._observation(model, call) for call in calls], start)
+            self._of_guide = self._of_guide or _GuideLearner(self._make(zero), self._space)
+            learned = self._of_guide.fit(guide, calls)
+            model = self._make(self._references[0].energy, guide=learned, guide_spread=spread)
+            guided = self._fit(_Learner(model, self._space), calls, start)
             if guided.guide_share > LEAST_SHARE or len(calls) < len(self._references) + JUDGED_AFTER:
                 return guided
-        return self._fit(self._model, self._observations(self._model, calls), start)
+        return self._fit(self._own, calls, start)
 
-    def _fit(self, model: GPModel, observations: list[Observation], start: Hyperparameters) -> GPPosterior:
+    def _fit(self, learner: _Learner, calls: list[SinglePoint], start: Hyperparameters) -> GPPosterior:
+        model, observations = learner.model, learner.observations(calls)
         count = len(model.pairs)
         latest = observations[-1].features[:count]
         gaps = np.array([np.linalg.norm(each.features[:count] - latest) for each in observations])
@@ -118,35 +151,6 @@ class GPSurrogate:
                 return None
             energies.append(result.energy)
         return next(iter(energies), None)
-
-    def _learn(self, guide: Guide, zero: float, true: list[SinglePoint]) -> GPPosterior:
-        """A fit to the guide's calls. Gradients go first to those at `true` calls, then to the newest."""
-        beside = [guide.at(call.positions) for call in true][-LATEST:]
-        if not self._learned or self._learned[0] != len(guide.calls):
-            calls = sorted(guide.calls, key=lambda call: call in beside)[::-1]
-            model = self._guide_model = self._guide_model or self._make(zero)
-            rows = min(max(GUIDE_ROWS, GUIDE_GRADIENTS * self._space.size), MAX_ROWS)
-            kept = gradients_kept(len(calls), self._space, rows)
-            noises = None
-            if len(calls) > max(2, RETUNE * self._tuned):
-                noises, self._tuned = GUIDE_NOISES, len(calls)
-            self._learned = (
-                len(calls),
-                model.fit(self._observations(model, calls), kept, guide.hyperparameters, noises),
-            )
-            guide.hyperparameters = self._learned[1].hyperparameters
-        return self._learned[1]
-
-    def _observations(self, model: GPModel, calls: list[SinglePoint]) -> list[Observation]:
-        """Each is made once. A call belongs to the calculator or to the guide, and so to one `model`."""
-        for call in calls:
-            if call not in self._observed:
-                self._observed[call] = self._observation(model, call)
-        return [self._observed[call] for call in calls]
-
-    def _observation(self, model: GPModel, call: SinglePoint) -> Observation:
-        point, gradient = self._space.coordinates(call.positions), -self._space.components(call.forces)
-        return model.observe(point, call.energy, gradient)
 
 
 @cache

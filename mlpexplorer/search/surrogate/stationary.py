@@ -14,6 +14,8 @@ MAX_STEPS, CHECKED_POINTS = 200, 9  # of L-BFGS, and on each of its steps agains
 CLIMBING_STEPS, HESSIAN_EVERY = 60, 8  # a fresh Hessian is surer than an updated one, and slower
 DOWNWARD = -0.1  # eV/Å²; a mode under this is followed, wherever it points
 SAME_MODE = 0.7  # the overlap with the last mode at which a weaker downward one is followed too
+SAME_WELL = 0.3, 0.03  # Å and eV; a descent on the surrogate that ends so near a true minimum has found it
+LEFT = 0.01  # eV; a descent that ends less far below its saddle is still on the plateau of a broken bond
 LEANING = 10  # tolerances; in a well, a climb keeps its direction unless the slope against it is larger
 
 
