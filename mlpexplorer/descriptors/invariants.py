@@ -102,16 +102,17 @@ def invariants(degrees: np.ndarray, terms: np.ndarray, device: str) -> tuple[Qua
     halves = np.concatenate([terms[:, [0, 1, 4]], terms[:, 2:]])
     couples, which = np.unique(halves, axis=0, return_inverse=True)
     channels, outputs = (np.r_[0, np.cumsum(2 * each + 1)] for each in (degrees, couples[:, 2]))
-    kinds, groups = np.unique(
-        np.column_stack([degrees[couples[:, :2]], couples[:, 2]]), axis=0, return_inverse=True
-    )
-    entries = []
+    pairs, coupled = couples[:, :2], couples[:, 2]
+    triples = np.column_stack([degrees[pairs], coupled])
+    kinds, groups = np.unique(triples, axis=0, return_inverse=True)
+    entries: list[list[np.ndarray]] = []
     for group, kind in enumerate(kinds.tolist()):
         table, alike = clebsch_gordan(*kind), np.flatnonzero(groups == group)
         starts = np.stack([outputs[alike], *channels[couples[alike, :2].T]])
         places = starts[:, :, None] + np.array(table.nonzero())[:, None]
-        entries.append((*places.reshape(3, -1), np.tile(table[table != 0], len(alike))))
-    rows, left, right, weights = map(np.concatenate, zip(*entries, strict=True))
+        values = table[table != 0]
+        entries.append([*places.reshape(3, -1), np.tile(values, len(alike))])
+    rows, left, right, weights = (np.concatenate(column) for column in zip(*entries, strict=True))
     coupling = Quadratic(rows, left, right, weights, channels[-1], device)
 
     rows, m = expand(2 * terms[:, 4] + 1)

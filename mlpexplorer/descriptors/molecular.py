@@ -32,7 +32,8 @@ class Descriptor(Protocol):
 
 
 def distance_matrices(positions: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(positions[..., :, None, :] - positions[..., None, :, :], axis=-1)
+    vectors = positions[..., :, None, :] - positions[..., None, :, :]
+    return np.linalg.norm(vectors, axis=-1)
 
 
 class InverseDistances:

@@ -46,7 +46,13 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
     with sync_playwright() as playwright:
         webgl = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=path, args=webgl)
+        # The rest of a page draws several times faster without the emulated GPU.
+        plain = [
+            "--disable-gpu-compositing",
+            "--disable-gpu-rasterization",
+            "--disable-accelerated-2d-canvas",
+        ]
+        yield playwright.chromium.launch(executable_path=path, args=webgl + plain)
 
 
 @pytest.fixture
@@ -151,7 +157,7 @@ def notebook(jupyter, page, tmp_path):
         nbformat.write(book, tmp_path / "test.ipynb")
         page.add_locator_handler(dialogs.first, dismiss)
         page.goto(f"{jupyter()}/doc/tree/test.ipynb?token=test")
-        page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]').wait_for()
+        page.get_by_text("| Idle").wait_for()  # a cell that runs any sooner asks which kernel to take
 
         def run(index):
             cell = page.locator(".jp-CodeCell").nth(index)

@@ -61,7 +61,8 @@ def is_state(found: Atoms, state: Atoms, other: Atoms, space: FreeCoordinates) -
         return renumbered or (same_bonds(found, state) and not same_bonds(found, other))
     # Bonds to a metal are too soft to tell one site from the next.
     near = contacts(state)
-    anchored = metals | np.isin(np.arange(len(state)), near.centres[metals[near.others]])
+    to_metal, anchored = metals[near.others], metals.copy()
+    anchored[near.centres[to_metal]] = True
     moves = space.positions(
         space.superposed(*space.coordinates(np.array([found.positions, state.positions])))
     )

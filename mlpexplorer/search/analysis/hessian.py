@@ -55,7 +55,8 @@ def _repeats(modes: Modes) -> np.ndarray:
     """Moves to both sides along the modes in most doubt."""
     doubts = modes.doubts(DOUBT_TEMPERATURE)
     worst = np.argsort(-doubts)[: int(np.ceil(MOST_REPEATED * len(doubts)))]
-    moves = scaled(modes.motions[worst[doubts[worst] > DOUBT]], REPEAT_STEP)
+    chosen = [mode for mode in worst if doubts[mode] > DOUBT]
+    moves = scaled(modes.motions[chosen], REPEAT_STEP)
     return np.stack([moves, -moves], axis=1).reshape(-1, *modes.motions.shape[1:])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.signal import argrelmax
 
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.search.band.acquisition import ACCURACY, Acquisition
@@ -115,7 +116,7 @@ class Chain:
                 later = np.concatenate(
                     [profile.energies[well.bottom :], *(each.energies for each in profiles[index + 1 :])]
                 )
-                peaks = later[1:-1][(later[1:-1] > later[:-2]) & (later[1:-1] > later[2:])]
+                peaks = later[argrelmax(later)]
                 rise = peaks.max(initial=-np.inf) - profile.energies[well.bottom]
                 if not self._every_step and self._rise > -np.inf and rise < self._rise + ACCURACY:
                     leg.plain = False
