@@ -5,10 +5,10 @@ import time
 import ase.io
 import numpy as np
 import pytest
-from ase.calculators.calculator import CalculationFailed
+from ase.calculators.calculator import CalculationFailed, Calculator
 from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones
-from ase.calculators.mixing import LinearCombinationCalculator
+from ase.calculators.mixing import LinearCombinationCalculator, SumCalculator
 
 import mlpexplorer as mx
 from mlpexplorer.search import loop
@@ -134,3 +134,31 @@ def test_submitted_jobs_count_as_slow(xtb, tmp_path, guide, taken):
             atoms.write(file.with_name("out.traj"))
             tell(tmp_path, [file.with_name("out.traj")])
     assert mx.load(tmp_path).guide == taken
+
+
+class Hill(Calculator):
+    """A Gaussian in the last atom's x and y."""
+
+    implemented_properties = ("energy", "free_energy", "forces")
+
+    def __init__(self, centre, height, width):
+        super().__init__()
+        self.centre, self.height, self.width = np.array(centre), height, width
+
+    def calculate(self, atoms, *arguments):
+        super().calculate(atoms, *arguments)
+        offset, forces = atoms.positions[-1, :2] - self.centre, np.zeros((len(atoms), 3))
+        energy = self.height * np.exp(-offset @ offset / self.width**2)
+        forces[-1, :2] = 2 * energy * offset / self.width**2
+        self.results = {"energy": energy, "free_energy": energy, "forces": forces}
+
+
+def test_a_guide_that_prefers_the_higher_of_two_passes_does_not_decide(long_hop):
+    ends = long_hop(1, 0)
+    bridge = (ends[0].positions[-1, :2] + ends[1].positions[-1, :2]) / 2
+    top_site = bridge + np.array([0, 1.43])
+    true = SumCalculator([EMT(), Hill(top_site, -0.26, 0.5)])
+    guide = SumCalculator([EMT(), Hill(top_site, -0.26, 0.5), Hill(bridge - np.array([0, 0.3]), 0.6, 0.9)])
+    search = mx.ml_neb(*ends, true, guide=guide)
+    assert search.barrier == pytest.approx(mx.ml_neb(*ends, true, guide=None).barrier, abs=0.005)
+    assert search.iterations[0].energies.max() > search.barrier + 0.1  # the guide did lead it astray
