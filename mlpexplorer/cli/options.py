@@ -3,10 +3,10 @@
 import argparse
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
-from os import PathLike
 from typing import Any
 
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.gathering.names import Paths
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.settings import settings_of
@@ -32,8 +32,14 @@ def options_named(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
+def add_data_files(parser: argparse.ArgumentParser, name: str, purpose: str, metavar: str = "DATA") -> None:
+    """Adds an argument or option whose words are one data set. Its value is a list for `read_data`."""
+    kinds = "files, patterns, folders of jobs, archives, run folders, or a name such as ethanol-xtb"
+    parser.add_argument(name, nargs="+", action="extend", metavar=metavar, help=f"{purpose}: {kinds}")
+
+
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the data", "Needed only where the file does not settle them.")
+    group = parser.add_argument_group("reading the data", "Needed only where the files do not settle them.")
     for name, (metavar, summary) in _TEXT_OPTIONS.items():
         group.add_argument(flag(name), metavar=metavar, help=summary)
     group.add_argument(
@@ -42,12 +48,20 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help="whether the file holds gradients, which are minus the forces",
     )
     group.add_argument(
-        "--skip-incomplete", action="store_true", help="leave out frames that are cut short or lack a value"
+        "--skip-incomplete",
+        action="store_true",
+        help="leave out frames that are cut short or lack a value, and files that cannot be read",
+    )
+    group.add_argument(
+        "--skip-suspect",
+        action=argparse.BooleanOptionalAction,
+        help="leave out, or keep, frames whose labels do not fit the others (default: stop and name them)",
     )
 
 
-def read_data(path: str | PathLike[str], arguments: argparse.Namespace) -> Dataset:
-    return read_dataset(path, **options_named(arguments, *_TEXT_OPTIONS, "gradients", "skip_incomplete"))
+def read_data(paths: Paths, arguments: argparse.Namespace) -> Dataset:
+    switches = "gradients", "skip_incomplete", "skip_suspect"
+    return read_dataset(paths, **options_named(arguments, *_TEXT_OPTIONS, *switches))
 
 
 def add_structure_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 
 from mlpexplorer.data import limits
@@ -16,6 +15,7 @@ from mlpexplorer.data.formats.mlatom import mlatom_files, read_mlatom
 from mlpexplorer.data.formats.n2p2 import read_n2p2
 from mlpexplorer.data.formats.npz import read_npz
 from mlpexplorer.data.formats.xyz import read_xyz
+from mlpexplorer.data.gathering.names import Paths, as_words
 from mlpexplorer.data.interpreting import interpret
 from mlpexplorer.data.parsing.contents import Contents
 from mlpexplorer.data.parsing.options import NONE, ReadOptions, split_elements
@@ -29,7 +29,7 @@ _READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "np
 
 
 def read_dataset(
-    path: str | PathLike[str],
+    path: Paths,
     *,
     format: str | None = None,
     energy_unit: str | None = None,
@@ -40,6 +40,7 @@ def read_dataset(
     gradients: bool | None = None,
     elements: Sequence[str] | str | None = None,
     skip_incomplete: bool = False,
+    skip_suspect: bool | None = None,
 ) -> Dataset:
     """Read labelled structures, check their units and sign, and convert them to eV and Å.
 
@@ -60,6 +61,7 @@ def read_dataset(
         elements: The elements of the atom types in order, such as "Ge,Te" or `["Ge", "Te"]`, for a DeePMD,
             VASP 4 or LAMMPS file that only numbers them.
         skip_incomplete: Whether to leave out the frames that are cut short or lack a value.
+        skip_suspect: Whether to leave out or keep the frames whose labels do not fit the others.
 
     Returns:
         The frames, without those whose SCF did not converge. Its `source` says how the file was interpreted.
@@ -70,8 +72,9 @@ def read_dataset(
     """
     given = Units.parse(energy_unit, length_unit, force_unit)
     options = ReadOptions(
-        given, energy_key, forces_key, gradients, split_elements(elements), skip_incomplete, format
+        given, energy_key, forces_key, gradients, split_elements(elements), skip_incomplete, format, skip_suspect
     )
+    (path,) = as_words(path)
     file, published = locate(path)
     try:
         with parsing(), unpacked(file) as (plain, whole):

@@ -1,0 +1,57 @@
+"""What users call their files: lists and patterns, their order, and short names for messages."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from mlpexplorer.errors import InputError
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_LISTED = 12  # names in one message
+
+
+def as_words(paths: Paths) -> list[str]:
+    """Return one path or several as a list, without repeats."""
+    several = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    for each in several:
+        if not isinstance(each, str | os.PathLike):
+            raise InputError(f"Data is read from a path or a list of paths, not a {type(each).__name__}.")
+    if not several:
+        raise InputError("The list of files is empty.")
+    return list(dict.fromkeys(map(os.fspath, several)))  # type: ignore[arg-type]
+
+
+def is_pattern(word: str) -> bool:
+    """Return whether it has wildcards. A file that is really called `a[1].xyz` is no pattern."""
+    return bool(set(word) & set("*?[")) and not os.path.lexists(os.path.expanduser(word))  # noqa: PTH111
+
+
+def natural_key(path: str) -> list[tuple[list[str | int], str]]:
+    """Sort as people count, with job2 before job10."""
+    return [
+        ([int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", part))], part)
+        for part in path.split(os.sep)  # noqa: PTH206
+    ]
+
+
+def listed(names: Sequence[str], separator: str = ", ") -> str:
+    """Join the first dozen, and count the rest."""
+    return separator.join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+
+
+def describe(paths: Paths) -> str:
+    """Name the data in a message, as in "a/OUTCAR and 9 more"."""
+    first, *rest = as_words(paths)
+    return " and ".join([first, *(rest if len(rest) < 2 else [f"{len(rest):,} more"])])
+
+
+def data_name(paths: Paths) -> str:
+    """Name a model or a study after its data: after the file, or the folder that holds all the files."""
+    words = as_words(paths)
+    if len(words) == 1 and not is_pattern(words[0]):
+        return Path(words[0]).absolute().stem.removesuffix(".tar") or "data"
+    shared = Path(os.path.commonpath([Path(word).absolute() for word in words]))
+    return [*takewhile(lambda part: not set(part) & set("*?["), ("data", *shared.parts[1:]))][-1]
