@@ -18,6 +18,7 @@ _TEXT_OPTIONS = {
     "length_unit": ("UNIT", "Angstrom, Bohr or nm"),
     "energy_key": ("KEY", "the name of the energies, or none"),
     "forces_key": ("KEY", "the name of the forces, or none"),
+    "stress_key": ("KEY", "the name of the stresses or virials, or none"),
     "elements": ("A,B", "the elements of atom types that the file only numbers, in order"),
 }
 

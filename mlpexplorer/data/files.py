@@ -57,6 +57,15 @@ def writing_to(target: object) -> Iterator[None]:
 
 
 @contextmanager
+def about(name: object) -> Iterator[None]:
+    """Begin the message of an InputError in the block with the name of the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+
+
+@contextmanager
 def parsing(fault: str = "It is cut short or damaged") -> Iterator[None]:
     """Turn any error in the block into an InputError, since libraries raise all kinds on a bad file."""
     try:

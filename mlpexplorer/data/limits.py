@@ -4,6 +4,7 @@ from mlpexplorer.errors import InputError
 
 MAX_BYTES = 2 * 10**9  # after unpacking
 MAX_ATOMS = 50_000_000  # over all frames
+MAX_FILES = 1_000_000  # that are looked at for one data set, in folders and archives
 MAX_STRUCTURE = 100_000  # atoms of a frame that is read as an ase.Atoms
 # Real coordinates shrink about threefold. Beyond this size and ratio, a file is a compression bomb.
 SAFE_BYTES = 250 * 10**6
@@ -32,3 +33,8 @@ def check_ratio(unpacked: int, packed: int) -> None:
 def check_atoms(atoms: int) -> None:
     if atoms > MAX_ATOMS:
         raise InputError(f"Its frames hold more than the limit of {MAX_ATOMS:,} atoms. Read a part of it.")
+
+
+def check_files(files: int) -> None:
+    if files > MAX_FILES:
+        raise InputError(f"It holds more than the limit of {MAX_FILES:,} files. Read a part of it.")

@@ -1,31 +1,30 @@
-"""Reading any supported file as a Dataset in eV and Å."""
+"""Reading any supported files as a Dataset in eV and Å."""
 
+import glob
 import logging
+import os
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from mlpexplorer.data import limits
-from mlpexplorer.data.catalogue import locate
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.files import check_regular, parsing
-from mlpexplorer.data.formats.ase_dataset import read_ase_dataset
-from mlpexplorer.data.formats.deepmd import read_deepmd
-from mlpexplorer.data.formats.detection import file_format, unrecognised
-from mlpexplorer.data.formats.mlatom import mlatom_files, read_mlatom
-from mlpexplorer.data.formats.n2p2 import read_n2p2
-from mlpexplorer.data.formats.npz import read_npz
-from mlpexplorer.data.formats.xyz import read_xyz
-from mlpexplorer.data.gathering.names import Paths, as_words
+from mlpexplorer.data.files import about
+from mlpexplorer.data.formats.detection import file_format
+from mlpexplorer.data.gathering.archives import ARCHIVE_NAME
+from mlpexplorer.data.gathering.choosing import choose
+from mlpexplorer.data.gathering.joining import join
+from mlpexplorer.data.gathering.names import Paths, as_words, describe, is_pattern, listed
+from mlpexplorer.data.gathering.parts import read_part, read_parts
+from mlpexplorer.data.gathering.same_run import count_once
+from mlpexplorer.data.gathering.walking import Entry, Walker
 from mlpexplorer.data.interpreting import interpret
-from mlpexplorer.data.parsing.contents import Contents
-from mlpexplorer.data.parsing.options import NONE, ReadOptions, split_elements
-from mlpexplorer.data.parsing.packed import CUT_SHORT, unpacked
-from mlpexplorer.data.parsing.request import Request
+from mlpexplorer.data.parsing.options import ReadOptions, split_elements
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
 _log = logging.getLogger(__name__)
-_READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "npz": read_npz, "xyz": read_xyz}
 
 
 def read_dataset(
@@ -37,6 +36,7 @@ def read_dataset(
     length_unit: str | None = None,
     energy_key: str | None = None,
     forces_key: str | None = None,
+    stress_key: str | None = None,
     gradients: bool | None = None,
     elements: Sequence[str] | str | None = None,
     skip_incomplete: bool = False,
@@ -44,96 +44,89 @@ def read_dataset(
 ) -> Dataset:
     """Read labelled structures, check their units and sign, and convert them to eV and Å.
 
-    The keywords describe the file, and override what it says. Most files need none of them.
+    The keywords describe the files, and override what they say. Most files need none of them. Among files
+    that do, a program's output or a file that states its units keeps its own.
 
     Args:
-        path: A file, which may be compressed; a DeePMD or MLatom folder; or a name such as "ethanol-xtb" or
-            "md17-aspirin". An MD17 set is downloaded once.
+        path: A file, which may be compressed; a pattern such as "jobs/*/OUTCAR"; a folder, which is searched
+            to any depth; a zip or tar archive; a search's run folder; a name such as "ethanol-xtb" or
+            "md17-aspirin"; or a list of these. An MD17 set is downloaded once.
         format: One of ASE's names, such as "vasp-out", or "npz", "hdf5", "deepmd", "mlatom" or "n2p2". It is
-            needed only if neither the contents nor the name tell the format.
+            needed only if neither the contents nor the name tell the format. In a folder, it selects files.
         energy_unit: The file's unit of energy: "eV", "meV", "kcal/mol", "kJ/mol", "Hartree" or "Rydberg".
         force_unit: The file's unit of force, such as "Hartree/Bohr". If the file states none, the default
             is its unit of energy per its unit of length.
         length_unit: The file's unit of length: "Angstrom", "Bohr" or "nm".
         energy_key: The key of the energies, for a file with several. "none" reads the geometries alone.
         forces_key: The key of the forces, for a file with several. "none" leaves the forces out.
+        stress_key: The key of the stresses or virials, for a file with several. "none" leaves them out.
         gradients: Whether the file holds minus the forces. By default, the key and the format decide.
         elements: The elements of the atom types in order, such as "Ge,Te" or `["Ge", "Te"]`, for a DeePMD,
             VASP 4 or LAMMPS file that only numbers them.
-        skip_incomplete: Whether to leave out the frames that are cut short or lack a value.
+        skip_incomplete: Whether to leave out the frames that are cut short or lack a value, and the files
+            among many that cannot be read.
         skip_suspect: Whether to leave out or keep the frames whose labels do not fit the others.
+            By default they stop the reading. `source.suspects` holds them either way.
 
     Returns:
-        The frames, without those whose SCF did not converge. Its `source` says how the file was interpreted.
+        The frames, without those whose SCF did not converge. Its `files` and `steps` say where each was
+        read, and its `source` how.
 
     Raises:
         InputError: The file is damaged, is ambiguous, or contradicts its units. The message names any
             keyword that would settle it.
     """
-    given = Units.parse(energy_unit, length_unit, force_unit)
-    options = ReadOptions(
-        given, energy_key, forces_key, gradients, split_elements(elements), skip_incomplete, format, skip_suspect
-    )
-    (path,) = as_words(path)
-    file, published = locate(path)
-    try:
-        with parsing(), unpacked(file) as (plain, whole):
-            contents = _read_contents(plain, file.parent, options)
-        contents.cut_short = contents.cut_short or ("" if whole else CUT_SHORT)
-        contents.convention = published.otherwise(contents.convention)
-        dataset = interpret(contents, options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error.__cause__
-    for warning in contents.warnings:
-        _log.warning("%s: %s", path, warning)
-    origin: dict[str, object] = {"path": str(file if Path(path).expanduser().exists() else path)}
+    given, words = Units.parse(energy_unit, length_unit, force_unit), as_words(path)
+    keys: dict[str, Any] = {
+        "energy_key": energy_key,
+        "forces_key": forces_key,
+        "stress_key": stress_key,
+        "format": format,
+    }
+    keys |= {"gradients": gradients, "elements": split_elements(elements), "skip_suspect": skip_suspect}
+    dataset = _read(words, ReadOptions(given, skip_incomplete=skip_incomplete, **keys))
+    absolute = list(map(_absolute, words))
+    origin: dict[str, Any] = {"path": absolute if len(words) > 1 else absolute[0]}
     origin |= {"energy_unit": energy_unit, "force_unit": force_unit, "length_unit": length_unit}
-    origin |= {"energy_key": energy_key, "forces_key": forces_key, "format": format, "gradients": gradients}
-    origin |= {"elements": options.elements, "skip_incomplete": skip_incomplete or None}
+    origin |= keys | {"skip_incomplete": skip_incomplete or None}
     object.__setattr__(dataset, "origin", {key: value for key, value in origin.items() if value is not None})
     return dataset
 
 
-def _read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:
-    """Run the reader for the format. `path` is unpacked, and `folder` holds the original file."""
-    if not path.is_dir():
-        check_regular(path)
-    format = file_format(path, options.format)
-    if format == "hdf5":
-        from mlpexplorer.data.formats.hdf5 import read_hdf5  # h5py is slow to import
-
-        return read_hdf5(path, options)
-    if path.is_dir() and format in ("", "mlatom"):
-        path, format = _mlatom_geometries(path), "mlatom"
-    limits.check_bytes(path.stat().st_size)
-    if not options.format and _is_mlatom(path, format, options):
-        format = "mlatom"
-    if format in _READERS:
-        return _READERS[format](path, options)
-    if not format:
-        raise unrecognised()
-    needs_forces = NONE not in (options.energy_key, options.forces_key)
-    request = Request(path, format, folder, options.elements, needs_forces=needs_forces)
-    return read_ase_dataset(request, options)
+def _read(words: list[str], options: ReadOptions) -> Dataset:
+    with about(describe(words)):
+        format = file_format(Path(), options.format) if options.format else ""
+    with ExitStack() as unpacked:
+        entries, unused = Walker(format, unpacked).entries(words), list[str]()
+        if len(entries) != 1 or not entries[0].named:
+            entries, unused = choose(entries, format)
+        hint = " To read an archive, name it." * any(map(ARCHIVE_NAME.search, unused))
+        if not entries:
+            found = f"None of its files holds frames: {listed(unused)}.{hint}" if unused else "It is empty."
+            raise InputError(f"{describe(words)}: {found}")
+        dataset = _read_one(entries[0], options) if len(entries) == 1 else _read_many(entries, options)
+    assert dataset.source
+    passed = [f"No labelled frames are found in {listed(unused)}.{hint}"] * bool(unused)
+    for warning in dataset.source.warnings:
+        _log.warning("%s%s", f"{entries[0].name}: " * (len(entries) == 1), warning)
+    for warning in passed:
+        _log.warning("%s", warning)
+    return replace(dataset, source=replace(dataset.source, warnings=(*dataset.source.warnings, *passed)))
 
 
-def _mlatom_geometries(folder: Path) -> Path:
-    geometries = mlatom_files(folder)["geometry"]
-    if len(geometries) == 1:
-        return geometries[0]
-    names = [file.name for file in geometries or sorted(folder.iterdir())[:20]]
-    raise InputError(
-        "This folder is neither DeePMD's, with a type.raw, nor MLatom's, with one file of geometries. "
-        + (f"Name a file in it: {', '.join(names)}." if names else "It is empty.")
-    )
+def _read_one(entry: Entry, options: ReadOptions) -> Dataset:
+    with about(entry.name):
+        return interpret(read_part(entry, options).contents, options)
 
 
-def _is_mlatom(path: Path, format: str, options: ReadOptions) -> bool:
-    """Return whether the labels of these geometries are in the files beside them."""
-    if path.suffix.lower() == ".dat":
-        files = mlatom_files(path.parent)
-        if path in files["geometry"]:
-            return True
-        if files["geometry"] and path in files["energy"] + files["forces"]:
-            raise InputError(f"It holds labels alone. Name their geometries, {files['geometry'][0].name}.")
-    return format == "xyz" and bool(options.energy_key) and (path.parent / str(options.energy_key)).is_file()
+def _read_many(entries: list[Entry], options: ReadOptions) -> Dataset:
+    parts, faults = read_parts(entries, options)
+    return join(count_once(parts), faults, options)
+
+
+def _absolute(word: str) -> str:
+    """Return a path or pattern that means the same in any folder, or else the name of a data set."""
+    path = Path(os.path.expanduser(word))  # noqa: PTH111
+    if is_pattern(word):
+        return str(glob.escape(str(Path.cwd())) / path)
+    return str(path.absolute()) if os.path.exists(path) else word  # noqa: PTH110

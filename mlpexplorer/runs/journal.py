@@ -1,37 +1,33 @@
 """An append-only file of JSON lines: a header, then one record for each finished piece of work."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from mlpexplorer.data import files, limits
+from mlpexplorer.data import files
+from mlpexplorer.data.parsing.journal_lines import (
+    FORMAT,
+    SEARCHES,
+    Line,
+    damage_to,
+    encode,
+    read_lines,
+    version_of,
+)
+from mlpexplorer.data.parsing.journal_lines import NAME as NAME
+from mlpexplorer.data.parsing.journal_lines import Record as Record
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs import lines, search_records, study_records
-from mlpexplorer.runs.lines import Record as Record
+from mlpexplorer.runs import search_records, study_records
 from mlpexplorer.runs.ranks import on_first_rank
 
-FORMAT = "mlpexplorer-run"
-NAME = "journal.jsonl"
-# The format version that each kind of run is written in. All earlier ones are read.
-VERSIONS = dict.fromkeys(search_records.KINDS, 3)
-VERSIONS["analysis"] = 2
-_OPENING = f'{{"format": "{FORMAT}"'.encode()
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
-    **dict.fromkeys(search_records.KINDS, search_records.SearchRecords),
+    **dict.fromkeys(SEARCHES, search_records.SearchRecords),
     **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
     "analysis": lambda header: search_records.check_analysis,
 }
-
-
-class _Line(NamedTuple):
-    record: Record
-    end: int  # in the file
-    checksum: int
 
 
 def read_journal(folder: str | os.PathLike[str]) -> list[Record]:
@@ -41,48 +37,18 @@ def read_journal(folder: str | os.PathLike[str]) -> list[Record]:
 
 def read_header(folder: str | os.PathLike[str]) -> Record:
     """Empty if the journal is."""
-    with closing(_lines(Path(folder))) as found:
+    with closing(read_lines(Path(folder))) as found:
         return next((line.record for line in found), {})
 
 
-def _lines(folder: Path) -> Generator[_Line]:
-    path, checksum, end = folder / NAME, None, 0
-    if not path.is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {NAME}.")
-    with files.parsing(f"Cannot read {path}"), path.open("rb") as file:
-        if not _OPENING.startswith(file.peek()[: len(_OPENING)]):
-            raise InputError(f"{path} was not written by mlpexplorer.")
-        for number, text in enumerate(iter(partial(file.readline, limits.SAFE_BYTES), b""), 1):
-            if len(text) == limits.SAFE_BYTES:
-                raise InputError(f"Line {number} of {path} is over the limit of {len(text) / 1e6:g} MB.")
-            if not text.endswith(b"\n"):
-                return
-            with _damage(path, number):
-                record, checksum = lines.decode(text, checksum)
-            if number == 1 and record.get("version") not in range(1, _version_of(record) + 1):
-                raise InputError(
-                    f"{path} has format version {record.get('version')}, and this release reads up to "
-                    f"version {_version_of(record)}. Upgrade mlpexplorer."
-                )
-            yield _Line(record, end := end + len(text), checksum or 0)
-
-
-def _version_of(header: Record) -> int:
-    return VERSIONS.get(str(header.get("kind")), 1)
-
-
-def _checked_lines(folder: Path) -> Iterator[_Line]:
-    for number, line in enumerate(_lines(folder), 1):
-        with _damage(folder / NAME, number):
+def _checked_lines(folder: Path) -> Iterator[Line]:
+    for number, line in enumerate(read_lines(folder), 1):
+        with damage_to(folder / NAME, number):
             if number == 1:
                 check = _CHECKS[line.record["kind"]](line.record)
             else:
                 check(line.record)
         yield line
-
-
-def _damage(path: Path, number: int) -> AbstractContextManager[None]:
-    return files.parsing(f"Line {number} of {path} is damaged")
 
 
 def find_runs(folder: str | os.PathLike[str]) -> list[Path]:
@@ -99,10 +65,10 @@ class Journal:
         if folder and (folder / NAME).exists():
             # Another kind of run is for the caller to refuse, whatever state it is in.
             same_kind = read_header(folder).get("kind") == header["kind"]
-            stored = list(_checked_lines(folder) if same_kind else _lines(folder))
+            stored = list(_checked_lines(folder) if same_kind else read_lines(folder))
         # A header alone stands for no work, so a run that failed at once leaves the folder free.
         self.resumed = len(stored) > 1
-        opening = {"format": FORMAT, "version": _version_of(header)}
+        opening = {"format": FORMAT, "version": version_of(header)}
         self.header: Record = stored[0].record if self.resumed else opening | header
         self.records = [line.record for line in stored[1:]]
         # Writing from here cuts off a line that a kill or a full disk left unfinished.
@@ -116,7 +82,7 @@ class Journal:
         if self.folder:
             text, checksum = b"", self._checksum
             for entry in [record] if self.records else [self.header, record]:
-                line, checksum = lines.encode(entry, checksum)
+                line, checksum = encode(entry, checksum)
                 text += line
             files.append(self.folder / NAME, text, at=self._end)
             self._end, self._checksum = self._end + len(text), checksum

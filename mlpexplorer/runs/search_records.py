@@ -8,7 +8,6 @@ from ase import Atoms
 from mlpexplorer.data.structures import structure_fault
 from mlpexplorer.runs.schema import Nullable, Optional, array, check
 
-KINDS = ("neb", "dimer", "minimize")
 _STATUSES = {"converged", "out-of-calls", "no-barrier", "stalled", "failed"}
 _CALCULATOR: dict[str, Any] = {"class": str, "parameters": dict}
 _CALCULATOR["parts"] = [_CALCULATOR]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -37,9 +38,23 @@ def natural_key(path: str) -> list[tuple[list[str | int], str]]:
     ]
 
 
-def listed(names: Sequence[str], separator: str = ", ") -> str:
+def distinct_names(paths: Iterable[str]) -> list[str]:
+    """Number the files whose name is taken, as in `train (2).xyz`. On some drives, case does not count."""
+    copies, taken = Counter[str](), dict[str, str]()
+    for path in paths:
+        folder, slash, name = path.rpartition("/")
+        stem, dot, suffixes = name.partition(".")
+        free = path
+        while free.casefold() in taken:
+            copies[path.casefold()] += 1
+            free = f"{folder}{slash}{stem} ({copies[path.casefold()] + 1}){dot}{suffixes}"
+        taken[free.casefold()] = free
+    return list(taken.values())
+
+
+def listed(names: Sequence[str]) -> str:
     """Join the first dozen, and count the rest."""
-    return separator.join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
 
 
 def describe(paths: Paths) -> str:

@@ -5,7 +5,7 @@ import gzip
 import lzma
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -42,6 +42,14 @@ def unpacked(path: Path) -> Iterator[tuple[Path, bool]]:
         if _module(plain):
             raise InputError("It is compressed twice. Unpack it once.")
         yield plain, whole
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Return the start of a regular file as it is when unpacked, without unpacking the rest."""
+    module = _module(path)
+    with suppress(EOFError), module.open(path) if module else path.open("rb") as file:
+        return file.read(count)
+    return b""
 
 
 def _module(path: Path) -> Any:

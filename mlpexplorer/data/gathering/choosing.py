@@ -1,0 +1,97 @@
+"""Choosing the files that hold a data set's frames, among inputs, logs and scripts."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mlpexplorer.data.files import check_regular, parsing
+from mlpexplorer.data.formats.detection import file_format
+from mlpexplorer.data.formats.mlatom import mlatom_files
+from mlpexplorer.data.formats.readers import data_format
+from mlpexplorer.data.gathering.archives import ARCHIVE_NAME, is_archive
+from mlpexplorer.data.gathering.walking import Entry
+from mlpexplorer.data.parsing.packed import unpacked
+from mlpexplorer.errors import InputError
+
+# Formats of bare structures whose readers open no other file and start no program. Some of ASE's do.
+STRUCTURES = {
+    "aims", "cfg", "cif", "eon", "gen", "lammps-data", "mol", "proteindatabank", "sdf", "turbomole", "vasp",
+    "vasp-xdatcar", "xsf", "xyz",
+}  # fmt: skip
+
+
+def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
+    """Return the entries to read, and the names of the others that the user should hear of.
+
+    A `format` selects the files that have it, or else says what all the files are.
+    """
+    folders: dict[Path, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        folders[entry.path.parent].append(entry)
+    chosen, companions = {}, set()
+    for folder, files in folders.items():
+        data, more = _data_in(folder, files)
+        chosen |= {each.path: each for each in data if each.named or format in ("", each.format)}
+        companions |= more
+    if not chosen:  # a prediction needs no labels
+        chosen = {each.path: each for each in entries if _is_structure(each.path, format)}
+    if not chosen and format:
+        chosen = {each.path: each for each in entries}
+    data = [chosen[each.path] for each in entries if each.path in chosen]
+    return data, _worth_naming(
+        [e for e in entries if e.path not in chosen and e.path not in companions], data
+    )
+
+
+def _data_in(folder: Path, files: list[Entry]) -> tuple[list[Entry], set[Path]]:
+    """Return those of one folder's files that hold frames, and the files that are read along with them."""
+    files = [each if each.format else replace(each, format=_labelled_format(each.path)) for each in files]
+    others = {each.path for each in files if not each.format}
+    if not others or any(each.is_output for each in files):
+        return [each for each in files if each.format], set()
+    mlatom = {kind: others.intersection(paths) for kind, paths in mlatom_files(folder).items()}
+    if not (mlatom["geometry"] and mlatom["energy"]):
+        return [each for each in files if each.format or each.named], set()
+    files = [replace(each, format="mlatom") if each.path in mlatom["geometry"] else each for each in files]
+    return [each for each in files if each.format], mlatom["energy"] | mlatom["forces"]
+
+
+def _labelled_format(path: Path) -> str:
+    format = "" if ARCHIVE_NAME.search(path.name) else data_format(path)
+    return "" if format == "npz" and is_archive(path) else format
+
+
+def _is_structure(path: Path, format: str) -> bool:
+    with suppress(InputError), parsing(), unpacked(path) as (plain, _):
+        check_regular(plain)
+        return file_format(plain) in ([format] if format else STRUCTURES)
+    return False
+
+
+def _worth_naming(unused: list[Entry], data: list[Entry]) -> list[str]:
+    """Leave out what lies beside a job's output, and name a folder without any data in place of its files."""
+    if not unused:
+        return []
+    homes = {each.path.parent for each in data}
+    jobs = {each.path.parent for each in data if each.is_output}
+    above = {parent for home in homes for parent in home.parents}
+    names, known = [], homes | above
+    for entry in unused:
+        if entry.named or ARCHIVE_NAME.search(entry.path.name) or not data:
+            names.append(entry.name)
+        elif entry.path.parent not in jobs:
+            depth, nearest = next(
+                ((d, up) for d, up in enumerate(entry.path.parents) if up in known), (0, None)
+            )
+            if (
+                nearest not in jobs or nearest in above
+            ):  # else it is in a folder of the job's, such as pw.save
+                names.append(_folder_of(entry, depth))
+    return list(dict.fromkeys(names))
+
+
+def _folder_of(entry: Entry, depth: int) -> str:
+    """Name the folder that lies `depth` levels above the file, as far as the user's own path goes."""
+    folders = [f"{folder}/" for folder in Path(entry.name).parents if folder.name]
+    return [entry.name, *folders][min(depth, len(folders))]

@@ -1,0 +1,192 @@
+"""Making one data set of many files. Those of one kind are checked together, and nothing goes unnamed."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from mlpexplorer.data.dataset import Dataset, Source
+from mlpexplorer.data.files import about
+from mlpexplorer.data.gathering.names import describe, listed
+from mlpexplorer.data.gathering.parts import Part
+from mlpexplorer.data.interpreting import interpret
+from mlpexplorer.data.parsing.completeness import require_whole_file
+from mlpexplorer.data.parsing.contents import Contents, concatenate
+from mlpexplorer.data.parsing.options import NONE, ReadOptions, spell, units_in
+from mlpexplorer.data.units import Units
+from mlpexplorer.errors import InputError
+
+_REASONS = 3  # different faults that one message spells out
+
+
+def join(parts: list[Part], faults: dict[str, str], options: ReadOptions) -> Dataset:
+    """Return the frames of the parts in order. `faults` says by name why other files could not be read."""
+    warnings: list[str] = []
+    parts = _converged(_whole(parts, faults, options.skip_incomplete, warnings), warnings)
+    parts = _labelled(parts, options, warnings)
+    warnings += _by_reason((part.entry.name, each) for part in parts for each in part.contents.warnings)
+    groups: dict[Hashable, list[Part]] = defaultdict(list)
+    for part in parts:
+        groups[_kind(part.contents)].append(part)
+    # Options are for the files that need them, if there are such. An OUTCAR is never in kcal/mol.
+    needed = not all(_states_units(group[0]) for group in groups.values())
+    sets = []
+    for group in groups.values():
+        with about(name := describe([part.entry.name for part in group])):
+            own = _without_units(options, group[0]) if needed and _states_units(group[0]) else options
+            sets.append(interpret(_joined([part.contents for part in group]), own))
+        warnings += [f"{name}: {each}" for each in _source(sets[-1]).warnings]
+    source = replace(_merged([_source(each) for each in sets]), warnings=tuple(warnings))
+    if len(sets) == 1:
+        return replace(sets[0], source=source)
+    frames = Dataset.concatenate(_with_all_labels(sets))
+    rank = {part.entry.name: place for place, part in enumerate(parts)}
+    assert frames.files is not None
+    return replace(frames[np.argsort([rank[name] for name in frames.files], kind="stable")], source=source)
+
+
+def _whole(parts: list[Part], faults: dict[str, str], skip: bool, warnings: list[str]) -> list[Part]:
+    """Refuse the files that are cut short or unreadable, all in one message. With `skip`, only warn."""
+    if not skip:
+        cut = {part.entry.name: part.contents for part in parts if part.contents.cut_short}
+        faults = faults | {name: f"It is cut short or damaged: {c.cut_short}." for name, c in cut.items()}
+    if faults and not (skip and parts):
+        reasons = _by_reason(faults.items())
+        rest = [
+            name
+            for name, reason in faults.items()
+            if reason not in [*dict.fromkeys(faults.values())][:_REASONS]
+        ]
+        reasons[_REASONS:] = [f"There are faults in {listed(rest)} too."] * bool(rest)
+        if parts:
+            reasons.append(f"Pass {spell(skip_incomplete=True)} to read all the frames that are whole.")
+        raise InputError(" ".join(reasons))
+    warnings += _by_reason((name, f"{reason} It is left out.") for name, reason in faults.items())
+    for part in parts:
+        require_whole_file(part.contents, skip)
+        part.contents.cut_short = ""
+    return parts
+
+
+def _converged(parts: list[Part], warnings: list[str]) -> list[Part]:
+    """Leave out the jobs in which no SCF converged."""
+    failed = {
+        part.entry.name: f"No frame has a converged SCF: {part.contents.unconverged[0]}."
+        for part in parts
+        if len(part.contents.unconverged) == len(part.contents.geometry)
+    }
+    if len(failed) == len(parts):
+        raise InputError(f"{_by_reason(failed.items())[0]} Run the calculations again.")
+    warnings += _by_reason((name, f"{reason} It is left out.") for name, reason in failed.items())
+    return [part for part in parts if part.entry.name not in failed]
+
+
+def _labelled(parts: list[Part], options: ReadOptions, warnings: list[str]) -> list[Part]:
+    """Deal with files that lack the labels of the others, as with such frames in one file."""
+
+    def leave_out(files: list[Part], reason: str) -> list[Part]:
+        names = dict.fromkeys(part.entry.name for part in files)
+        warnings.extend(_by_reason((name, f"{reason} It is left out.") for name in names))
+        return [part for part in parts if part.entry.name not in names]
+
+    bare = [part for part in parts if not part.contents.energies and not part.contents.forces]
+    if len(bare) < len(parts):
+        kept = [] if options.skip_incomplete else [part for part in bare if part.entry.named]
+        warnings += _by_reason(
+            (p.entry.name, "It has no labels, and stays as bare geometries.") for p in kept
+        )
+        parts = leave_out(
+            [p for p in bare if options.skip_incomplete or not p.entry.named], "It has no labels."
+        )
+    # The force on a lone atom is zero, and files often leave it out.
+    lacking = [
+        p
+        for p in parts
+        if p.contents.energies and not p.contents.forces and p.contents.geometry.sizes.max() > 1
+    ]
+    if not lacking or not any(part.contents.forces for part in parts):
+        return parts
+    if options.skip_incomplete:
+        return leave_out(lacking, "It has no forces.")
+    raise InputError(
+        f"There are no forces in {listed([part.entry.name for part in lacking])}, but in the other files. "
+        f"Pass {spell(skip_incomplete=True)} to leave out the files without, or {spell(forces_key=NONE)} "
+        "for the energies of all."
+    )
+
+
+def _by_reason(named: Iterable[tuple[str, str]]) -> list[str]:
+    """Make one sentence for all the files of which the same is said."""
+    files: dict[str, list[str]] = defaultdict(list)
+    for name, reason in named:
+        files[reason].append(name)
+    return [f"{listed(names)}: {reason}" for reason, names in files.items()]
+
+
+def _kind(contents: Contents) -> Hashable:
+    """Return what files must share for their numbers to be in the same units."""
+    in_keys = frozenset(units_in(key, key) for key in (*contents.energies, *contents.forces)) - {Units()}
+    units = frozenset(contents.stated.items()), contents.convention, contents.gradients, in_keys
+    return contents.format, bool(contents.energies), bool(contents.forces), units
+
+
+def _states_units(part: Part) -> bool:
+    contents = part.contents
+    return part.entry.is_output or bool(contents.stated.keys() & {"energy", *contents.energies})
+
+
+def _without_units(options: ReadOptions, part: Part) -> ReadOptions:
+    options = replace(options, given=Units(), gradients=None)
+    keys = ("energy_key", "forces_key", "stress_key") if part.entry.is_output else ()
+    return replace(options, **{key: None for key in keys if getattr(options, key) != NONE})
+
+
+def _joined(parts: list[Contents]) -> Contents:
+    starts = np.cumsum([0, *(len(part.geometry) for part in parts)]).tolist()
+    failed = {
+        start + at: why for start, p in zip(starts, parts, strict=False) for at, why in p.unconverged.items()
+    }
+    return replace(concatenate(parts), unconverged=failed, warnings=[])
+
+
+def _with_all_labels(sets: list[Dataset]) -> list[Dataset]:
+    """Give bare geometries labels of NaN, and lone atoms no force, since joining drops what one part lacks."""
+    energies, forces = (
+        any(getattr(s, name) is not None for s in sets) for name in ("energies", "flat_forces")
+    )
+    filled = []
+    for each in sets:
+        if forces and each.flat_forces is None:
+            each = replace(each, flat_forces=np.full(each.positions.shape, np.nan))
+            each = (
+                each if each.energies is None else replace(each, flat_forces=np.zeros(each.positions.shape))
+            )
+        if energies and each.energies is None:
+            each = replace(each, energies=np.full(len(each), np.nan))
+        filled.append(each)
+    return filled
+
+
+def _source(frames: Dataset) -> Source:
+    assert frames.source
+    return frames.source
+
+
+def _merged(sources: list[Source]) -> Source:
+    """List what differs between the kinds of file."""
+    labelled = [source for source in sources if source.energy_key] or sources
+
+    def either(values: Iterable[str | None]) -> str:
+        return " or ".join(dict.fromkeys(filter(None, values)))
+
+    texts = [name for name, value in vars(sources[0]).items() if isinstance(value, str)]
+    return replace(
+        sources[0],
+        **{name: either(getattr(source, name) for source in sources) for name in texts},
+        units=Units(*map(either, zip(*(astuple(source.units) for source in labelled), strict=True))),
+        gradients=all(source.gradients for source in labelled),
+        forces_match_energies=all(source.forces_match_energies for source in labelled),
+        unused_keys=tuple(dict.fromkeys(key for source in sources for key in source.unused_keys)),
+        suspects=tuple(suspect for source in sources for suspect in source.suspects),
+    )
