@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self, overload
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
+from ase.stress import full_3x3_to_voigt_6_stress
 
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
@@ -26,7 +28,7 @@ def split_frames(flat: np.ndarray, sizes: np.ndarray) -> Any:
 
 
 def stored_results(atoms: Atoms) -> dict[str, Any]:
-    """Return the energy and unconstrained forces that the calculator holds for this very geometry."""
+    """Return the energy, unconstrained forces and stress that the calculator holds for this very geometry."""
     calculator = atoms.calc
     results = getattr(calculator, "results", None)
     if not results or (hasattr(calculator, "check_state") and calculator.check_state(atoms)):
@@ -34,7 +36,32 @@ def stored_results(atoms: Atoms) -> dict[str, Any]:
     # With smeared occupations, the forces are derivatives of the free energy.
     energy = results["free_energy"] if results.get("free_energy") is not None else results.get("energy")
     labels = {"energy": energy, "forces": results.get("forces")}
+    if atoms.pbc.any() and (stress := results.get("stress")) is not None:
+        labels["stress"] = full_3x3_to_voigt_6_stress(stress) if np.shape(stress) == (3, 3) else stress
     return {name: value for name, value in labels.items() if value is not None}
+
+
+def state_info(charge: float | None, multiplicity: float | None) -> dict[str, float]:
+    """Return the entries of `Atoms.info` for those that are neither None nor NaN."""
+    state = {"charge": charge, "multiplicity": multiplicity}
+    stated = {key: float(n) for key, n in state.items() if n is not None and np.isfinite(n)}
+    return {key: int(n) if n.is_integer() else n for key, n in stated.items()}
+
+
+def _multiplicity(info: dict[str, Any]) -> Any:
+    """MACE and fairchem call it `spin`, and 0 is unset."""
+    values = info.get("multiplicity"), info.get("spin")
+    return next((value for value in values if isinstance(value, Real) and value), None)
+
+
+def _stated(values: list[Any]) -> np.ndarray | None:
+    """Return the numbers, with NaN for anything else, or None if there is no number."""
+    known = [isinstance(value, Real) for value in values]
+    return (
+        np.array([v if k else np.nan for v, k in zip(values, known, strict=True)], float)
+        if any(known)
+        else None
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +164,8 @@ class Dataset:
         """Make a data set of geometries without labels.
 
         Args:
-            structures: One or more structures. Their calculators and constraints are ignored.
+            structures: One or more structures. Their calculators and constraints are ignored. The charge and
+                the multiplicity (or `spin`, as MACE calls it) are taken from `info`.
 
         Returns:
             A data set whose `energies` and `forces` are None.
@@ -151,6 +179,8 @@ class Dataset:
             np.concatenate([frame.positions for frame in frames]),
             np.array([frame.cell.array for frame in frames]),
             np.array([frame.pbc for frame in frames]),
+            charges=_stated([frame.info.get("charge") for frame in frames]),
+            multiplicities=_stated([_multiplicity(frame.info) for frame in frames]),
         )
 
     @classmethod
@@ -161,7 +191,8 @@ class Dataset:
             structures: One or more structures. Each needs an energy, and all or none need forces.
 
         Returns:
-            A data set with unconstrained forces, and with the free energy where a calculator has one.
+            A data set with unconstrained forces, and with the free energy and the stress where a calculator
+            has them.
 
         Raises:
             InputError: A label is missing, is not finite, or belongs to another geometry.
@@ -178,7 +209,14 @@ class Dataset:
             if bad:
                 raise InputError(f"Frame {bad[0]} has no finite {name} from a calculation on its geometry.")
             labels[name] = np.concatenate([np.atleast_1d(value) for value in values]).astype(float)
-        return replace(geometries, energies=labels["energy"], flat_forces=labels.get("forces"))
+        if any("stress" in result for result in results):
+            labels["stress"] = np.array([result.get("stress", [np.nan] * 6) for result in results], float)
+        return replace(
+            geometries,
+            energies=labels["energy"],
+            flat_forces=labels.get("forces"),
+            stresses=labels.get("stress"),
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Dataset"]) -> Self:
@@ -281,7 +319,13 @@ class Dataset:
     def _frame(self, index: int) -> Atoms:
         rows = slice(self.starts[index], self.starts[index] + self.sizes[index])
         atoms = Atoms(self.numbers[rows], self.positions[rows], cell=self.cells[index], pbc=self.pbc[index])
-        if self.energies is not None and not np.isnan(self.energies[index]):
+        atoms.info = state_info(
+            *(None if n is None else n[index] for n in (self.charges, self.multiplicities))
+        )
+        if self.energies is not None and not np.isnan(energy := self.energies[index]):
             forces = None if self.flat_forces is None else self.flat_forces[rows]
-            atoms.calc = SinglePointCalculator(atoms, energy=float(self.energies[index]), forces=forces)
+            stress = (
+                None if self.stresses is None or np.isnan(self.stresses[index, 0]) else self.stresses[index]
+            )
+            atoms.calc = SinglePointCalculator(atoms, energy=float(energy), forces=forces, stress=stress)
         return atoms

@@ -74,6 +74,9 @@ class Sampler(Settings):
                         "Relax the structure first, or pass a shorter timestep (--timestep)."
                     )
             snapshot = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
+            snapshot.info = {
+                key: atoms.info[key] for key in atoms.info.keys() & {"charge", "multiplicity", "spin"}
+            }
             snapshot.calc = SinglePointCalculator(snapshot, **stored_results(atoms))
             yield snapshot
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from ase.data import chemical_symbols
 from ase.io.extxyz import escape
+from ase.stress import voigt_6_to_full_3x3_stress
 
-from mlpexplorer.data.dataset import Dataset, split_frames
+from mlpexplorer.data.dataset import Dataset, split_frames, state_info
 from mlpexplorer.data.files import check_folder, replacing
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
@@ -19,6 +20,8 @@ def write_dataset(
     dataset: Dataset, path: str | PathLike[str], *, description: str | None = None, compact: bool = False
 ) -> None:
     """Write a data set to a file, completely or not at all. An existing file is replaced.
+
+    Stresses, charges and multiplicities are written under the keys `stress`, `charge` and `multiplicity`.
 
     Args:
         dataset: The frames to write.
@@ -70,9 +73,10 @@ def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: t
     number = " %15.8g" if precision is np.float32 else " %r"
     theory = [f"theory={escape(' '.join(description.split()))}"] if description else []
     energies = np.full(len(dataset), np.nan) if dataset.energies is None else dataset.energies
+    states = dataset.charges, dataset.multiplicities
     with target.open("w", encoding="utf-8", newline="\n") as file:
         frames = zip(dataset.starts, dataset.sizes, dataset.cells, dataset.pbc, energies, strict=True)
-        for start, size, cell, pbc, energy in frames:
+        for index, (start, size, cell, pbc, energy) in enumerate(frames):
             rows = slice(start, start + size)
             table, properties, labels = dataset.positions[rows], "species:S:1:pos:R:3", []
             if not np.isnan(energy):
@@ -80,6 +84,12 @@ def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: t
                 if dataset.flat_forces is not None:
                     table = np.hstack([table, dataset.flat_forces[rows]])
                     properties += ":forces:R:3"
+                if dataset.stresses is not None and not np.isnan(stress := dataset.stresses[index]).any():
+                    labels.append(
+                        f'stress="{" ".join(map(str, voigt_6_to_full_3x3_stress(stress).ravel()))}"'
+                    )
+            state = state_info(*(None if n is None else n[index] for n in states))
+            labels += [f"{key}={value}" for key, value in state.items()]
             lattice = [f'Lattice="{" ".join(map(str, cell.ravel()))}"'] if cell.any() else []
             flags = " ".join("T" if periodic else "F" for periodic in pbc)
             print(size, file=file)
@@ -110,6 +120,10 @@ def _write_npz(dataset: Dataset, target: Path, description: str, precision: type
     }
     for key in sorted(arrays.keys() & {"E", "F"}):
         about |= {f"{key}_{name}": getattr(arrays[key], name)() for name in ("min", "max", "mean", "var")}
+    if dataset.energies is not None and dataset.stresses is not None:
+        about["stress"] = np.nan_to_num(dataset.stresses) / ENERGY["kcal/mol"]  # zeros stand for none
+    states = {"charge": dataset.charges, "multiplicity": dataset.multiplicities}
+    about |= {key: values for key, values in states.items() if values is not None}
     if dataset.pbc.any():
         about["lattice"] = dataset.cells[0].T  # sGDML keeps the vectors in columns
     with target.open("wb") as file:

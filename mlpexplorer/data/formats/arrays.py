@@ -8,6 +8,8 @@ from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.parsing.contents import Contents, element_numbers, nan_to_inf
 from mlpexplorer.data.parsing.options import ReadOptions
+from mlpexplorer.data.parsing.states import note_states, state_role
+from mlpexplorer.data.parsing.stresses import tensors
 from mlpexplorer.errors import InputError
 
 # The keys that files use for each part of a structure, in lower case and in order of preference.
@@ -80,10 +82,30 @@ def from_arrays(keys: Collection[str], load: Callable[[str], np.ndarray], option
             contents.forces[key] = _floats(values, key).reshape(-1, 3)[real]
         else:
             misfits.append((kind, _mismatch(key, values.shape, len(sizes), positions.shape)))
+    _add_stresses_and_states(contents, load, options)
     for kind, message in misfits:
         if not (contents.energies if kind == "energy" else contents.forces):
             raise InputError(message)
     return contents
+
+
+def _add_stresses_and_states(
+    contents: Contents, load: Callable[[str], np.ndarray], options: ReadOptions
+) -> None:
+    """Take the arrays whose name and shape both fit. Others, such as partial charges, stay unused."""
+    frames, states = len(contents.geometry), {}
+    for key in contents.keys:
+        if not (options.is_stress(key) or state_role(key)):
+            continue
+        try:
+            values = _floats(load(key), key)
+        except InputError:  # text, or pickled
+            continue
+        if state_role(key) and values.shape in ((), (1,), (frames,), (frames, 1)):
+            states[state_role(key)] = values.ravel()
+        elif options.is_stress(key) and values.size in (6 * frames, 9 * frames):
+            contents.stresses[key] = tensors(values, frames)
+    note_states(contents, states)
 
 
 def _cells(

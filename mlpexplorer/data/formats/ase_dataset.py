@@ -1,6 +1,7 @@
 """Data sets from frames that are read as ase.Atoms. Labels may sit in the calculator, `info` or `arrays`."""
 
 from collections import defaultdict
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from mlpexplorer.data.formats.ase_io import DATABASES, open_database, read_atoms
 from mlpexplorer.data.parsing.contents import Contents, element_numbers, nan_to_inf, note_units
 from mlpexplorer.data.parsing.options import ReadOptions
 from mlpexplorer.data.parsing.request import UNCONVERGED, Request, find_all
+from mlpexplorer.data.parsing.states import note_states, state_role
+from mlpexplorer.data.parsing.stresses import column, tensor
 from mlpexplorer.data.units import ASE_UNITS
 from mlpexplorer.errors import InputError
 
@@ -20,6 +23,8 @@ def read_ase_dataset(request: Request, options: ReadOptions) -> Contents:
     format = request.format
     structures: list[Atoms] = []
     found: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
+    stresses: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+    states: dict[str, dict[int, float]] = defaultdict(dict)
     keys: dict[str, None] = {}
     stated: dict[str, str] = {}
     unconverged: dict[int, str] = {}
@@ -40,6 +45,10 @@ def read_ase_dataset(request: Request, options: ReadOptions) -> Contents:
                 note_units(stated, key, value)
                 if (kind := options.kind(key)) and (label := _label(value, kind, len(atoms))) is not None:
                     found[kind, key][len(structures)] = label
+                elif options.is_stress(key) and (row := tensor(value)) is not None:
+                    stresses[key][len(structures)] = row
+                elif state_role(key) and isinstance(value, Real):
+                    states[state_role(key)][len(structures)] = float(value)
             structures.append(Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc))
     except InputError:
         raise
@@ -56,8 +65,10 @@ def read_ase_dataset(request: Request, options: ReadOptions) -> Contents:
     contents.cut_short = cut_short or _unfinished_vasp_step(request, len(structures))
     for (role, key), labels in found.items():
         shapes = [(size, 3) if role == "forces" else (1,) for size in geometry.sizes]
-        column = [labels[at] if at in labels else np.full(shape, np.nan) for at, shape in enumerate(shapes)]
-        (contents.forces if role == "forces" else contents.energies)[key] = np.concatenate(column)
+        rows = [labels[at] if at in labels else np.full(shape, np.nan) for at, shape in enumerate(shapes)]
+        (contents.forces if role == "forces" else contents.energies)[key] = np.concatenate(rows)
+    contents.stresses = {key: column(rows, len(geometry)) for key, rows in stresses.items()}
+    note_states(contents, states)
     return contents
 
 
@@ -72,7 +83,8 @@ def _stated_units(request: Request) -> dict[str, str]:
 
 def _values(atoms: Atoms) -> dict[str, Any]:
     """Gather the raw results, `info` and `arrays`. `get_forces` would zero the forces on fixed atoms."""
-    values = {key: value for key, value in getattr(atoms.calc, "results", {}).items() if key != "energies"}
+    results = getattr(atoms.calc, "results", {})
+    values = {key: value for key, value in results.items() if key not in ("energies", "stresses")}  # by atom
     arrays = {key: value for key, value in atoms.arrays.items() if key not in ("numbers", "positions")}
     for place, others in [("info", atoms.info), ("arrays", arrays)]:
         values |= {f"{place}.{key}" if key in values else str(key): value for key, value in others.items()}

@@ -14,7 +14,7 @@ from mlpexplorer.data.parsing.tables import read_table
 from mlpexplorer.data.units import ASE_UNITS
 from mlpexplorer.errors import InputError
 
-_NOT_LABELS = {"type", "type_map", "atom_ener", "drdq"}
+_NOT_LABELS = {"type", "type_map", "atom_ener", "atom_virial", "drdq", "spin"}
 
 
 def deepmd_systems(folder: Path) -> list[Path]:
@@ -87,7 +87,8 @@ def _same_frames(raw: Contents, sets: Contents) -> bool:
     """Return whether the .raw files hold all that the sets do, to single precision."""
 
     def arrays(contents: Contents) -> dict[str, np.ndarray]:
-        return {"coord": contents.geometry.positions, **contents.energies, **contents.forces}
+        labels = contents.energies | contents.forces | contents.stresses
+        return {"coord": contents.geometry.positions, **labels}
 
     precise = arrays(raw)
     return all(

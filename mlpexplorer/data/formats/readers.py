@@ -1,9 +1,11 @@
-"""Running the reader that a file's format calls for."""
+"""Running the reader that a file's format calls for, and telling which files in a folder hold data."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from mlpexplorer.data import limits
-from mlpexplorer.data.files import check_regular
+from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.ase_dataset import read_ase_dataset
 from mlpexplorer.data.formats.deepmd import read_deepmd
 from mlpexplorer.data.formats.detection import file_format, unrecognised
@@ -11,12 +13,72 @@ from mlpexplorer.data.formats.mlatom import mlatom_files, read_mlatom
 from mlpexplorer.data.formats.n2p2 import read_n2p2
 from mlpexplorer.data.formats.npz import read_npz
 from mlpexplorer.data.formats.xyz import read_xyz
-from mlpexplorer.data.parsing.contents import Contents
-from mlpexplorer.data.parsing.options import NONE, ReadOptions
+from mlpexplorer.data.formats.xyz_parser import BARE, parse_comment, text_frames
+from mlpexplorer.data.parsing.contents import Contents, open_text
+from mlpexplorer.data.parsing.options import NONE, ReadOptions, label_kind
+from mlpexplorer.data.parsing.packed import unpacked
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.errors import InputError
 
 _READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "npz": read_npz, "xyz": read_xyz}
+
+# The formats that may hold labelled frames. Of those in one tuple, a job writes the same frames in each.
+_ALIKE = [("vasp-out", "vasp-xml"), ("orca-output", "orca-engrad")]
+_LABELLED = {
+    *_READERS, *(format for formats in _ALIKE for format in formats),
+    "aenet-xsf", "aims-output", "castep-castep", "cp2k-md", "cp2k-out", "db", "espresso-out", "gaussian-out",
+    "gpaw-out", "hdf5", "json", "lammps-dump-text", "mtp-cfg", "traj", "vasp-ml-ab",
+}  # fmt: skip
+# Files that are not worth opening: a job's inputs, its large arrays, and its copies of other outputs.
+_NO_DATA = re.compile(
+    r"(?:INCAR|KPOINTS|POTCAR|POSCAR|CONTCAR|XDATCAR|OSZICAR|IBZKPT|EIGENVAL|DOSCAR|PROCAR|PCDAT|REPORT|CHG"
+    r"|CHGCAR|AECCAR\d|LOCPOT|ELFCAR|WAVECAR|WAVEDER|vaspout|vaspwave|ML_FFN?)(?:\W.*)?"
+    r"|.*\.(?i:upf|wfn|gbw|chk|cube|gpw|png|pdf|py|sh|mlp)(?:\.\w+)?"
+)
+
+
+def is_data_file(path: Path) -> bool:
+    """Return whether a file, which may be compressed, is of a kind that holds labelled frames."""
+    return bool(_data_format(path))
+
+
+def data_files(files: Iterable[Path]) -> list[Path]:
+    """Choose the files of one folder that hold labelled frames, so that no job's frames come twice."""
+    formats = {file: format for file in files if (format := _data_format(file))}
+    present = set(formats.values())
+    repeats = {second for first, second in _ALIKE if first in present}
+    if present & {"orca-output", "orca-engrad"}:
+        repeats.add("xyz")  # ORCA's last geometry and its trajectory
+    names = {file.name for file in formats}
+    return [
+        file
+        for file, format in formats.items()
+        if format not in repeats
+        and not (format == "vasp-ml-ab" and file.name.replace("ML_AB", "ML_ABN") in names - {file.name})
+    ]
+
+
+def _data_format(path: Path) -> str:
+    """Return the file's format if it holds labelled frames, or else ""."""
+    if _NO_DATA.fullmatch(path.name):
+        return ""
+    try:
+        with parsing(), unpacked(path) as (plain, _):
+            check_regular(plain)
+            format = file_format(plain)
+            if format == "xyz" and not _has_energy(plain):
+                return ""
+    except InputError:
+        return ""
+    return format if format in _LABELLED else ""
+
+
+def _has_energy(xyz: Path) -> bool:
+    with open_text(xyz) as file:
+        pairs = parse_comment(next(text_frames(file)).comment)[0]
+    return any(
+        label_kind(key) == "energy" or (key == BARE and not value.isdecimal()) for key, value in pairs.items()
+    )
 
 
 def read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:

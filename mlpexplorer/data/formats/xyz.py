@@ -6,6 +6,7 @@ parses the atoms of many frames in one call.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,9 @@ from mlpexplorer.data.parsing.contents import (
     state_unit,
 )
 from mlpexplorer.data.parsing.options import NONE, ReadOptions
-from mlpexplorer.data.parsing.tables import parse_rows, quoted
+from mlpexplorer.data.parsing.states import MAY_STATE, note_states, state_role, stated_state
+from mlpexplorer.data.parsing.stresses import column, tensor
+from mlpexplorer.data.parsing.tables import parse_rows, plain_numbers, quoted
 from mlpexplorer.data.units import ASE_UNITS, Units
 from mlpexplorer.errors import InputError
 
@@ -85,6 +88,9 @@ class FrameBatch:
         self.pbc: list[tuple[bool, ...]] = []
         self.layouts: dict[tuple[str, int], list[int]] = defaultdict(list)  # frames by Properties and width
         self.energies: dict[str, dict[int, float]] = defaultdict(dict)
+        self.stresses: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+        self.states: dict[str, dict[int, float]] = defaultdict(dict)  # by role
+        self.remarks: list[int] = []  # the frames whose free-form comment may state a charge or a spin
         self.roles: dict[str, str] = {}
         self.stated: dict[str, str] = {}
         self.description = ""
@@ -110,12 +116,18 @@ class FrameBatch:
                     cell = xyz_parser.parse_lattice(value)
                 elif role == "pbc":
                     pbc = xyz_parser.parse_pbc(value)
+                elif role == "stress" and (row := tensor(value)) is not None:
+                    self.stresses[key][index] = row
+                elif role == "state" and extended and xyz_parser.is_number(value) and "," not in value:
+                    self.states[state_role(key)][index] = float(plain_numbers(value))
                 elif role == "unit":
                     note_units(self.stated, key, value)
                 elif role == "theory":
                     self.description = value.replace('\\"', '"')
             except ValueError as error:
                 raise InputError(f"{frame.place(-1)} has {key}={quoted(value)}. {error}") from None
+        if not extended and MAY_STATE.search(frame.comment):
+            self.remarks.append(index)
         if frame.vectors:
             cell, pbc = _cell_from_vectors(frame)
         # Beside an energy, three more columns are sGDML's forces. Without one, they may be anything.
@@ -132,7 +144,9 @@ class FrameBatch:
         if key.lower() in UNIT_KEYS:
             return "unit"
         bare = key == xyz_parser.BARE and self.options.energy_key != NONE
-        return "energy" if bare or self.options.kind(key) == "energy" else "other"
+        if bare or self.options.kind(key) == "energy":
+            return "energy"
+        return "stress" if self.options.is_stress(key) else "state" if state_role(key) else "other"
 
     def contents(self) -> Contents:
         sizes = np.array([len(frame.rows) for frame in self.frames])
@@ -153,6 +167,13 @@ class FrameBatch:
             energies[key][list(found)] = nan_to_inf(list(found.values()))
         geometry = Dataset(sizes, numbers, positions, np.reshape(self.cells, (-1, 3, 3)), np.array(self.pbc))
         contents = Contents(geometry, energies, dict(forces), keys, self.stated, description=self.description)
+        contents.stresses = {key: column(found, len(sizes)) for key, found in self.stresses.items()}
+        protons = np.add.reduceat(numbers, geometry.starts) if self.remarks else numbers
+        for index in self.remarks:
+            with suppress(InputError):  # an unclear remark matters only where a calculator has to be set
+                for role, value in stated_state(self.frames[index].comment, int(protons[index])).items():
+                    self.states[role][index] = value
+        note_states(contents, self.states)
         if self.ase_style:
             contents.convention = ASE_UNITS
         return contents

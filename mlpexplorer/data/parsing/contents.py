@@ -19,6 +19,7 @@ UNIT_KEYS = {
     **dict.fromkeys(["energy_unit", "energy_units", "e_unit", "e_units", "units", "unit"], "energy"),
     **dict.fromkeys(["length_unit", "length_units", "r_unit", "distance_unit", "_distance_unit"], "length"),
     **dict.fromkeys(["force_unit", "force_units", "forces_unit", "forces_units", "f_unit"], "force"),
+    **dict.fromkeys(["stress_unit", "stress_units"], "stress"),
 }
 _ELEMENTS = {**atomic_numbers, "D": 1, "T": 1}
 
@@ -41,6 +42,8 @@ class Contents:
     cut_short: str = ""  # what is wrong with the frame that follows these
     unconverged: dict[int, str] = field(default_factory=dict)  # by frame, why its SCF counts as failed
     warnings: list[str] = field(default_factory=list)
+    # Candidate stresses and virials by key, (frames, 6) in Voigt order. A key with "virial" holds those.
+    stresses: dict[str, np.ndarray] = field(default_factory=dict)
 
     def stated_units(self, energy_key: str, forces_key: str, given: Units) -> Units:
         """Parse the stated units that the user has not given, so an option gets past an unknown spelling."""
@@ -68,9 +71,10 @@ def concatenate(parts: Sequence[Contents]) -> Contents:
     def column(kind: str, key: str) -> np.ndarray:
         pieces = []
         for part in parts:
-            shape = part.geometry.positions.shape if kind == "forces" else len(part.geometry)
-            values = getattr(part, kind).get(key)
-            pieces.append(np.full(shape, np.nan) if values is None else values)
+            if (values := getattr(part, kind).get(key)) is None:
+                frames, rows = len(part.geometry), part.geometry.positions.shape
+                values = np.full({"energies": frames, "forces": rows, "stresses": (frames, 6)}[kind], np.nan)
+            pieces.append(values)
         return np.concatenate(pieces)
 
     return replace(
@@ -78,6 +82,7 @@ def concatenate(parts: Sequence[Contents]) -> Contents:
         geometry=Dataset.concatenate([part.geometry for part in parts]),
         energies={key: column("energies", key) for key in _union(part.energies for part in parts)},
         forces={key: column("forces", key) for key in _union(part.forces for part in parts)},
+        stresses={key: column("stresses", key) for key in _union(part.stresses for part in parts)},
         keys=_union(part.keys for part in parts),
         warnings=_union(part.warnings for part in parts),
         stated=stated,

@@ -1,4 +1,4 @@
-"""Choosing the energies and forces among a file's candidates."""
+"""Choosing the energies, forces and stresses among a file's candidates."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -8,6 +8,7 @@ import numpy as np
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.parsing.contents import Contents
 from mlpexplorer.data.parsing.options import NONE, ReadOptions, key_stem, names_gradients, spell, units_in
+from mlpexplorer.data.parsing.stresses import choose_stresses
 from mlpexplorer.errors import InputError
 
 Candidates = dict[str, np.ndarray]
@@ -55,6 +56,12 @@ def choose_labels(contents: Contents, options: ReadOptions) -> tuple[Dataset, st
         )
     energy_key, forces_key = next(iter(energies), ""), next(iter(forces), "")
     labelled = replace(frames, energies=energies.get(energy_key), flat_forces=forces.get(forces_key))
+    if energy_key and options.stress_key and options.stress_key != NONE:
+        _named(contents.stresses, "stress_key", options.stress_key, contents)
+    if energy_key and contents.stresses:
+        stated = contents.stated_units(energy_key, "", options.given).otherwise(units_in(energy_key, ""))
+        units = options.given.otherwise(stated).otherwise(contents.convention)
+        labelled = replace(labelled, stresses=choose_stresses(contents, options, energy_key, units))
     return labelled, energy_key, forces_key
 
 

@@ -13,6 +13,7 @@ NONE = "none"  # as a key: leave these labels out
 _LONGEST = 500  # characters; the time to look for a unit in a key grows with their square
 _ENERGY = re.compile(r"\w*energ(y|ies)\w*|e|ener?|ene|e(tot|pot|dft|scf|ref|total)|toten|pe|poteng")
 _FORCES = re.compile(r"\w*forces?\w*|f|frc|f(tot|dft|ref)|\w*grad(ient)?s?|dedx")
+_STRESS = re.compile(r"stress(es)?|virials?")
 # Words that mark a setting, a statistic or a part of the label, and so not the label.
 _OTHER = re.compile(
     r"kin(etic)?|cut(off)?|tol(erance)?|conv(ergence)?|mode|fermi|homo|lumo|orbitals?|band|zpe|zpve|zero"
@@ -33,6 +34,7 @@ class ReadOptions:
     skip_incomplete: bool = False
     format: str | None = None
     skip_suspect: bool | None = None  # True leaves suspect frames out, False keeps them, None stops
+    stress_key: str | None = None
 
     @cached_property
     def _named(self) -> dict[str, Literal["energy", "forces"]]:
@@ -44,6 +46,12 @@ class ReadOptions:
             return None
         kind = self._named.get(key.lower()) or label_kind(key)
         return None if kind == "forces" and self.forces_key == NONE else kind
+
+    def is_stress(self, key: str) -> bool:
+        """Return whether a reader should collect this key as a stress or a virial."""
+        if NONE in (self.energy_key, self.stress_key):
+            return False
+        return key.lower() == self.stress_key.lower() if self.stress_key else _names_stress(key)
 
 
 def split_elements(elements: Sequence[str] | str | None) -> tuple[str, ...] | None:
@@ -77,6 +85,12 @@ def label_kind(key: str) -> Literal["energy", "forces"] | None:
     if any(map(_FORCES.fullmatch, words)):
         return "forces"
     return "energy" if any(map(_ENERGY.fullmatch, words)) else None
+
+
+@lru_cache(maxsize=4096)
+def _names_stress(key: str) -> bool:
+    words = _words(key) if len(key) <= _LONGEST else []
+    return any(map(_STRESS.fullmatch, words)) and not any(map(_OTHER.fullmatch, words))
 
 
 def key_stem(key: str) -> str:
