@@ -1,8 +1,9 @@
 """The units that files come in, and their spellings."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
+import numpy as np
 from ase import units
 
 from mlpexplorer.errors import InputError
@@ -17,6 +18,16 @@ ENERGY = {
     "Rydberg": units.Rydberg,
 }
 LENGTH = {"Angstrom": 1.0, "Bohr": units.Bohr, "nm": 10.0}
+# In eV/Å³. A virial, in eV, is minus the stress times the volume. Each name may follow "minus-".
+STRESS = {
+    "eV/Angstrom^3": 1.0,
+    "GPa": units.GPa,
+    "kbar": units.GPa / 10,
+    "bar": units.bar,
+    "Hartree/Bohr^3": units.Hartree / units.Bohr**3,
+    "Rydberg/Bohr^3": units.Rydberg / units.Bohr**3,
+    "virial-eV": -1.0,
+}
 
 _ENERGY_SPELLINGS = {
     "eV": "ev|electron_?volts?",
@@ -31,6 +42,7 @@ _LENGTH_SPELLINGS = {
     "Bohr": r"bohrs?|a_?0|a\.?u\.?",
     "nm": "nm|nanomet(er|re)s?",
 }
+_STRESS_CHOICES = f'{", ".join(STRESS)}, any of them after "minus-" for the opposite sign, or none'
 
 
 @dataclass(frozen=True)
@@ -40,21 +52,27 @@ class Units:
     energy: str | None = None
     length: str | None = None
     force: str | None = None
+    stress: str | None = None  # a name from STRESS, or "none"; by default energy per length cubed
 
     @classmethod
-    def parse(cls, energy: str | None = None, length: str | None = None, force: str | None = None) -> "Units":
+    def parse(
+        cls,
+        energy: str | None = None,
+        length: str | None = None,
+        force: str | None = None,
+        stress: str | None = None,
+    ) -> "Units":
         """Accept any common spelling of each unit, and refuse an unknown one."""
         return cls(
             _known(energy, energy and energy_name(energy), "energy", ", ".join(ENERGY)),
             _known(length, length and _name(length, _LENGTH_SPELLINGS), "length", ", ".join(LENGTH)),
             _known(force, force and force_name(force), "force", "energy/length, as in Hartree/Bohr"),
+            _known(stress, stress and _stress_name(stress), "stress", _STRESS_CHOICES),
         )
 
     def otherwise(self, fallback: "Units") -> "Units":
         """Fill in the unknown units from the fallback."""
-        return Units(
-            self.energy or fallback.energy, self.length or fallback.length, self.force or fallback.force
-        )
+        return Units(*(own or other for own, other in zip(astuple(self), astuple(fallback), strict=True)))
 
 
 ASE_UNITS = Units("eV", "Angstrom")
@@ -79,6 +97,23 @@ def force_factor(name: str) -> float:
     """Return the size of this force unit in eV/Å."""
     energy, _, length = name.rpartition("/")
     return ENERGY[energy] / LENGTH[length]
+
+
+def stress_factors(name: str, volumes: np.ndarray) -> np.ndarray:
+    """Return what turns this unit into a stress in eV/Å³ with ASE's sign, for cells of these volumes in Å³."""
+    unit = name.removeprefix("minus-")
+    per_volume = np.where(volumes > 0, volumes, np.nan) if "virial" in unit else np.ones_like(volumes)
+    return STRESS[unit] * (1 if unit == name else -1) / per_volume
+
+
+def _stress_name(text: str) -> str | None:
+    def plain(name: str) -> str:
+        return re.sub(
+            r"[\s^*]", "", name.lower().replace("³", "3").replace("angstrom", "a").replace("å", "a")
+        )
+
+    names = ["none", *STRESS, *(f"minus-{name}" for name in STRESS)]
+    return next((name for name in names if plain(name) == plain(text)), None)
 
 
 def _name(text: str, spellings: dict[str, str]) -> str | None:

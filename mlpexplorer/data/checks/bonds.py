@@ -1,153 +1,105 @@
-"""Evidence from bonds: their lengths fix the length unit, and their stiffness the size of the labels."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""What real bonds are like: their lengths fix the length unit, and their stiffness the size of the labels."""
 
 import numpy as np
 from ase.data import covalent_radii
 
+from mlpexplorer.data.checks.neighbours import spread_over, surroundings
 from mlpexplorer.data.dataset import Dataset
 
-# Stiffness times length cubed is 15 to 200 eV·Å for bonds from H2 and N2 to sodium and gold.
-_STIFFNESS = 55.0
+# Bond lengths over the sum of the covalent radii. Only H to F form much shorter, multiple bonds.
+_SHORTEST_LIGHT_BOND, _SHORTEST_HEAVY_BOND, _LONGEST_BOND = 0.7, 0.8, 1.3
 _NOT_BONDING = [0, 2, 10, 18, 36, 54, 86, *range(97, 119)]  # dummies, noble gases, and no tabulated radius
-# The most frames, atoms per frame, and distances to sample. More give surer evidence, but take longer.
-_FRAMES, _CENTRES, _PAIRS = 200, 64, 1_500_000
+_NON_METALS = [5, 6, 7, 8, 9, 14, 15, 16, 17, 32, 33, 34, 35, 52, 53]
 
-# Relative lengths, which are distances over the sum of the covalent radii. Wider ranges let more frames give
-# evidence, but also let contacts that are no bonds mislead.
-_MEDIAN_LENGTH = {"nm": (0.06, 0.14), "Angstrom": (0.7, 1.25), "Bohr": (1.45, 2.3)}
-_LONGEST_BOND = 1.3
-_SHORTEST_LIGHT_BOND, _SHORTEST_HEAVY_BOND = 0.65, 0.85  # only H to F form much shorter, multiple bonds
-_COMPRESSED = 0.9  # at a shorter distance, repulsion can give a force of any size
+# A bond's stiffness times its length cubed, in eV·Å, is about the geometric mean of these for its elements.
+_RIGIDITY = np.full(119, 45.0)
+_RIGIDITY[[3, 11, 19, 37, 55, 87]] = 12.0
+_RIGIDITY[[4, 12, 20, 38, 56, 88]] = 25.0
+_RIGIDITY[_NON_METALS] = 85.0
+_RIGIDITY[1] = 19.0
+_RIGIDITY[_NOT_BONDING] = np.nan
 
-# The least evidence that counts. Lower values judge more files, but refuse more sound ones.
-_MIN_BONDS, _MIN_DEGREES_OF_FREEDOM, _MIN_FRAMES = 12, 10, 20
-_MIN_STRETCH = 0.007  # Å; in relaxed structures most bonds are at rest, whatever their length
+# The median distance to the nearest neighbour, over the sum of the covalent radii, in each unit. Wider
+# ranges let more files give evidence, but also let contacts that are no bonds mislead.
+_MEDIAN_LENGTH = {"nm": (0.06, 0.14), "Angstrom": (0.7, 1.3), "Bohr": (1.45, 2.45)}
+_FRAMES, _CENTRES = 40, 24  # to sample for lengths
+_STRAINED_FRAMES, _STRAINED_ATOMS = (15, 200), 1500  # the fewest and most frames, and the most atoms
+_STRAINED_PAIRS = 2_000_000
+_WIDEST_VIBRATION = 0.3  # Å; a distance that varies more is no lasting bond
 _MIN_STRAIN_SPREAD = 0.03  # eV; between relaxed conformers the bonds hardly change
-_MIN_CORRELATION, _MIN_F_STATISTIC = 0.5, 40  # high, since atoms share bonds and are not independent samples
+_ONE_COORDINATE = 0.8  # share of the strain along one direction, above which the frames are a scan
 
 
-def shortest_images(vectors: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
-    """Apply the minimum-image convention. This is exact for vectors shorter than half the cell's height."""
-    if not pbc.any():
-        return vectors
-    lattice = cell * pbc[:, None]
-    return vectors - np.round(vectors @ np.linalg.pinv(lattice)) @ lattice
+def usual_stiffness(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the force constants in eV/Å² of bonds between these elements, or NaN if they form none.
+
+    Toy models use H for any particle, so H–H counts as no bond.
+    """
+    return np.where(first + second > 2, np.sqrt(_RIGIDITY[first] * _RIGIDITY[second]), np.nan) / lengths**3
 
 
-@dataclass(frozen=True)
-class NearestNeighbours:
-    """Sampled atoms, each with the neighbour that is nearest relative to their covalent radii."""
-
-    frames: Dataset
-    first: np.ndarray  # rows of frames.positions
-    second: np.ndarray
-    vectors: np.ndarray  # from first to second, in the file's length unit
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> "NearestNeighbours":
-        several = np.flatnonzero(dataset.sizes > 1)
-        count = min(len(several), _FRAMES, max(8, _PAIRS // (_CENTRES * dataset.sizes.max())))
-        frames = dataset[several[np.linspace(0, len(several) - 1, count).astype(int)]]
-        first, second, vectors = [np.empty(0, int)], [np.empty(0, int)], [np.empty((0, 3))]
-        for start, size, cell, pbc in zip(frames.starts, frames.sizes, frames.cells, frames.pbc, strict=True):
-            rows = start + np.flatnonzero(~np.isin(frames.numbers[start : start + size], _NOT_BONDING))
-            if len(rows) < 2:
-                continue
-            centres = rows[:: -(-len(rows) // _CENTRES)]
-            apart = shortest_images(frames.positions[rows] - frames.positions[centres, None], cell, pbc)
-            radii = covalent_radii[frames.numbers[rows]] + covalent_radii[frames.numbers[centres, None]]
-            relative = np.where(rows == centres[:, None], np.inf, np.linalg.norm(apart, axis=2) / radii)
-            nearest = relative.argmin(1)
-            first.append(centres)
-            second.append(rows[nearest])
-            vectors.append(apart[np.arange(len(centres)), nearest])
-        return cls(frames, np.concatenate(first), np.concatenate(second), np.concatenate(vectors))
-
-    @cached_property
-    def lengths(self) -> np.ndarray:
-        return np.linalg.norm(self.vectors, axis=1)
-
-    @cached_property
-    def elements(self) -> np.ndarray:
-        """The atomic numbers of each pair, shape (2, pairs)."""
-        return self.frames.numbers[np.stack([self.first, self.second])]
-
-    @cached_property
-    def relative_lengths(self) -> np.ndarray:
-        """Each distance over the sum of the covalent radii, which is about 1 for a bond in Å."""
-        return self.lengths / covalent_radii[self.elements].sum(0)
-
-    @cached_property
-    def _informative(self) -> np.ndarray:
-        """A mask of the pairs that show a unit. Toy models use H for any particle, and dimers stretch."""
-        return (self.elements > 1).any(0) & (self.frames.sizes[self.frames.owners[self.first]] > 2)
-
-    def length_unit(self) -> str | None:
-        """Return the unit in which the distances are bond lengths, or None if that is unclear."""
-        if not self._informative.any():
-            return None
-        short, median = np.quantile(self.relative_lengths[self._informative], [0.1, 0.5])
-        unit = next((unit for unit, (low, high) in _MEDIAN_LENGTH.items() if low < median < high), None)
-        # A dilute system in Å has a large median too, but it also has some true bonds.
-        return unit if unit != "Bohr" or short > _LONGEST_BOND else None
-
-    def stiffness(self, length: float) -> float | None:
-        """Return the bonds' stiffness over a typical one in eV/Å². It is negative if stretched bonds push.
-
-        `length` is the file's length unit in Å. The result is None unless the forces clearly follow the
-        bond lengths.
-        """
-        forces, (bonded, strain, mean) = self.frames.flat_forces, self._strains(length)
-        if forces is None or len(strain) < _MIN_BONDS:
-            return None
-        # Only the force on the first atom counts, since its partner may have stiffer bonds elsewhere.
-        tension = np.einsum("ij,ij->i", forces[self.first], self.vectors)[bonded] / self.lengths[bonded]
-        tension = (tension - _group_means(tension, self._bond_types[bonded])) * mean**3 / _STIFFNESS
-        degrees = len(strain) - len(np.unique(self._bond_types[bonded]))
-        if degrees < _MIN_DEGREES_OF_FREEDOM or np.median(np.abs(strain)) < _MIN_STRETCH or not tension.any():
-            return None
-        r = np.corrcoef(strain, tension)[0, 1]
-        significant = abs(r) > _MIN_CORRELATION and r**2 * degrees > _MIN_F_STATISTIC * (1 - r**2)
-        return float(strain @ tension / (strain @ strain)) if significant else None
-
-    def typical_force(self, length: float) -> float:
-        """Return the median force on uncompressed atoms. No bond pulls with much over 10 eV/Å."""
-        relaxed = self.first[self._informative & (self.relative_lengths * length > _COMPRESSED)]
-        if self.frames.flat_forces is None or len(relaxed) < 3:
-            return 0.0
-        return float(np.median(np.linalg.norm(self.frames.flat_forces[relaxed], axis=1)))
-
-    def energy_spread(self, length: float) -> float | None:
-        """Return the spread of the energy over that of the strain energy in eV, 1 to 4 if thermal."""
-        frames, (_, strain, mean) = self.frames, self._strains(length)
-        if frames.energies is None or len(frames) < _MIN_FRAMES or frames.systems.any() or frames.pbc.any():
-            return None
-        if frames.sizes[0] < 3 or frames.numbers.max() > 9 or len(strain) < len(frames.numbers):
-            return None
-        stored = np.bincount(frames.owners[self.first], _STIFFNESS / mean**3 * strain**2 / 2)
-        return float(frames.energies.std() / stored.std()) if stored.std() > _MIN_STRAIN_SPREAD else None
-
-    @cached_property
-    def _bond_types(self) -> np.ndarray:
-        """An index for each equilibrium length: that of H on an element, or of one atom of a system."""
-        frames = self.frames
-        owners = frames.owners[self.first]
-        site = frames.systems[owners] * frames.sizes.max(initial=0) + self.first - frames.starts[owners]
-        return np.unique(
-            128 * np.where(self.elements[0] == 1, -1, site) + self.elements[1], return_inverse=True
-        )[1]
-
-    def _strains(self, length: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a mask of the pairs that are bonds, and each bond's stretch and mean length in Å."""
-        shortest = np.where(self.elements.min(0) < 10, _SHORTEST_LIGHT_BOND, _SHORTEST_HEAVY_BOND)
-        relative = self.relative_lengths * length
-        bonded = (relative > shortest) & (relative < _LONGEST_BOND)
-        lengths = self.lengths[bonded] * length
-        mean = _group_means(lengths, self._bond_types[bonded])
-        return bonded, lengths - mean, mean
+def are_bonded(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return which pairs of these elements, at these distances in Å, are bonds of an ordinary length."""
+    relative = lengths / (covalent_radii[first] + covalent_radii[second])
+    shortest = np.where(np.minimum(first, second) < 10, _SHORTEST_LIGHT_BOND, _SHORTEST_HEAVY_BOND)
+    return (relative > shortest) & (relative < _LONGEST_BOND) & (usual_stiffness(first, second, lengths) > 0)
 
 
-def _group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+def is_hydride(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return which pairs lead from H to C, N or O. All methods agree on the stiffness of these bonds."""
+    return (first == 1) & (second >= 6) & (second <= 8)
+
+
+def nearest_distances(frames: Dataset, centres: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frames of some atoms that may bond, and their nearest distances over the sums of the radii."""
+    spacings = (np.abs(np.linalg.det(frames.cells)) / frames.sizes) ** (1 / 3)
+    owners, lengths = [np.empty(0, int)], [np.empty(0)]
+    for near in surroundings(frames, spacings, centres):
+        relative = near.distances / near.bond_lengths
+        partners = np.take_along_axis(near.partners, relative.argmin(2, keepdims=True), 2)
+        nearest = relative.min(2)
+        bonding = (usual_stiffness(near.centres, partners, np.ones(1))[:, :, 0] > 0) & np.isfinite(nearest)
+        owners.append(frames.owners[near.rows[bonding]])
+        lengths.append(nearest[bonding])
+    return np.concatenate(owners), np.concatenate(lengths)
+
+
+def length_unit(frames: Dataset) -> str | None:
+    """Return the unit in which the distances are bond lengths, or None if that is unclear."""
+    # Dimers are stretched at will. A cell of one or two atoms may be a box, unless all are like it.
+    several = np.flatnonzero(frames.sizes > 2 if frames.sizes.max() > 2 else frames.pbc.all(1))
+    lengths = nearest_distances(frames[several[spread_over(len(several), _FRAMES)]], _CENTRES)[1]
+    if not len(lengths):
+        return None
+    short, median = np.quantile(lengths, [0.1, 0.5])
+    unit = next((unit for unit, (low, high) in _MEDIAN_LENGTH.items() if low < median < high), None)
+    # A dilute system in Å has a large median too, but it also has some true bonds.
+    return unit if unit != "Bohr" or short > _LONGEST_BOND else None
+
+
+def energy_spread(frames: Dataset) -> tuple[float, float] | None:
+    """Return the spread of the energies over that of the bonds' strain energy in eV, and their correlation.
+
+    The frames are in Å. The result is None unless one system vibrates in many of them.
+    """
+    frames = frames[spread_over(len(frames), 10 * _STRAINED_FRAMES[1])]
+    alike = np.flatnonzero(frames.systems == np.bincount(frames.systems).argmax())
+    size = frames.sizes[alike[0]]
+    if len(alike) < _STRAINED_FRAMES[0] or not 2 < size < _STRAINED_ATOMS:
+        return None
+    frames = frames[alike[spread_over(len(alike), np.clip(_STRAINED_PAIRS // size**2, *_STRAINED_FRAMES))]]
+    assert frames.energies is not None
+    batches = list(surroundings(frames, 0.0, size))
+    energies = frames.energies[np.concatenate([near.frames for near in batches])]
+    i, j = np.triu_indices(size, 1)
+    distances = np.concatenate([near.distances[:, i, j] for near in batches]).clip(max=1e6)
+    mean = distances.mean(0)
+    stiffness = usual_stiffness(frames.numbers[i], frames.numbers[j], mean)
+    bonded = are_bonded(frames.numbers[i], frames.numbers[j], mean) & (distances.std(0) < _WIDEST_VIBRATION)
+    strain = (distances - mean)[:, bonded] * np.sqrt(stiffness[bonded] / 2)
+    stored = np.square(strain).sum(1)
+    if stored.std() < _MIN_STRAIN_SPREAD or not energies.std():
+        return None
+    if np.linalg.eigvalsh(strain @ strain.T)[-1] > _ONE_COORDINATE * stored.sum():
+        return None
+    return float(energies.std() / stored.std()), float(np.corrcoef(energies, stored)[0, 1])

@@ -1,9 +1,10 @@
-"""Evidence from pairs of similar frames: the energy changes by the work done against the forces."""
+"""Evidence from frames of one system: the energy changes by the work done against the forces."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mlpexplorer.data.checks.bonds import shortest_images
+from mlpexplorer.data.checks.neighbours import shortest_images
+from mlpexplorer.data.checks.pair_model import PairModel
 from mlpexplorer.data.dataset import Dataset
 
 # The most systems, pairs of frames and atoms to sample. More give surer evidence, but take longer.
@@ -14,6 +15,8 @@ _SMALL = 40  # atoms, up to which a molecule is compared by its distances; more 
 # The largest relative change of distances, the fewest pairs, and the largest scatter of their ratios. The
 # trapezoid rule is nearly exact for close pairs. Distant ones need more pairs, and say nothing beyond this.
 _CLOSE, _DISTANT = (0.05, 2, 0.05), (0.2, 8, 0.3)
+# What a pair model needs in order to stand in for similar frames, and the scatter of its result's logarithm.
+_MIN_DIFFERENCES, _MIN_CORRELATION, _MODEL_SCATTER = 12, 0.6, 0.12
 
 
 def work_ratio(dataset: Dataset) -> tuple[float, float] | None:
@@ -43,6 +46,29 @@ def work_ratio(dataset: Dataset) -> tuple[float, float] | None:
         if middle and (spread := float(np.quantile(np.abs(ratios / middle - 1), 0.75))) < scatter:
             return middle, spread
     return None
+
+
+def model_ratio(model: PairModel) -> tuple[float, float, float] | None:
+    """Return the slope of the file's energies against those that its forces integrate to in a pair model.
+
+    This needs no similar frames. With the slope come the scatter of its logarithm and its lowest sound value,
+    since what the model misses flattens it. The result is None if the energies hardly follow the model's.
+    """
+    if not model.trusted:
+        return None
+    frames, energies, _ = model.energies_and_virials()
+    assert frames.energies is not None
+    # A pair model misses the energy that depends on the volume.
+    cells = (frames.cells * frames.pbc[:, :, None]).reshape(-1, 9).round(6)
+    groups = np.unique(np.column_stack([frames.systems, cells]), axis=0, return_inverse=True)[1]
+    counts = np.bincount(groups)
+    x, y = (values - (np.bincount(groups, values) / counts)[groups] for values in (energies, frames.energies))
+    differences = len(frames) - len(counts)
+    if differences < _MIN_DIFFERENCES or not x @ y > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
+        return None
+    explained = min((x @ y) ** 2 / (x @ x) / (y @ y), 1)
+    error = np.sqrt((1 / explained - 1) / differences)
+    return float(x @ y / (x @ x)), float(_MODEL_SCATTER + error), float(explained)
 
 
 def _pairs(frames: Dataset, count: int) -> list[tuple[float, float, float]]:
@@ -76,7 +102,7 @@ def _cartesian_separations(frames: Dataset, positions: np.ndarray, chosen: np.nd
     rows = []
     for index in chosen:
         steps = shortest_images(some - some[index], frames.cells[index], frames.pbc[index])
-        # Changing the cell does work against the stress, which is not read.
+        # Changing the cell does work against the stress too.
         same_cell = (np.abs(frames.cells - frames.cells[index]).max((1, 2)) < 1e-8) | ~frames.pbc[index].any()
         rows.append(np.where(same_cell, np.square(steps).sum((1, 2)), np.inf))
     return np.array(rows)

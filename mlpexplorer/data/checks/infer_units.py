@@ -1,181 +1,201 @@
-"""Inferring a file's units and sign, by testing what the user, the file and its format say on the numbers.
+"""Inferring a file's units and sign, by scoring every way to read it against all the evidence.
 
-An option always wins. A unit that the file states yields only to proof, and a format's convention to
-good evidence. Nothing is guessed: any doubt becomes one message with all the options to pass.
+An option always wins. A unit that the file states yields only to proof, and a format's convention to good
+evidence. Nothing is guessed: a message names one remedy if the evidence leaves one, and else all that are left.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
-import numpy as np
-
-from mlpexplorer.data.boxes import unbox
-from mlpexplorer.data.checks.bonds import NearestNeighbours
-from mlpexplorer.data.checks.energy_force_consistency import work_ratio
-from mlpexplorer.data.checks.magnitudes import Magnitudes, odd_stiffness
-from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.checks.clues import GOOD_EVIDENCE, STILL_POSSIBLE, Clue, Reading
 from mlpexplorer.data.parsing.options import ReadOptions, spell
-from mlpexplorer.data.units import ENERGY, LENGTH, Units, force_factor
+from mlpexplorer.data.units import ENERGY, Units
 from mlpexplorer.errors import InputError
 
-# How well energy change and work must agree. Wider margins refuse fewer sound files, but miss more faults.
-_AGREEING = 1.4  # as a factor; Bohr and Å differ by 1.89
-_ROUGH, _ROUGH_AGREEING = 0.05, 3  # with more scatter, the frames are distant, and this factor is allowed
-_SAME_UNIT = 0.1  # relative, for a force unit to fit; Hartree/Å and Rydberg/Bohr differ by only 6%
-_PER_ATOM = 0.15  # relative, for energies to count as divided by the number of atoms
+# Differences of cost, which are logarithms of odds.
+_PROOF = 9.0  # by which another reading must beat the one that the file states
+_UNEXPLAINED = 12.0  # the cost of labels that are in no unit at all, or come from different calculations
+_OBJECTION = 2.0  # a clue that costs more is worth a mention
+# What an unusual way to write a file costs, before any evidence.
+_COMMON, _UNUSUAL, _RARE = 0.7, 2.5, 5.0
+_ATOMIC = "Hartree", "Rydberg"
+_USUAL_FORCES = [*(f"{unit}/Angstrom" for unit in ENERGY), "eV/Bohr", "Hartree/Bohr", "Rydberg/Bohr"]
+_LISTED = 8
 
 
-@dataclass
-class Interpretation:
-    """How to read the file. While there are doubts, it holds the likeliest reading."""
+@dataclass(frozen=True)
+class Claims:
+    """What is said about a file by the user, by the file, and by its format, each of which beats the next."""
 
-    energy: str = "eV"
-    length: str = "Angstrom"
-    force: str = "eV/Angstrom"
-    gradients: bool = False
-    confirmed: bool = False  # the forces were seen to match the energies
-    warnings: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    likely: dict[str, str | bool] = field(default_factory=dict)  # options that would read it right
-    assumed: dict[str, str | bool] = field(default_factory=dict)  # options that would read it as it stands
+    options: ReadOptions
+    stated: Units
+    convention: Units
+    gradients: bool  # what the key or the format says
 
-    @property
+    @cached_property
     def units(self) -> Units:
-        return Units(self.energy, self.length, self.force)
+        return self.options.given.otherwise(self.stated).otherwise(self.convention)
 
-    def doubt(
-        self, reason: str, option: str, likely: str | bool, assumed: str | bool | None, given: bool
-    ) -> None:
-        """Record a contradiction. If the user has `given` the option, it is only a warning."""
-        if given:
-            self.warnings.append(f"{reason} It is read as you said.")
+    def reading(self, energy: str | None = None, length: str | None = None) -> Reading:
+        """Return how the file is read if these two units are passed as well, and nothing else."""
+        energy, length = energy or self.units.energy or "eV", length or self.units.length or "Angstrom"
+        gradients = self.gradients if self.options.gradients is None else self.options.gradients
+        return Reading(energy, length, self.units.force or f"{energy}/{length}", gradients)
+
+    def remedy(self, reading: Reading) -> dict[str, str | bool]:
+        """Return the options that must be added or changed for the file to be read in this way."""
+        claimed, changes = self.reading(), dict[str, str | bool]()
+        if reading.length != claimed.length:
+            changes["length_unit"] = reading.length
+        if reading.energy != self.units.energy:
+            changes["energy_unit"] = reading.energy
+        if reading.gradients != claimed.gradients:
+            changes["gradients"] = reading.gradients
+        if reading.force != self.reading(reading.energy, reading.length).force:
+            changes["force_unit"] = reading.force
+        return changes
+
+    def allow(self, reading: Reading) -> bool:
+        """Return whether the reading agrees with the options."""
+        given = self.options.given
+        passed = given.energy, given.length, given.force, self.options.gradients
+        return all(option in (None, value) for option, value in zip(passed, reading, strict=False))
+
+
+def check_length(claims: Claims, seen: str | None, warnings: list[str]) -> str:
+    """Return the length unit to go on with. `seen` is the one that the bonds show, if they do."""
+    claimed = claims.reading().length
+    if seen not in (None, claimed) and claims.options.given.length:
+        warnings.append(f"{_other_length(seen, claimed)} It is read as you said.")
+        return claimed
+    return seen or claimed
+
+
+def check_geometries(claims: Claims, length: str) -> None:
+    """Refuse a file without labels whose lengths are not in the unit claimed."""
+    if length != (claimed := claims.reading().length):
+        raise InputError(
+            f"{_other_length(length, claimed)} Pass {spell(length_unit=length)}. "
+            f"If the file is right as it stands, pass {spell(length_unit=claimed)}."
+        )
+
+
+class Verdict:
+    """The claimed reading of a labelled file, held against its rivals.
+
+    `length` is the unit that the bonds show, or None if they show none.
+    """
+
+    def __init__(self, claims: Claims, clues: list[Clue], length: str | None, has_forces: bool) -> None:
+        self._claims, self._clues, self._length, self._has_forces = claims, clues, length, has_forces
+        # The length is judged on its own, so the labels are judged with the right one.
+        self._claimed = claims.reading(length=length)
+
+    def check(self, warnings: list[str]) -> None:
+        """Raise an InputError if the evidence is against the claims, or only warn if they are the user's."""
+        claims, claimed = self._claims, self._claimed
+        settled = claims.units.energy and claimed.length == claims.reading().length
+        if settled and self._evidence(claimed) <= GOOD_EVIDENCE:
             return
-        self.doubts.append(reason)
-        self.likely[option] = likely
-        if assumed is not None:
-            self.assumed[option] = assumed
+        allowed = {reading: cost for reading, cost in self._costs.items() if claims.allow(reading)}
+        best, best_allowed = min(*self._costs.values(), _UNEXPLAINED), min(*allowed.values(), _UNEXPLAINED)
+        beaten = self._evidence(claimed) - best > GOOD_EVIDENCE
+        given = claims.options.given
+        # If the energy unit that the user gave is the fault, no other option may be offered to make up for it.
+        overruled = min(allowed.values()) - best > GOOD_EVIDENCE
+        if settled and beaten and overruled and (given.energy or min(allowed.values()) == allowed[claimed]):
+            remedies = self._remedies(self._costs, "The numbers fit")
+            warnings.append(f"{self._objections()} {remedies} It is read as you said.")
+            return
+        stated = claims.stated.energy and not given.energy
+        needed = _PROOF if stated else GOOD_EVIDENCE
+        if not settled or self._evidence(claimed) - best_allowed > needed:
+            raise InputError(self._refusal(allowed))
 
-    def convert(self, frames: Dataset) -> Dataset:
-        length, energy = LENGTH[self.length], ENERGY[self.energy]
-        force = force_factor(self.force) * (-1 if self.gradients else 1)
-        factors = {"positions": length, "cells": length, "energies": energy, "flat_forces": force}
-        needed = [name for name in factors if factors[name] != 1 and getattr(frames, name) is not None]
-        return replace(frames, **{name: getattr(frames, name) * factors[name] for name in needed})
+    def _evidence(self, reading: Reading) -> float:
+        return sum(clue.cost(reading) for clue in self._clues)
 
+    @cached_property
+    def _costs(self) -> dict[Reading, float]:
+        """The cost of every reading, with that of its being unusual."""
+        claims, claimed = self._claims, self._claimed
+        sure = self._length or claims.options.given.length or claims.stated.length
+        readings = []
+        for energy, length in product(ENERGY, [claimed.length] if sure else ["Angstrom", "Bohr"]):
+            plain = claims.reading(energy, length)
+            readings.append(plain)
+            if self._has_forces:
+                forces = [plain.force, f"{energy}/{length}", f"{energy}/Bohr", *_USUAL_FORCES]
+                readings += [Reading(energy, length, *rest) for rest in product(forces, [False, True])]
+        if self._has_forces:
+            readings.append(claimed._replace(per_atom=True))
+        costs = {reading: self._evidence(reading) + self._oddness(reading) for reading in readings}
+        return costs | {claimed: self._evidence(claimed)}
 
-def infer_units(
-    dataset: Dataset, options: ReadOptions, stated: Units, convention: Units, gradients: bool
-) -> tuple[Dataset, Interpretation]:
-    """Return the frames in eV and Å, and how they were read. `gradients` is what the key or format says."""
-    given, said = options.given, options.given.otherwise(stated)
-    reading = Interpretation(gradients=gradients if options.gradients is None else options.gradients)
-    neighbours = NearestNeighbours.of(dataset)
-    reading.length = said.length or convention.length or "Angstrom"
-    if (seen := neighbours.length_unit()) not in (None, reading.length):
-        reason = f"Its bond lengths are in {seen}, not {reading.length}."
-        reading.doubt(reason, "length_unit", str(seen), reading.length, bool(given.length))
-        reading.length = reading.length if given.length else str(seen)
+    def _oddness(self, reading: Reading) -> float:
+        """Return the cost of what is unusual in a reading, such as forces in another unit than the energies."""
+        claimed, atomic = self._claimed, reading.energy in _ATOMIC
+        cost = _RARE * (reading.gradients != claimed.gradients) + _RARE * reading.per_atom
+        if reading.length != claimed.length:
+            cost += _COMMON if atomic == (reading.length == "Bohr") else _RARE
+        if reading.force in (self._claims.units.force, f"{reading.energy}/{reading.length}"):
+            return cost
+        # People convert one label and forget the other.
+        half_converted = self._claims.units.energy in (reading.energy, reading.force.rpartition("/")[0])
+        if reading.force.startswith(reading.energy):
+            return cost + (_COMMON if atomic else _UNUSUAL if half_converted else _RARE)
+        return cost + (_UNUSUAL + 1 if half_converted else _RARE + 1)
 
-    dataset = unbox(dataset, LENGTH[reading.length])
-    frames = dataset.labelled()
-    if frames.energies is not None:
-        if neighbours.frames.pbc.any() or frames is not dataset:
-            neighbours = NearestNeighbours.of(frames)
-        _check_labels(reading, frames, neighbours, options, said, convention)
+    def _refusal(self, allowed: dict[Reading, float]) -> str:
+        claims, claimed, plain = self._claims, self._claimed, self._claims.reading()
+        reasons, insist = [], dict[str, str | bool]()
+        if claimed.length != plain.length:
+            reasons.append(_other_length(claimed.length, plain.length))
+            insist["length_unit"] = plain.length
+        if not claims.units.energy:
+            return " ".join([*reasons, "It does not state its energy unit.", self._remedies(allowed, "Pass")])
+        if objections := self._objections():
+            reasons.append(objections)
+            insist["energy_unit"] = plain.energy
+            if self._has_forces:
+                insist |= {"gradients": plain.gradients, "force_unit": plain.force}
+        remedies = self._remedies(allowed, "Pass")
+        return f"{' '.join(reasons)} {remedies} If the file is right as it stands, pass {spell(**insist)}."
 
-    if reading.doubts:
-        insist = (
-            f" If the file is right as it stands, pass {spell(**reading.assumed)}." if reading.assumed else ""
-        )
-        raise InputError(f"{' '.join(reading.doubts)} Pass {spell(**reading.likely)}.{insist}")
-    return reading.convert(dataset), reading
-
-
-def _check_labels(
-    reading: Interpretation,
-    frames: Dataset,
-    neighbours: NearestNeighbours,
-    options: ReadOptions,
-    said: Units,
-    convention: Units,
-) -> None:
-    given, length, energy = options.given, LENGTH[reading.length], said.energy or convention.energy
-    work, stiffness = work_ratio(frames), neighbours.stiffness(length)
-    if work and energy and not given.force and (atoms := np.median(frames.sizes)) > 3:
-        sound_forces = stiffness and not odd_stiffness(abs(stiffness) * ENERGY[energy] / length)
-        if sound_forces and abs(abs(work[0]) * atoms - 1) < _PER_ATOM and not said.force:
-            raise InputError(
-                f"Its energies change by 1/{atoms:g} of the work of its forces, as if they were per atom. "
-                "Training needs total energies. If instead the two are in different units, name both with "
-                f"{spell(energy_unit='UNIT', force_unit='UNIT')}."
-            )
-    # This factor turns the forces into energy units per Å. Their work shows it best, whatever is stated.
-    force_scale = (work[0] if work else 1) / length
-    if not work and said.force and energy:
-        force_scale = force_factor(said.force) / ENERGY[energy]
-    magnitudes = Magnitudes.of(frames, neighbours, length, force_scale)
-    _check_energy_unit(reading, magnitudes, said.energy, convention.energy, bool(given.energy))
-    reading.force = said.force or f"{reading.energy}/{reading.length}"
-    _check_sign(reading, work, stiffness, options.gradients is not None)
-    if work:
-        _check_forces_by_work(reading, work, bool(given.force))
-    elif magnitudes.is_all_electron(reading.energy):
-        _check_forces_by_stiffness(reading, stiffness, bool(given.force))
-
-
-def _check_energy_unit(
-    reading: Interpretation, seen: Magnitudes, said: str | None, convention: str | None, given: bool
-) -> None:
-    unit, likely = said or convention, seen.likely_unit()
-    if unit is None:
-        hint = f"the numbers suggest {likely}" if likely else f"it may be {', '.join(ENERGY)}"
-        reading.doubt(
-            f"It does not state its energy unit; {hint}.", "energy_unit", likely or "UNIT", None, False
-        )
-    elif reason := seen.impossible(unit) or ("" if said else seen.unlikely(unit)):
-        likely = None if likely == unit else likely
+    def _objections(self) -> str:
+        claims, claimed = self._claims, self._claimed
+        against = [clue.objection(claimed) for clue in self._clues if clue.cost(claimed) > _OBJECTION]
+        if not against:
+            return ""
+        said = claims.options.given.energy or claims.stated.energy
         claim = "It is said to be" if said else "Its format is by convention"
-        hint = f" The numbers suggest {likely}." if likely else ""
-        reading.doubt(
-            f"{claim} in {unit}, but then {reason}.{hint}", "energy_unit", likely or "UNIT", unit, given
+        units = f"{claimed.energy} and {claimed.force}" if self._has_forces else claimed.energy
+        return f"{claim} in {units}, but then {', and '.join(against)}."
+
+    def _remedies(self, costs: dict[Reading, float], verb: str) -> str:
+        """Name the one reading that is left, or list them all, the likeliest first."""
+        ranked = sorted(costs, key=costs.__getitem__)
+        if costs[ranked[0]] > _UNEXPLAINED:
+            return "No unit explains that. Are its energies and forces whole, and from one calculation?"
+        left = [reading for reading in ranked if costs[reading] < costs[ranked[0]] + STILL_POSSIBLE]
+        per_atom = "Its energies may be per atom, but training needs total energies. "
+        note = per_atom * any(reading.per_atom for reading in left)
+        remedies = [self._claims.remedy(reading) for reading in left if not reading.per_atom]
+        spelled = [spell(**(remedy or {"energy_unit": self._claimed.energy})) for remedy in remedies]
+        if len(left) == 1 or not spelled:
+            return note.strip() or f"{verb} {spelled[0]}."
+        if len(spelled) > _LISTED:
+            return (
+                f"{note}The numbers do not tell the units. Look them up where the labels were made, and pass "
+                f"{spell(energy_unit='UNIT')}, with one of {', '.join(ENERGY)}. Add force_unit and "
+                "length_unit unless forces are per Å and lengths in Å."
+            )
+        return (
+            f"{note}The numbers leave several candidates. Look up where the labels were made which holds: "
+            f"{'; or '.join(spelled)}."
         )
-        unit = unit if given else likely or unit
-    reading.energy = unit or likely or "eV"
 
 
-def _check_sign(
-    reading: Interpretation, work: tuple[float, float] | None, stiffness: float | None, given: bool
-) -> None:
-    sign = work[0] if work else stiffness
-    if sign and (sign < 0) != reading.gradients:
-        held, taken = ("forces", "gradients") if reading.gradients else ("gradients", "forces")
-        evidence = "how its energies change" if work else "how they pull on stretched bonds"
-        reason = f"Judging by {evidence}, its {taken} have the sign of {held}."
-        reading.doubt(reason, "gradients", not reading.gradients, reading.gradients, given)
-
-
-def _check_forces_by_stiffness(reading: Interpretation, stiffness: float | None, given: bool) -> None:
-    """Judge the force unit without similar frames. All-electron energies show that the bonds are real."""
-    if stiffness and (reason := odd_stiffness(abs(stiffness) * force_factor(reading.force))):
-        names = ["eV/Angstrom", "kcal/mol/Angstrom", "Hartree/Bohr", "meV/Angstrom"]
-        best = min(names, key=lambda name: abs(np.log(abs(stiffness) * force_factor(name))))
-        reason = f"With forces in {reading.force}, {reason}. They may be in {best}."
-        reading.doubt(reason, "force_unit", best, reading.force, given)
-
-
-def _check_forces_by_work(reading: Interpretation, work: tuple[float, float], given: bool) -> None:
-    # One unit of the file's forces, in eV/Å.
-    measured = abs(work[0]) * ENERGY[reading.energy] / LENGTH[reading.length]
-    misfit = measured / force_factor(reading.force)
-    if 1 / _AGREEING < misfit < _AGREEING:
-        reading.confirmed = (work[0] < 0) == reading.gradients
-        return
-    names = [f"{energy}/{unit}" for unit in ("Angstrom", "Bohr") for energy in ENERGY]
-    errors = {name: abs(np.log(force_factor(name) / measured)) for name in [*names, f"{reading.energy}/nm"]}
-    # Of two units that both fit, the one that is made from the energy's own unit wins.
-    best = min(errors, key=lambda name: errors[name] - _SAME_UNIT * name.startswith(reading.energy))
-    fits = errors[best] < _SAME_UNIT + work[1]
-    if not fits and work[1] > _ROUGH and 1 / _ROUGH_AGREEING < misfit < _ROUGH_AGREEING:
-        return  # between distant frames, steep repulsion makes the estimate this rough
-    reason = f"Its energies change by {misfit:.3g} times the work of its forces in {reading.force}; "
-    reason += f"they fit {best}." if fits else "are they from one calculation?"
-    reading.doubt(reason, "force_unit", best if fits else "UNIT", reading.force, given)
+def _other_length(seen: str | None, claimed: str) -> str:
+    return f"Its bond lengths are in {seen}, not {claimed}."

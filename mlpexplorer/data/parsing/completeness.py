@@ -22,16 +22,16 @@ def require_whole_file(contents: Contents, skip: bool) -> None:
     contents.warnings.append(f"{fault} Only the frames before it are read.")
 
 
-def unconverged_frames(contents: Contents) -> np.ndarray:
+def unconverged_frames(contents: Contents, frames: Dataset) -> np.ndarray:
     """Return a mask of the frames whose SCF failed, and add a warning that names them."""
     failed = np.isin(np.arange(len(contents.geometry)), list(contents.unconverged))
     if failed.any():
         reason = next(iter(contents.unconverged.values()))
         if failed.all():
             raise InputError(f"No frame of it has a converged SCF: {reason}. Run the calculation again.")
-        named = ", ".join(map(str, np.flatnonzero(failed)[:20])) + ", ..." * int(failed.sum() > 20)
+        named = _capitalised(frames.place(np.flatnonzero(failed)))
         contents.warnings.append(
-            f"Frame{'s' * int(failed.sum() > 1)} {named} (counting from 0) did not converge: {reason}. "
+            f"{named} (counting from 0) did not converge: {reason}. "
             f"Such frames are left out: {failed.sum():,} of {len(failed):,}."
         )
     return failed
@@ -42,7 +42,7 @@ def complete_frames(
 ) -> Dataset:
     """Keep bare geometries with NaN labels, and refuse any other gap. With `skip`, leave both out.
 
-    The `failed` frames are removed last, so that messages count frames as the file does.
+    The `failed` frames are left out, whatever they lack.
     """
     bare = np.zeros(len(frames), bool) if frames.energies is None else np.isnan(frames.energies)
     faults: dict[str, Any] = {
@@ -59,31 +59,38 @@ def complete_frames(
         faults[f"forces ({keys[1]})"] = _any_in_frame(_invalid(frames.flat_forces), frames) & ~bare
     bad, bare = np.any(list(faults.values()), axis=0) & ~failed, bare & ~failed
     if bad.any() and (not skip or (bad | bare | failed).all()):
-        raise InputError(_describe(faults, bad))
+        raise InputError(_describe(frames, faults, bad))
     if skip and (incomplete := bad | bare).any():
-        warnings.append(f"Incomplete frames left out: {incomplete.sum():,} of {len(frames):,}.")
+        named = frames.place(np.flatnonzero(incomplete))
+        warnings.append(
+            f"Incomplete frames left out: {incomplete.sum():,} of {len(frames):,}, namely {named}."
+        )
         return frames[np.flatnonzero(~incomplete & ~failed)]
     if bare.any():
         warnings.append(
-            f"Frame {bare.argmax()} (counting from 0) has no {keys[0]}, and stays as a bare geometry. "
-            f"Such frames: {bare.sum():,} of {len(frames):,}. "
+            f"{_capitalised(frames.place(int(bare.argmax())))} (counting from 0) has no {keys[0]}, and stays "
+            f"as a bare geometry. Such frames: {bare.sum():,} of {len(frames):,}. "
             f"Pass {spell(skip_incomplete=True)} to leave them out."
         )
     return frames[np.flatnonzero(~failed)] if failed.any() else frames
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _invalid(values: np.ndarray) -> np.ndarray:
     return ~((values > -LARGEST) & (values < LARGEST))
 
 
-def _describe(faults: dict[str, np.ndarray], bad: np.ndarray) -> str:
+def _describe(frames: Dataset, faults: dict[str, np.ndarray], bad: np.ndarray) -> str:
     first = int(bad.argmax())
     what = next(name for name, at_fault in faults.items() if at_fault[first])
     fixes = [] if bad.all() else [f"{spell(skip_incomplete=True)} to leave them out"]
     if what.startswith("forces"):
         fixes.append(f"{spell(forces_key=NONE)} for the energies alone")
     return (
-        f"In frame {first} (counting from 0), a value of the {what} is missing, NaN or too large. "
+        f"In {frames.place(first)} (counting from 0), a value of the {what} is missing, NaN or too large. "
         f"Such frames: {bad.sum():,} of {len(bad):,}." + (f" Pass {', or '.join(fixes)}." if fixes else "")
     )
 
