@@ -3,11 +3,11 @@
 import argparse
 import inspect
 import sys
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator
 
@@ -29,8 +29,7 @@ from mlpexplorer.calculators.named import (
 )
 from mlpexplorer.calculators.programs import check_settings, free_energy, prepare
 from mlpexplorer.calculators.source import resolve_calculator
-from mlpexplorer.data.formats.detection import DATA_SETS, file_format
-from mlpexplorer.data.structures import read_frames
+from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.loading import load
 from mlpexplorer.user_code import load_from_file, parse_keywords
@@ -108,17 +107,14 @@ def level_of_theory(arguments: argparse.Namespace, state: ElectronicState) -> li
     return [Path(arguments.calculator).name, *arguments.param, *stated]
 
 
-def reference_calculator(arguments: argparse.Namespace, files: list[str], first_frames: list[Atoms]) -> Any:
-    """The calculator for the frames of data sets, or None without --calculator.
-
-    A Dataset keeps no charge or spin, so both are read again from its `files`.
-    """
+def reference_calculator(arguments: argparse.Namespace, datasets: list[Dataset]) -> Any:
+    """The calculator for the frames of data sets, in their state, or None without --calculator."""
     if not arguments.calculator:
         if arguments.param or electronic_state(arguments, []).stated():
             raise InputError("--param, --charge and --multiplicity need a --calculator.")
         return None
     given = electronic_state(arguments, [])
-    states = {given.otherwise(state) for file in files for state in _states_in(file, arguments)}
+    states = {given.otherwise(state) for data in datasets for state in _states_in(data)}
     if len({tuple(state.non_default().items()) for state in states}) > 1:
         listed = "; ".join(sorted(str(state) for state in states if state.stated()))
         raise InputError(
@@ -126,16 +122,16 @@ def reference_calculator(arguments: argparse.Namespace, files: list[str], first_
             "Split them, or pass --charge and --multiplicity."
         )
     state = max(states, key=lambda state: len(state.stated()))
-    calculator = make_calculator(arguments, [with_state(atoms, state) for atoms in first_frames])
+    calculator = make_calculator(arguments, [with_state(data[0], state) for data in datasets])
     return _WithState(calculator, state) if state.stated() else calculator
 
 
-def _states_in(file: str, arguments: argparse.Namespace) -> set[ElectronicState]:
-    frames, states = [Atoms()], set()
-    with suppress(InputError):  # a bundled set, a pattern or a tree is no structure file
-        if Path(file).is_file() and file_format(Path(file), arguments.format) not in DATA_SETS:
-            frames = read_frames(file, format=arguments.format, elements=arguments.elements)
-    for atoms in frames:
+def _states_in(data: Dataset) -> set[ElectronicState]:
+    stated = [values for values in (data.charges, data.multiplicities) if values is not None]
+    odd = np.add.reduceat(data.numbers, data.starts) % 2
+    _, examples = np.unique(np.nan_to_num([odd, *stated], nan=np.inf), axis=1, return_index=True)
+    states = set()
+    for atoms in data[examples]:
         state = state_in_info(atoms)
         lowest = state.multiplicity == lowest_multiplicity(atoms, state.charge)  # so radicals may be mixed in
         states.add(ElectronicState(state.charge or 0) if lowest else state)

@@ -16,6 +16,7 @@ _TEXT_OPTIONS = {
     "energy_unit": ("UNIT", "eV, meV, kcal/mol, kJ/mol, Hartree or Rydberg"),
     "force_unit": ("UNIT", "such as Hartree/Bohr (default: the energy unit per length unit)"),
     "length_unit": ("UNIT", "Angstrom, Bohr or nm"),
+    "stress_unit": ("UNIT", "such as GPa, or minus-kbar with the sign of a pressure"),
     "energy_key": ("KEY", "the name of the energies, or none"),
     "forces_key": ("KEY", "the name of the forces, or none"),
     "stress_key": ("KEY", "the name of the stresses or virials, or none"),
@@ -60,9 +61,9 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_data(paths: Paths, arguments: argparse.Namespace) -> Dataset:
-    switches = "gradients", "skip_incomplete", "skip_suspect"
-    return read_dataset(paths, **options_named(arguments, *_TEXT_OPTIONS, *switches))
+def read_data(paths: Paths, arguments: argparse.Namespace, **overrides: Any) -> Dataset:
+    options = options_named(arguments, *_TEXT_OPTIONS, "gradients", "skip_incomplete", "skip_suspect")
+    return read_dataset(paths, **options | overrides)
 
 
 def add_structure_arguments(parser: argparse.ArgumentParser) -> None:

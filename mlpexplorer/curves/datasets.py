@@ -12,11 +12,12 @@ from mlpexplorer.curves.scores import baseline
 from mlpexplorer.curves.splits import Split, check_size, split
 from mlpexplorer.curves.store import Store, StoredStudy, arrays_of
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.gathering.names import as_words, data_name
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record
 
-Data = Dataset | str | os.PathLike[str]
+Data = Dataset | str | os.PathLike[str] | list[str] | list[Path]
 _INDICES, _COUNTS = ("test", "pool", "isolated"), ("duplicates", "gap", "memory", "given_gap")
 
 
@@ -31,18 +32,28 @@ class SplitDataset:
     def record(self, store: Store) -> Record:
         """Store the test frames, or all frames if no file holds exactly these, and return the record."""
         data, periodic = self.data, self.data.pbc[self.split.test].any(1)
+        origin = _lasting_origin(data)
         return {
             "record": "dataset",
             "name": self.name,
             "fingerprint": fingerprint(data),
-            "origin": data.origin,
-            "frames": store.put_frames(data[self.split.test] if data.origin else data),
+            "origin": origin,
+            "frames": store.put_frames(data[self.split.test] if origin else data),
             "baseline": baseline(data[self.split.test]),
             "whole": "cell" if periodic.all() else "frame" if periodic.any() else "molecule",
             "counts": {name: len(getattr(self.split, name)) for name in _INDICES},
             **{name: store.put(getattr(self.split, name).astype(np.int32)) for name in _INDICES},
             **{name: getattr(self.split, name) for name in _COUNTS},
         }
+
+
+def _lasting_origin(data: Dataset) -> Record | None:
+    """The origin of frames from one named file. What a folder or a pattern holds changes as more jobs end."""
+    path = data.origin and data.origin["path"]
+    if not isinstance(path, str) or data.files is None:
+        return None
+    one_file = {Path(name).name for name in set(data.files)} == {Path(path).name}
+    return data.origin if one_file and not Path(path).is_dir() else None
 
 
 def fingerprint(data: Dataset) -> str:
@@ -68,9 +79,9 @@ def named_datasets(data: Data | Sequence[Data] | Mapping[str, Data]) -> dict[str
     else:
         named = {}
         for each in map(_read, data if isinstance(data, list | tuple) else [data]):
-            name = Path(each.origin["path"]).stem if each.origin else each[0].get_chemical_formula()
+            name = data_name(each.origin["path"]) if each.origin else each[0].get_chemical_formula()
             if each.origin and name in named:
-                name = f"{Path(each.origin['path']).parent.name}/{name}"
+                name = f"{Path(as_words(each.origin['path'])[0]).parent.name}/{name}"
             if name in named:
                 raise InputError(f"Two data sets would both be called {name}. Name them in a dict.")
             named[name] = each
@@ -83,7 +94,7 @@ def named_datasets(data: Data | Sequence[Data] | Mapping[str, Data]) -> dict[str
 
 
 def _read(data: object) -> Dataset:
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data, str | os.PathLike | list | tuple):
         return read_dataset(data)
     if not isinstance(data, Dataset):
         raise InputError(f"A study takes a Dataset, as read_dataset gives, not a {type(data).__name__}.")

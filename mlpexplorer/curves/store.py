@@ -4,6 +4,7 @@ import io
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ KIND = "curves"  # in the journal's header
 KEY = ["dataset", "method", "forces", "sampling", "size", "repeat"]  # the fields that identify a fit
 NAME = "arrays.bin"
 _FIELDS = ("sizes", "numbers", "positions", "cells", "pbc", "energies", "flat_forces")
+_STATED = ("stresses", "charges", "multiplicities", "steps")  # stored too, but no part of a fingerprint
 
 Place = list[int]  # offset, length and checksum
 
@@ -61,14 +63,26 @@ class Store:
             return read_array(io.BytesIO(plain), len(plain), "an array")
 
     def put_frames(self, frames: Dataset) -> dict[str, Place]:
-        return {name: self.put(array) for name, array in arrays_of(frames).items()}
+        arrays = arrays_of(frames) | arrays_of(frames, _STATED)
+        if frames.files is not None:
+            numbers: dict[str, int] = {}
+            arrays["file_numbers"] = np.array(
+                [numbers.setdefault(name, len(numbers)) for name in frames.files]
+            )
+            arrays["file_names"] = np.array(list(numbers))
+        return {name: self.put(array) for name, array in arrays.items()}
 
     def get_frames(self, places: dict[str, Place]) -> Dataset:
-        return Dataset(**{name: self.get(places[name]) for name in _FIELDS if name in places})  # type: ignore[arg-type]
+        arrays: dict[str, Any] = {
+            name: self.get(places[name]) for name in _FIELDS + _STATED if name in places
+        }
+        if "file_names" in places and "file_numbers" in places:
+            arrays["files"] = self.get(places["file_names"]).astype(object)[self.get(places["file_numbers"])]
+        return Dataset(**arrays)
 
 
-def arrays_of(frames: Dataset) -> dict[str, np.ndarray]:
-    return {name: array for name in _FIELDS if (array := getattr(frames, name)) is not None}
+def arrays_of(frames: Dataset, fields: Sequence[str] = _FIELDS) -> dict[str, np.ndarray]:
+    return {name: array for name in fields if (array := getattr(frames, name)) is not None}
 
 
 class StoredStudy:

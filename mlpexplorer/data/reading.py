@@ -34,6 +34,7 @@ def read_dataset(
     energy_unit: str | None = None,
     force_unit: str | None = None,
     length_unit: str | None = None,
+    stress_unit: str | None = None,
     energy_key: str | None = None,
     forces_key: str | None = None,
     stress_key: str | None = None,
@@ -57,6 +58,8 @@ def read_dataset(
         force_unit: The file's unit of force, such as "Hartree/Bohr". If the file states none, the default
             is its unit of energy per its unit of length.
         length_unit: The file's unit of length: "Angstrom", "Bohr" or "nm".
+        stress_unit: The file's unit of stress, such as "GPa", or "minus-kbar" with the sign of a pressure.
+            The default is its unit of energy per its unit of length cubed.
         energy_key: The key of the energies, for a file with several. "none" reads the geometries alone.
         forces_key: The key of the forces, for a file with several. "none" leaves the forces out.
         stress_key: The key of the stresses or virials, for a file with several. "none" leaves them out.
@@ -76,7 +79,7 @@ def read_dataset(
         InputError: The file is damaged, is ambiguous, or contradicts its units. The message names any
             keyword that would settle it.
     """
-    given, words = Units.parse(energy_unit, length_unit, force_unit), as_words(path)
+    given, words = Units.parse(energy_unit, length_unit, force_unit, stress_unit), as_words(path)
     keys: dict[str, Any] = {
         "energy_key": energy_key,
         "forces_key": forces_key,
@@ -88,7 +91,7 @@ def read_dataset(
     absolute = list(map(_absolute, words))
     origin: dict[str, Any] = {"path": absolute if len(words) > 1 else absolute[0]}
     origin |= {"energy_unit": energy_unit, "force_unit": force_unit, "length_unit": length_unit}
-    origin |= keys | {"skip_incomplete": skip_incomplete or None}
+    origin |= keys | {"stress_unit": stress_unit, "skip_incomplete": skip_incomplete or None}
     object.__setattr__(dataset, "origin", {key: value for key, value in origin.items() if value is not None})
     return dataset
 

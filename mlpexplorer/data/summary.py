@@ -1,7 +1,7 @@
 """What a data set holds, as plain values."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlpexplorer.data.units import ENERGY
 _CONFLICT = 1e-3  # eV between two energies of one geometry; less may be the noise of the SCF
 _COARSE = 1e-4  # eV; energies that are rounded in finer steps get no note
 _ZERO_FORCES = 0.05  # the share of atoms with no force at all that symmetry may well explain
+_STATE, _LISTED_STATES = ("charge", "multiplicity"), 6
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
@@ -23,6 +24,9 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     repeats = np.flatnonzero(first != np.arange(len(dataset)))
     gaps = 0 if dataset.energies is None else dataset.energies - dataset.energies[first]
     per_atom = None if labelled.energies is None else labelled.energies / labelled.sizes
+    stresses = np.empty((0, 6)) if dataset.stresses is None else dataset.stresses
+    stresses, source = stresses[~np.isnan(stresses).any(1)], dataset.source
+    suspects = [{"place": each.place, "reason": each.reason} for each in (source.suspects if source else ())]
     return {
         "frames": len(dataset),
         "labelled_frames": 0 if dataset.energies is None else len(labelled),
@@ -35,12 +39,42 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "energy_eV": _range(labelled.energies),
         "energy_per_atom_eV": _range(per_atom),
         "force_component_eV_per_Angstrom": _range(labelled.flat_forces),
+        "stress_frames": len(stresses),
+        "stress_component_eV_per_Angstrom3": _range(stresses if len(stresses) else None),
+        "states": _states(dataset),
+        "files": dict(Counter([] if dataset.files is None else dataset.files.tolist())),
         "duplicates": len(repeats),
         "duplicate_examples": [[int(first[frame]), int(frame)] for frame in repeats[:5]],
+        "duplicate_places": [[dataset.place(first[frame]), dataset.place(frame)] for frame in repeats[:5]],
         "duplicates_with_other_energies": int(np.sum(np.abs(gaps) > _CONFLICT)),
         "notes": _notes(labelled),
-        "source": dataset.source and asdict(dataset.source),
+        "source": source
+        and {key: value for key, value in asdict(replace(source, suspects=())).items() if key != "suspects"},
+        "suspects": suspects,
     }
+
+
+def describe_states(states: list[dict[str, Any]]) -> str:
+    """Word the summary's states, as in "charge -1, multiplicity 1 (20); not stated (5)"."""
+
+    def words(state: dict[str, Any]) -> str:
+        stated = [f"{name} {state[name]:g}" for name in _STATE if state[name] is not None]
+        return f"{', '.join(stated) or 'not stated'} ({state['frames']:,})"
+
+    rest = [f"{len(states) - _LISTED_STATES} more"] * (len(states) > _LISTED_STATES)
+    return "; ".join([*map(words, states[:_LISTED_STATES]), *rest])
+
+
+def _states(dataset: Dataset) -> list[dict[str, Any]]:
+    """Count the frames by charge and multiplicity, the most frequent first. Empty if no frame states any."""
+    if dataset.charges is None and dataset.multiplicities is None:
+        return []
+    columns = (
+        [None] * len(dataset) if values is None else np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+        for values in (dataset.charges, dataset.multiplicities)
+    )
+    counts = Counter(zip(*columns, strict=True)).most_common()
+    return [dict(zip(_STATE, state, strict=True), frames=frames) for state, frames in counts]
 
 
 def _compositions(dataset: Dataset) -> dict[str, int]:
@@ -60,8 +94,9 @@ def _range(values: np.ndarray | None) -> dict[str, float] | None:
 
 def _notes(dataset: Dataset) -> list[str]:
     notes = []
-    if dataset.energies is not None and dataset.source:
-        unit = ENERGY[dataset.source.units.energy or "eV"]
+    # Files of several kinds have no one unit.
+    unit = dataset.source and ENERGY.get(dataset.source.units.energy or "eV")
+    if dataset.energies is not None and unit:
         written = dataset.energies / unit
         step = np.spacing(np.abs(written).max().astype(np.float32)) * unit
         if step > _COARSE and len(dataset) > 2 and np.allclose(written, written.astype(np.float32), 1e-14, 0):

@@ -1,18 +1,25 @@
 """Reading a data set for a page."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mlpexplorer.curves.splits import HoldOut, hold_out
 from mlpexplorer.data.catalogue import BUNDLED
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.gathering.archives import ARCHIVE_NAME, is_archive
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.summary import summarise
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
 from mlpexplorer.jobs.snippets import call
 from mlpexplorer.jobs.uploads import check_format, is_plain_name
+
+_FOLDER = "folder-of-your-files"
 
 
 @dataclass(frozen=True)
@@ -34,14 +41,36 @@ class DataRequest:
         for name in ("energy_key", "forces_key"):  # for MLatom, a key is a file beside the geometries
             if name in self.options and not is_plain_name(self.options[name]):
                 raise InputError(f"{self.options[name]!r} is not the name of a key.")
-        for file in self.files:
-            check_format(file)
-        return read_dataset(self.files[0] if len(self.files) == 1 else self.files[0].parent, **self.options)
+        archives = list(filter(is_archive, self.files))
+        if len(self.files) == 1 and not archives:  # of several, only those in safe formats are chosen
+            check_format(self.files[0])
+        folder = self.files[0].parent
+        paths = self.files if len(self.files) == 1 else [*archives, folder]
+        # Suspects are set aside and shown, until the user says what becomes of them.
+        return _without_folder(read_dataset(paths, **{"skip_suspect": True} | self.options), folder)
 
     def python(self) -> str:
         """The line of Python that reads the same data."""
-        source = self.title if len(self.files) < 2 else "folder-of-your-files"
+        if len(self.files) < 2:
+            return call("data = mx.read_dataset", self.title, **self.options)
+        archives = [file.name for file in self.files if ARCHIVE_NAME.search(file.name)]
+        source = [*(f"{_FOLDER}/{name}" for name in archives), _FOLDER] if archives else _FOLDER
         return call("data = mx.read_dataset", source, **self.options)
+
+
+def _without_folder(data: Dataset, folder: Path) -> Dataset:
+    """Name the files as their owner does, who knows nothing of the server's folders."""
+
+    @cache
+    def plain(text: str) -> str:
+        return text.replace(f"{folder}{os.sep}", "").replace(str(folder), "the upload")
+
+    assert data.source and data.files is not None
+    suspects = tuple(replace(each, place=plain(each.place)) for each in data.source.suspects)
+    source = replace(data.source, warnings=tuple(map(plain, data.source.warnings)), suspects=suspects)
+    named = replace(data, source=source, files=np.array(list(map(plain, data.files)), object))
+    object.__setattr__(named, "origin", data.origin)
+    return named
 
 
 class Loaded(NamedTuple):
@@ -50,10 +79,19 @@ class Loaded(NamedTuple):
     data: Dataset
     summary: dict[str, Any]
     split: HoldOut | str  # or why it cannot be trained on
+    undecided: bool = False  # whether it has suspects, and the user has not said what becomes of them
 
 
 def load_data(report: Report, request: DataRequest) -> Loaded:
-    return loaded(request.read())
+    data = request.read()
+    if not (data.source and data.source.suspects) or "skip_suspect" in request.options:
+        return loaded(data)
+    count = len(data.source.suspects)
+    question = (
+        f"The labels of {count:,} of the {len(data) + count:,} frames do not fit the others. "
+        "Leave them out or keep them, to go on."
+    )
+    return Loaded(data, summarise(data), question, undecided=True)
 
 
 def loaded(data: Dataset) -> Loaded:

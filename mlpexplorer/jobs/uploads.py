@@ -7,20 +7,19 @@ from typing import Any
 
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.formats.detection import DATA_SETS, file_format
+from mlpexplorer.data.formats.readers import _LABELLED as LABELLED
+from mlpexplorer.data.gathering.choosing import STRUCTURES
+from mlpexplorer.data.gathering.names import distinct_names
 from mlpexplorer.data.inputs import PROGRAMS, read_input
 from mlpexplorer.data.parsing.packed import unpacked
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.workspace import Workspace
 
-MOST_FILES = 20  # in one upload
+MOST_FILES = 2000  # in one upload
 _LONGEST_NAME = 200  # bytes; file systems allow 255
 
 # Some of ASE's other readers open files that their input names, or start a program.
-_FORMATS = {
-    "aims", "aims-output", "cfg", "cif", "db", "eon", "espresso-out", "gaussian-out", "gen", "gpaw-out",
-    "json", "lammps-data", "lammps-dump-text", "mol", "orca-engrad", "orca-output", "proteindatabank", "sdf",
-    "traj", "turbomole", "vasp", "vasp-out", "vasp-xdatcar", "vasp-xml", "xsf", "xyz", *DATA_SETS,
-}  # fmt: skip
+_FORMATS = {*STRUCTURES, *DATA_SETS, *LABELLED}
 
 
 def is_plain_name(name: object) -> bool:
@@ -56,14 +55,14 @@ class Transfer:
 
     def __init__(self, workspace: Workspace, announced: list[Any], limit: int) -> None:
         if not 0 < len(announced) <= MOST_FILES:
-            raise InputError(f"Choose 1 to {MOST_FILES} files.")
-        self._missing: dict[str, int] = {}
+            raise InputError(f"Choose 1 to {MOST_FILES:,} files, or an archive of more.")
         for name, size in announced:
-            if not is_plain_name(name) or name in self._missing:
+            if not is_plain_name(name):
                 raise InputError(f"{str(name)[:80]!r} cannot be the name of an upload. Rename the file.")
             if not isinstance(size, int) or size <= 0:
                 raise InputError(f"{name} is empty.")
-            self._missing[name] = size
+        names = distinct_names(name for name, _ in announced)  # each job's output is called OUTCAR
+        self._missing: dict[str, int] = dict(zip(names, (size for _, size in announced), strict=True))
         if (total := sum(self._missing.values())) > limit:
             raise InputError(f"That is {total / 1e6:,.1f} MB, and an upload may have {limit / 1e6:g} MB.")
         self._folder = workspace.new_folder("uploads", "upload", total)

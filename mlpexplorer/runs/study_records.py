@@ -18,11 +18,12 @@ def _is_order(key: Any) -> bool:
 
 
 _FRAMES = dict.fromkeys(["sizes", "numbers", "positions", "cells", "pbc", "energies"], _is_place)
+_MORE_ARRAYS = ["flat_forces", "stresses", "charges", "multiplicities", "steps", "file_names", "file_numbers"]
 _DATASET = {
     "name": str,
     "fingerprint": str,
     "origin": Nullable({"path": str}),
-    "frames": _FRAMES | {"flat_forces": Optional(_is_place)},
+    "frames": _FRAMES | dict.fromkeys(_MORE_ARRAYS, Optional(_is_place)),
     "baseline": {"energy_rmse": float, "energy_rmse_per_atom": float, "force_rmse": Optional(float)},
     "whole": str,
     "counts": dict.fromkeys(["test", "pool", "isolated"], int),

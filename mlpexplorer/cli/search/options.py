@@ -32,7 +32,12 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--guide-param", action="append", default=[], metavar="KEY=VALUE", help="a keyword for the guide")
     add("--surrogate", metavar="METHOD", help="a potential that proposes the points, such as bpnn")
-    add("--data", action="append", metavar="FILE", help="earlier results, or a run folder; repeatable")
+    add(
+        "--data",
+        action="append",
+        metavar="FILE",
+        help="earlier results: a file, a pattern in quotes, or a folder of jobs or of a run; repeatable",
+    )
     add_structure_arguments(parser)
 
 

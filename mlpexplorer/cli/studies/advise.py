@@ -6,10 +6,11 @@ from typing import Any
 
 from mlpexplorer.advice.flowchart import advise
 from mlpexplorer.advice.from_study import QUANTITIES, best_within, forces_payoff, frames_needed
-from mlpexplorer.cli.options import add_data_arguments, flag, read_data
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, flag, read_data
 from mlpexplorer.cli.output import add_output_arguments, as_records, print_table
 from mlpexplorer.cli.studies.options import find_study
 from mlpexplorer.curves.result import LearningCurves
+from mlpexplorer.data.gathering.names import describe
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import Advice
@@ -17,7 +18,7 @@ from mlpexplorer.plots.units import CHEMICAL_ACCURACY, estimated_memory, estimat
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="DATA|STUDY", help="a data set, or the folder of a study")
+    add_data_files(parser, "source", "the folder of a study, or a data set", "DATA|STUDY")
     add_output_arguments(parser)
     before = parser.add_argument_group("for a data set")
     before.add_argument("--size", type=int, metavar="N", help="plan for this many frames (default: all)")
@@ -44,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     others = ["size", "no_forces"] if curves else ["target", "budget", "label_seconds", "dataset"]
     if given := [name for name in others if getattr(arguments, name) not in (None, False)]:
         kinds = ("a data set", "a study") if curves else ("a study from `mlpexplorer curves`", "none")
-        raise InputError(f"{flag(given[0])} is for {kinds[0]}, and {arguments.source} is {kinds[1]}.")
+        raise InputError(
+            f"{flag(given[0])} is for {kinds[0]}, and {describe(arguments.source)} is {kinds[1]}."
+        )
     if curves is None:
         _advise_on_data(arguments)
         return 0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlpexplorer.cli.options import add_data_arguments, read_data
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, read_data
 from mlpexplorer.cli.output import add_output_arguments, as_records, print_table, save_plots
 from mlpexplorer.cli.studies.options import find_study
 from mlpexplorer.curves.result import LearningCurves
@@ -21,7 +21,7 @@ from mlpexplorer.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="DATA|STUDY", help="frames of one molecule, or the folder of a study")
+    add_data_files(parser, "source", "the folder of a study, or frames of one molecule", "DATA|STUDY")
     add(
         "--dihedral",
         nargs=4,

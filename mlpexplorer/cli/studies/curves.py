@@ -14,7 +14,7 @@ from mlpexplorer.cli.calculators import (
     level_of_theory,
     reference_calculator,
 )
-from mlpexplorer.cli.options import add_data_arguments, executor_at, options_named, read_data
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, executor_at, options_named, read_data
 from mlpexplorer.cli.output import add_output_arguments, as_records, print_table, save_plots, stdout_to_stderr
 from mlpexplorer.cli.studies.options import find_study
 from mlpexplorer.curves.execution.progress import Status
@@ -22,6 +22,7 @@ from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.curves.selection import SAMPLINGS
 from mlpexplorer.curves.study import learning_curves
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.gathering.names import data_name
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.registry import METHODS
@@ -29,7 +30,10 @@ from mlpexplorer.potentials.registry import METHODS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", nargs="+", help="data sets; or one study's folder, to show it without fitting")
+    add_data_files(
+        parser, "data", "a study's folder, to show it without fitting; or a data set for each word"
+    )
+    add("--join", action="store_true", help="make one data set of all DATA, such as jobs/*/OUTCAR")
     add(
         "--methods",
         nargs="+",
@@ -64,12 +68,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    curves = find_study(arguments.data[0]) if len(arguments.data) == 1 else None
+    curves = find_study(arguments.data)
     if curves and (arguments.methods or arguments.sizes):
         raise InputError(f"To add to a study, name its data and pass --out {arguments.data[0]}.")
     out = arguments.out
     if curves is None:
-        out = out or Path("runs", f"{Path(arguments.data[0]).stem}-curves")
+        out = out or Path(
+            "runs", f"{data_name(arguments.data if arguments.join else arguments.data[0])}-curves"
+        )
         with stdout_to_stderr():
             curves = _run_study(arguments, out)
     if arguments.json:
@@ -89,7 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run_study(arguments: argparse.Namespace, out: Path) -> LearningCurves:
-    datasets = [read_data(path, arguments) for path in arguments.data]
+    datasets = _read_datasets(arguments)
     if not arguments.methods or not arguments.sizes:
         raise InputError(
             "Name the methods and sizes, as in --methods kreg sgdml --sizes 50 100 200. "
@@ -111,9 +117,23 @@ def _run_study(arguments: argparse.Namespace, out: Path) -> LearningCurves:
         )
 
 
+def _read_datasets(arguments: argparse.Namespace) -> list[Dataset]:
+    if arguments.join or len(arguments.data) == 1:
+        return [read_data(arguments.data, arguments)]
+    datasets = []
+    for path in arguments.data:
+        datasets.append(read_data(path, arguments))
+        if (frames := len(datasets[-1])) <= max(arguments.sizes or [0]):
+            raise InputError(
+                f"{path} is a data set of its own here, with too few frames for these sizes: {frames}. "
+                f"Pass --join to make one data set of all {len(arguments.data):,}."
+            )
+    return datasets
+
+
 def _references(arguments: argparse.Namespace, datasets: list[Dataset]) -> dict[str, Any]:
     references: dict[str, Any] = {path: read_data(path, arguments) for path in arguments.predictions}
-    calculator = reference_calculator(arguments, arguments.data, [data[0] for data in datasets])
+    calculator = reference_calculator(arguments, datasets)
     if calculator is not None:
         references[" ".join(level_of_theory(arguments, electronic_state(arguments, [])))] = calculator
     return references

@@ -6,23 +6,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mlpexplorer.cli.options import add_data_arguments, read_data
-from mlpexplorer.data.summary import summarise
+from ase.units import GPa
+
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, read_data
+from mlpexplorer.data.summary import describe_states, summarise
 from mlpexplorer.data.writing import check_new_file, write_dataset
 
-_LISTED = 8  # compositions that are printed; --json gives all
+_LISTED = 8  # compositions or files that are printed; --json gives all
+_LISTED_SUSPECTS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", help="a file, a DeePMD or MLatom folder, or a name such as ethanol-xtb")
+    add_data_files(parser, "data", "the frames")
     add("--out", type=Path, metavar="FILE", help="also write it to a new .xyz or .npz file")
     add("--json", action="store_true", help="print one JSON object")
     add_data_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    dataset = read_data(arguments.data, arguments)
+    # Suspects are set aside and shown. To write a file, the user must first say what becomes of them.
+    undecided = arguments.skip_suspect is None and not arguments.out
+    dataset = read_data(arguments.data, arguments, skip_suspect=undecided or arguments.skip_suspect)
     if arguments.out:
         check_new_file(dataset, arguments.out)
         write_dataset(dataset, arguments.out)
@@ -32,6 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     for title, text in _rows(summary):
         print(f"{title:<16}{text}")
+    if undecided and summary["suspects"]:
+        print(
+            "The figures above are without the suspects. Other commands stop at them, unless you pass "
+            "--skip-suspect to leave them out, or --no-skip-suspect to keep them."
+        )
     if arguments.out:
         print(f"Wrote {arguments.out}")
     return 0
@@ -39,6 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source, atoms = summary["source"], summary["atoms"]
+    files = [f"{name} ({frames})" for name, frames in summary["files"].items()]
+    yield ("File", *summary["files"]) if len(files) == 1 else ("Files", f"{len(files)}: {_first(files)}")
     yield "Format", source["format"]
     if source["description"]:
         yield "Description", source["description"]
@@ -48,15 +60,24 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Atoms", " to ".join(map(str, sorted({atoms["min"], atoms["max"]})))
     yield "Elements", ", ".join(summary["elements"])
     formulas = [f"{formula} ({frames})" for formula, frames in summary["compositions"].items()]
-    rest = [f"{len(formulas) - _LISTED} more"] * (len(formulas) > _LISTED)
     order = "; the atom order varies" * (len(formulas) == 1 and not summary["same_atom_order"])
-    yield "Composition", ", ".join(formulas[:_LISTED] + rest) + order
+    yield "Composition", _first(formulas) + order
+    if summary["states"]:
+        yield "Charge and spin", describe_states(summary["states"])
     yield from _label_rows(summary)
     yield "Duplicates", _duplicates(summary)
     if source["unused_keys"]:
         yield "Unused keys", ", ".join(source["unused_keys"])
     for note in summary["notes"]:
         yield "Note", note
+    if suspects := summary["suspects"]:
+        yield "Suspects", f"{len(suspects)}" + "; --json lists them all" * (len(suspects) > _LISTED_SUSPECTS)
+    for suspect in suspects[:_LISTED_SUSPECTS]:
+        yield "", f"{suspect['place']}: {suspect['reason']}"
+
+
+def _first(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED] + [f"{len(items) - _LISTED} more"] * (len(items) > _LISTED))
 
 
 def _label_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -73,6 +94,9 @@ def _label_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if source["energy_key"]:
         yield "Energy per atom", _range(summary["energy_per_atom_eV"], "eV")
     yield "Forces", _range(summary["force_component_eV_per_Angstrom"], "eV/Angstrom per component")
+    if stresses := summary["stress_component_eV_per_Angstrom3"]:
+        in_gpa = {name: value / GPa for name, value in stresses.items()}
+        yield "Stresses", f"{_range(in_gpa, 'GPa per component')}; in {summary['stress_frames']} frames"
     if source["forces_key"]:
         match = source["forces_match_energies"]
         yield "Consistency", "the forces match the energies" if match else "not confirmed from these frames"
@@ -87,6 +111,12 @@ def _range(values: dict[str, float] | None, unit: str) -> str:
 def _duplicates(summary: dict[str, Any]) -> str:
     if not summary["duplicates"]:
         return "none"
-    examples = ", ".join(f"frame {repeat} repeats {first}" for first, repeat in summary["duplicate_examples"])
+    places = summary["duplicate_places"]
+    if len(summary["files"]) == 1:
+        places = [
+            [place.removesuffix(f" of {next(iter(summary['files']))}") for place in two] for two in places
+        ]
+        places = [[first.removeprefix("frame "), repeat] for first, repeat in places]
+    examples = ", ".join(f"{repeat} repeats {first}" for first, repeat in places)
     conflicts = summary["duplicates_with_other_energies"]
     return f"{summary['duplicates']} ({examples})" + f"; {conflicts} with another energy" * bool(conflicts)

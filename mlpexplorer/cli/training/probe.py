@@ -5,8 +5,9 @@ import json
 from pathlib import Path
 
 from mlpexplorer.cli.calculators import add_calculator_arguments, reference_calculator
-from mlpexplorer.cli.options import add_data_arguments, options_named, read_data
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, options_named, read_data
 from mlpexplorer.cli.output import add_output_arguments, as_records, save_plots, stdout_to_stderr
+from mlpexplorer.data.gathering.names import describe
 from mlpexplorer.diagnostics.bond_scan import bond_scan, distinct_bonds
 from mlpexplorer.diagnostics.stability import stability
 from mlpexplorer.errors import InputError
@@ -16,7 +17,7 @@ from mlpexplorer.potentials.loading import load_model
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, help="a model file from train")
-    add("data", help="a structure or a data set, to take the start from")
+    add_data_files(parser, "data", "a structure or frames to take the start from")
     add("--frame", type=int, help="the start (default: the first frame of several atoms)")
     add("--temperature", type=float, default=500.0, help="in K (default: 500)")
     add("--femtoseconds", type=float, default=2000.0, help="length of the run (default: 2000)")
@@ -40,10 +41,12 @@ def run(arguments: argparse.Namespace) -> int:
     model, data = load_model(arguments.model), read_data(arguments.data, arguments)
     frame = int((data.sizes > 1).argmax()) if arguments.frame is None else arguments.frame
     if not 0 <= frame < len(data):
-        raise InputError(f"--frame must be from 0 to {len(data) - 1}, the frames of {arguments.data}.")
+        raise InputError(
+            f"--frame must be from 0 to {len(data) - 1}, the frames of {describe(arguments.data)}."
+        )
     start = data[frame]
     with stdout_to_stderr():
-        reference = reference_calculator(arguments, [arguments.data], [start])
+        reference = reference_calculator(arguments, [data[[frame]]])
         scans = [bond_scan(model, start, bond, reference) for bond in arguments.bond or distinct_bonds(start)]
     options = options_named(arguments, "temperature", "femtoseconds", "timestep", "seed")
     result = stability(model, start, **options)

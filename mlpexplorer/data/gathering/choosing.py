@@ -8,7 +8,7 @@ from pathlib import Path
 from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.detection import file_format
 from mlpexplorer.data.formats.mlatom import mlatom_files
-from mlpexplorer.data.formats.readers import data_format
+from mlpexplorer.data.formats.readers import _data_format as data_format
 from mlpexplorer.data.gathering.archives import ARCHIVE_NAME, is_archive
 from mlpexplorer.data.gathering.walking import Entry
 from mlpexplorer.data.parsing.packed import unpacked

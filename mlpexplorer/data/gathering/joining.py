@@ -151,7 +151,7 @@ def _joined(parts: list[Contents]) -> Contents:
 
 
 def _with_all_labels(sets: list[Dataset]) -> list[Dataset]:
-    """Give bare geometries labels of NaN, and lone atoms no force, since joining drops what one part lacks."""
+    """Give bare geometries labels of NaN, and lone atoms no force, as joining drops what one lacks."""
     energies, forces = (
         any(getattr(s, name) is not None for s in sets) for name in ("energies", "flat_forces")
     )

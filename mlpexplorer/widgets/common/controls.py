@@ -145,6 +145,7 @@ class Fold(pn.viewable.Viewer):
 
 # The time on each frame while a player runs: short for motion, and long where there is a caption to read.
 _FRAME_MILLISECONDS = {"phase": 70, "angle": 120, "image": 160, "frame": 250, "rank": 700, "iteration": 900}
+_FRAME_MILLISECONDS["suspect"] = 1500
 # Panel stacks a player's title, slider and buttons, and styles them inline.
 _PLAYER_STYLE = """
 :host > div { flex-direction: row !important; align-items: center; gap: 8px; }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mlpexplorer.curves.result import BUNDLED, LearningCurves
+from mlpexplorer.data.gathering.names import data_name
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import LONG
 from mlpexplorer.jobs.snippets import Code, call, script
@@ -82,7 +83,8 @@ class CurveBrowser(JobPage):
         self._stop = controls.button("Stop", self._callback(self.stop))
         self._progress, self._location, self._upload_status = html(""), html(""), html("")
         self._report = self._report_button("study.html", study_report, self._require_study)
-        new = [html(heading("Or on other data")), *self.data_form.items, self._upload_status, self._start]
+        new = [html(heading("Or on other data")), *self.data_form.items, self._upload_status]
+        new += [self.data_form.suspect_buttons, self._start]
         self._fold = controls.Fold("Run more fits", *self.form.items, self._extend, *new)
         self._fit, self._advice = FitTab(), AdviceTab()
         self.views: dict[str, StudyTab] = {"Curves": CurvesTab(self.open_fit), "Fit": self._fit}
@@ -119,7 +121,7 @@ class CurveBrowser(JobPage):
     def start(self) -> None:
         """Starts the study that the form describes, in a new folder. `wait` waits for it."""
         request, loaded = self._request(), self.data_form.require()
-        name = Path(self.data_form.title).stem
+        name = data_name(self.data_form.title)
         folder = self.workspace.new_folder("studies", name)
         self._launch(folder.name, start_study, request, {name: loaded.data}, folder)
 
@@ -194,7 +196,7 @@ class CurveBrowser(JobPage):
             last = f"{done} of {total} fits" + (f", about {duration(left)} left" if left else "")
             share = done / total
         self._progress.object = self._status_html(job, "Fitting", last, share)
-        self._start.disabled = running or self.data_form.loaded is None
+        self._start.disabled = running or not (data := self.data_form.loaded) or data.undecided
         self._extend.disabled, self._stop.visible = running or self.curves is None, running
         self._report.disabled = self.curves is None or self.curves.succeeded().empty
         self._upload_status.object = self.data_form.status_html()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,15 @@ import panel as pn
 
 from mlpexplorer.data.catalogue import BUNDLED
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.units import ENERGY, LENGTH
+from mlpexplorer.data.gathering.names import listed
+from mlpexplorer.data.units import ENERGY, LENGTH, STRESS
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import BRIEF, Job
 from mlpexplorer.jobs.reading import DataRequest, Loaded, load_data, loaded
 from mlpexplorer.jobs.snippets import call
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import alert, column, html, muted, placeholder
+from mlpexplorer.widgets.common.layout import alert, column, html, muted, placeholder, row
 from mlpexplorer.widgets.common.upload import Upload
 
 MOST_BYTES = 200 * 10**6  # in an upload; the server holds each user's data set in memory
@@ -40,7 +41,12 @@ class DataForm:
         choices = [_GIVEN] * (given is not None) + [*BUNDLED, _UPLOAD]
         self.choice = controls.select("Data set", choices, value=_UPLOAD if self.job else choices[0])
         self._upload = Upload(
-            workspace, MOST_BYTES, callback(self._receive), title="Labelled frames", multiple=True
+            workspace,
+            MOST_BYTES,
+            callback(self._receive),
+            title="Labelled frames",
+            multiple=True,
+            hint=f"Drop or choose files, or a zip or tar of job folders, up to {MOST_BYTES / 1e6:g} MB",
         )
 
         def choice(label: str, values: Any) -> Any:
@@ -55,13 +61,22 @@ class DataForm:
             "gradients": controls.select("It holds", _AS_IN_FILE | {"forces": False, "gradients": True}),
             "energy_key": controls.text("Energy key", placeholder="found"),
             "forces_key": controls.text("Forces key", placeholder="found, or none"),
-            "elements": controls.text("Elements of DeePMD's types", placeholder="such as Ge,Te"),
+            "stress_unit": choice("Stress unit", [*STRESS, *(f"minus-{name}" for name in STRESS), "none"]),
+            "stress_key": controls.text("Stress key", placeholder="found, or none"),
+            "elements": controls.text("Elements of numbered types", placeholder="such as Ge,Te"),
+            "skip_suspect": controls.select(
+                "Suspect frames", {"ask": None, "leave out": True, "keep": False}
+            ),
             "skip_incomplete": controls.checkbox("Skip incomplete frames"),
         }
         fields = list(self._options.values())
-        pairs = [controls.field_row(*fields[first : first + 2]) for first in (0, 2, 4)]
+        pairs = [controls.field_row(*fields[first : first + 2]) for first in (0, 2, 4, 6)]
         again = controls.button("Read again", callback(self._read_again), color="primary")
-        self._fold = controls.Fold("Units and keys", *pairs, *fields[6:], again)
+        self._fold = controls.Fold("Units and keys", *pairs, *fields[8:], again)
+        self.suspect_buttons = row(
+            controls.button("Leave them out", callback(partial(self._decide, True)), color="primary"),
+            controls.button("Keep them", callback(partial(self._decide, False))),
+        )
         self._upload_fields = column(self._upload, self._fold)
         self.items = [self.choice, self._upload_fields]
         controls.on_change(callback(), self.choice)
@@ -113,6 +128,8 @@ class DataForm:
     def require(self) -> Loaded:
         if (data := self.loaded) is None:
             raise InputError("There is no data yet. Choose a data set, or upload one.")
+        if data.undecided:
+            raise InputError(str(data.split))
         return data
 
     def status_html(self) -> str:
@@ -122,6 +139,9 @@ class DataForm:
             return alert(self._workspace.plain(self.error_message) + asking, failure=not asking)
         if self.choice.value != _UPLOAD or not self.job:
             return ""
+        if self._uploaded and self._uploaded.undecided:
+            places = [each["place"] for each in self._uploaded.summary["suspects"]]
+            return alert(f"{self._uploaded.split} They are {listed(places)}.")
         return muted(f"{len(self._uploaded.data):,} frames" if self._uploaded else "Reading…")
 
     def placeholder_view(self) -> pn.viewable.Viewable:
@@ -132,8 +152,8 @@ class DataForm:
             return placeholder(f"Reading {self.title}…")
         return placeholder(
             "Upload labelled frames",
-            "Extended XYZ, .npz, ANI HDF5, n2p2, ASE trajectories and databases, OUTCAR and more. For "
-            "MLatom's or DeePMD's raw files, choose them all together.",
+            "Extended XYZ, .npz, ANI HDF5, n2p2, ASE trajectories and databases, OUTCAR and more. All the "
+            "files that you choose together are one data set. Send folders as a zip or tar archive.",
         )
 
     def python(self) -> str:
@@ -147,7 +167,10 @@ class DataForm:
         return call("data = mx.read_dataset", origin.pop("path"), **origin)
 
     def sync(self) -> None:
-        job = self.job
+        self._follow(self.job)
+        self.suspect_buttons.visible = bool(self.loaded and self.loaded.undecided)
+
+    def _follow(self, job: Job | None) -> None:
         self._upload_fields.visible, self._fold.layout.visible = self.choice.value == _UPLOAD, job is not None
         if job is None or job is self._finished_job:
             return
@@ -175,6 +198,10 @@ class DataForm:
             del given["skip_incomplete"]
         if self.job:
             self._read(self.job.about.files, given)
+
+    def _decide(self, skip: bool) -> None:
+        if self.job:
+            self._read(self.job.about.files, self.job.about.options | {"skip_suspect": skip})
 
     def _read(self, files: tuple[Path, ...], options: dict[str, Any]) -> None:
         request = DataRequest(files=files, options=options)

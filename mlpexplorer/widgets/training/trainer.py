@@ -62,7 +62,7 @@ class Trainer(JobPage):
     _long_jobs, _brief_jobs = ("train",), ("data",)
 
     def __init__(self, data: Any = None, *, workspace: Workspace | None = None, **params: Any) -> None:
-        data = read_dataset(data) if isinstance(data, str | Path) else data
+        data = read_dataset(data) if isinstance(data, str | Path | list) else data
         if not isinstance(data, Dataset | None) or (data is not None and not len(data)):
             raise InputError("Trainer takes a Dataset with frames in it, as read_dataset gives.")
         super().__init__(workspace)
@@ -243,7 +243,7 @@ class Trainer(JobPage):
 
     def _data_tab(self) -> Any:
         if loaded := self.data_form.loaded:
-            return DataView(loaded, self.unit)
+            return DataView(loaded, self.unit, self.data_form.suspect_buttons)
         return self.data_form.placeholder_view()
 
     def _methods_key(self) -> Any:
