@@ -12,7 +12,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.formats.ase_io import DATABASES, open_database, read_atoms
 from mlpexplorer.data.parsing.contents import Contents, element_numbers, nan_to_inf, note_units
 from mlpexplorer.data.parsing.options import ReadOptions
-from mlpexplorer.data.parsing.request import UNCONVERGED, Request, find_all
+from mlpexplorer.data.parsing.request import UNCONVERGED, Request
 from mlpexplorer.data.parsing.states import note_states, state_role
 from mlpexplorer.data.parsing.stresses import column, tensor
 from mlpexplorer.data.units import ASE_UNITS
@@ -62,7 +62,7 @@ def read_ase_dataset(request: Request, options: ReadOptions) -> Contents:
     geometry = Dataset.from_structures(structures)
     contents = Contents(geometry, keys=list(keys), stated=stated, unconverged=unconverged)
     contents.format, contents.convention = f"ASE {format}", ASE_UNITS
-    contents.cut_short = cut_short or _unfinished_vasp_step(request, len(structures))
+    contents.cut_short, contents.warnings = cut_short, request.notes
     for (role, key), labels in found.items():
         shapes = [(size, 3) if role == "forces" else (1,) for size in geometry.sizes]
         rows = [labels[at] if at in labels else np.full(shape, np.nan) for at, shape in enumerate(shapes)]
@@ -99,12 +99,3 @@ def _label(value: Any, kind: str, atoms: int) -> np.ndarray | None:
         return array.reshape(atoms, 3) if kind == "forces" else nan_to_inf(array.reshape(1))
     except (TypeError, ValueError):
         return None
-
-
-def _unfinished_vasp_step(request: Request, frames: int) -> str:
-    """Return how a VASP run was cut off, or "". ASE gives its finished steps without a warning."""
-    if request.format == "vasp-out" and len(find_all(request.path, rb"- Iteration +\d+\( +1\)")) > frames:
-        return "VASP began this step and did not finish it"
-    if request.format == "vasp-xml" and not find_all(request.path, rb"</modeling>"):
-        return "the file ends before the run does"
-    return ""

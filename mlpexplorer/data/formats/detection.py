@@ -7,22 +7,22 @@ from pathlib import Path
 
 from ase.io.formats import UnknownFileTypeError, extension2format, ioformats, match_magic
 
+from mlpexplorer.data.formats.cp2k_md import is_trajectory
 from mlpexplorer.data.formats.deepmd import deepmd_systems
 from mlpexplorer.data.formats.mlatom import mlatom_files
 from mlpexplorer.data.inputs import PROGRAMS, input_format
 from mlpexplorer.data.inputs.text import NUMBER
-from mlpexplorer.data.parsing.contents import open_text
 from mlpexplorer.data.parsing.options import spell
 from mlpexplorer.errors import InputError
 
-DATA_SETS = ("deepmd", "hdf5", "mlatom", "n2p2", "npz")  # formats that hold nothing but data sets
-_OURS = (*DATA_SETS, *PROGRAMS, "cp2k-out", "orca-engrad", "xyz")
+DATA_SETS = ("cp2k-md", "deepmd", "hdf5", "mlatom", "n2p2", "npz")  # read as nothing but data sets
+_OURS = (*DATA_SETS, *PROGRAMS, "aenet-xsf", "cp2k-out", "mtp-cfg", "orca-engrad", "vasp-ml-ab", "xyz")
 _ALIASES = {"extxyz": "xyz", "runnerdata": "n2p2", "poscar": "vasp", "outcar": "vasp-out"}
 _SERVERS = ("mysql", "postgresql")
 _VAGUE = ("dat", "data", "in", "log", "out")  # suffixes that ASE gives to one program, and that many use
 
 _SIGNATURES = {b"\x89HDF": "hdf5", b"PK\x03\x04": "npz", b"SQLite format": "db"}
-_SAMPLE = 200_000  # characters that are searched; more find a signature after a longer preamble
+_HEAD, _SAMPLE = 3000, 200_000  # bytes that are searched; more find a signature after a longer preamble
 _NUMBER = rf"(?:−(?![-+]))?{NUMBER}"
 _THREE = rf"[ \t]*+{_NUMBER}[ \t]++{_NUMBER}[ \t]++{_NUMBER}"
 _REST = r"[ \t]*+(?:[^-+.\d\s].*+)?\n"  # of a line that has no more numbers
@@ -35,8 +35,12 @@ _LAYOUTS = {
     "orca-engrad": r"\A[#\s]*+Number of atoms[#\s]++\d++[#\s]++The current total energy",
     "xyz": _COUNT + rf"(?:.*Properties=|.*+\n[ \t]*+\w++[ \t]{_THREE})",
     "n2p2": r"\A(?:[ \t]*+(?:(?:#|comment).*+)?\n)*+[ \t]*+begin(?!\S)(?![\s\S]*(?i:BEGIN_PATH_INPUT))",
+    "vasp-ml-ab": r"\A\s*+[\d.]++ ++Version\s++\*++\s++The number of configurations",
+    "mtp-cfg": r"\A(?:[ \t]*+(?:#.*+)?\n)*+[ \t]*+BEGIN_CFG",
+    "aenet-xsf": r"(?i)\A(?:[ \t]*+(?:#.*+)?\n)*?[ \t]*+#[ \t]*+total energy[ \t]*+=.*+\n"
+    r"(?:[ \t]*+(?:#.*+)?\n)*+[ \t]*+(?:CRYSTAL|ATOMS|SLAB|POLYMER|MOLECULE|PRIMVEC)",
     "vasp-xml": r"\A\s*+(?:<\?xml.*+\s*+)?<modeling>",
-    "vasp-out": r"(?m)^ vasp\.\d|^ POTCAR: ",
+    "vasp-out": r"\n (?:vasp\.\d|POTCAR: )|\A vasp\.\d",
     "espresso-out": r"Program PWSCF",
     "cp2k-out": r"(?m)^ CP2K\| version string",
     "gaussian-out": r"Entering Gaussian System|Entering Link 1 =",
@@ -66,20 +70,29 @@ def file_format(path: Path, given: str | None = None) -> str:
         return _named(given)
     if path.is_dir():
         return _of_folder(path)
-    with path.open("rb") as file:
-        raw = file.read(100)
-    if found := next((name for start, name in _SIGNATURES.items() if raw.startswith(start)), None):
-        return found
-    with open_text(path) as file:
-        start = file.read(_SAMPLE)
-    found = _first(_LAYOUTS, start) or input_format(start) or _by_magic(start) or _by_name(path)
+    with path.open("rb", buffering=0) as file:
+        raw = file.read(_HEAD)
+        if found := next((name for start, name in _SIGNATURES.items() if raw.startswith(start)), None):
+            return found
+        start = _text(raw)
+        # The first lines settle most files. A longer preamble may hide an output's signature.
+        if not (found := _first(_LAYOUTS, start)) or found in ("lammps-data", "n2p2"):
+            found = _first(_LAYOUTS, start := _text(raw + file.read(_SAMPLE - _HEAD)))
+    if found == "xyz" and is_trajectory(path, start):
+        return "cp2k-md"
+    found = found or input_format(start) or _by_magic(start) or _by_name(path)
     return _ALIASES.get(found, found) or _first(_HINTS, start)
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unrecognised() -> InputError:
     return InputError(
-        "Its format is not recognised. Readable are .xyz, .npz, ANI HDF5, DeePMD and MLatom folders, n2p2's "
-        f"input.data, and ASE's formats. Text must be UTF-8. Name the format as in {spell(format='vasp')}."
+        "Its format is not recognised. Readable are .xyz, .npz, HDF5, outputs of DFT programs and LAMMPS, "
+        "the training sets of DeePMD, MLatom, n2p2, MLIP, aenet and VASP, and ASE's formats. "
+        f"Text must be UTF-8. Name the format as in {spell(format='vasp')}."
     )
 
 

@@ -12,10 +12,10 @@ from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.formats.arrays import count_mismatch
 from mlpexplorer.data.formats.xyz import read_xyz
-from mlpexplorer.data.formats.xyz_parser import CutShortError, TextFrame, is_number, parse_frames, text_frames
+from mlpexplorer.data.formats.xyz_parser import TextFrame, is_number, parse_frames, text_frames
 from mlpexplorer.data.parsing.contents import Contents, nan_to_inf, open_text
 from mlpexplorer.data.parsing.options import NONE, ReadOptions, label_kind, spell
-from mlpexplorer.data.parsing.tables import read_table
+from mlpexplorer.data.parsing.tables import CutShortError, read_table
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from mlpexplorer.data import limits
 from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.ase_dataset import read_ase_dataset
+from mlpexplorer.data.formats.ase_io import STEP_READERS
+from mlpexplorer.data.formats.cp2k_md import holds_positions, read_cp2k_md, trajectory_of
 from mlpexplorer.data.formats.deepmd import read_deepmd
 from mlpexplorer.data.formats.detection import file_format, unrecognised
 from mlpexplorer.data.formats.mlatom import mlatom_files, read_mlatom
@@ -15,9 +20,10 @@ from mlpexplorer.data.formats.npz import read_npz
 from mlpexplorer.data.formats.xyz import read_xyz
 from mlpexplorer.data.formats.xyz_parser import BARE, parse_comment, text_frames
 from mlpexplorer.data.parsing.contents import Contents, open_text
-from mlpexplorer.data.parsing.options import NONE, ReadOptions, label_kind
+from mlpexplorer.data.parsing.options import NONE, ReadOptions, label_kind, spell
 from mlpexplorer.data.parsing.packed import unpacked
 from mlpexplorer.data.parsing.request import Request
+from mlpexplorer.data.parsing.steps import collect_steps
 from mlpexplorer.errors import InputError
 
 _READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "npz": read_npz, "xyz": read_xyz}
@@ -68,6 +74,10 @@ def _data_format(path: Path) -> str:
             format = file_format(plain)
             if format == "xyz" and not _has_energy(plain):
                 return ""
+            if format == "cp2k-md" and not holds_positions(plain):
+                return ""
+            if format == "cp2k-out" and trajectory_of(plain, path.parent):
+                return ""
     except InputError:
         return ""
     return format if format in _LABELLED else ""
@@ -99,9 +109,27 @@ def read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:
         return _READERS[format](path, options)
     if not format:
         raise unrecognised()
+    if format == "cp2k-md":
+        return read_cp2k_md(path, folder, options)
+    if format == "cp2k-out" and (trajectory := trajectory_of(path, folder)):
+        with unpacked(trajectory) as (plain, _):
+            return read_contents(plain, folder, replace(options, format="cp2k-md"))
     needs_forces = NONE not in (options.energy_key, options.forces_key)
-    request = Request(path, format, folder, options.elements, needs_forces=needs_forces)
-    return read_ase_dataset(request, options)
+    request = Request(path, format, folder, options.elements, needs_forces=needs_forces, for_training=True)
+    return (_read_steps if format in STEP_READERS else read_ase_dataset)(request, options)
+
+
+def _read_steps(request: Request, options: ReadOptions) -> Contents:
+    with np.errstate(all="ignore"):  # what is not finite is named later
+        contents = collect_steps(STEP_READERS[request.format](request), options)
+    contents.format, contents.warnings = request.format, request.notes
+    if request.format == "lammps-dump-text" and contents.forces and not contents.energies:
+        contents.forces.clear()
+        contents.warnings.append(
+            "It has no energies, so its forces are left out too. Dump a compute pe/atom as c_pe, "
+            f"or name that column with {spell(energy_key='KEY')}."
+        )
+    return contents
 
 
 def _mlatom_geometries(folder: Path) -> Path:

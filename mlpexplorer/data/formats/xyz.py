@@ -13,7 +13,7 @@ import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.formats import xyz_parser
-from mlpexplorer.data.formats.xyz_parser import CutShortError, TextFrame, parse_atoms, text_frames
+from mlpexplorer.data.formats.xyz_parser import TextFrame, parse_atoms, text_frames
 from mlpexplorer.data.parsing.contents import (
     UNIT_KEYS,
     Contents,
@@ -26,7 +26,7 @@ from mlpexplorer.data.parsing.contents import (
 from mlpexplorer.data.parsing.options import NONE, ReadOptions
 from mlpexplorer.data.parsing.states import MAY_STATE, note_states, state_role, stated_state
 from mlpexplorer.data.parsing.stresses import column, tensor
-from mlpexplorer.data.parsing.tables import parse_rows, plain_numbers, quoted
+from mlpexplorer.data.parsing.tables import CutShortError, parse_rows, plain_numbers, quoted
 from mlpexplorer.data.units import ASE_UNITS, Units
 from mlpexplorer.errors import InputError
 

@@ -12,12 +12,12 @@ from ase.io.extxyz import REV_PROPERTY_NAME_MAP, key_val_str_to_dict, set_calc_a
 
 from mlpexplorer.data.formats import xyz_parser
 from mlpexplorer.data.formats.xyz import FrameBatch
-from mlpexplorer.data.formats.xyz_parser import CutShortError, TextFrame, further_columns, text_frames
+from mlpexplorer.data.formats.xyz_parser import TextFrame, further_columns, text_frames
 from mlpexplorer.data.parsing.contents import UNIT_KEYS, Contents, open_text
 from mlpexplorer.data.parsing.options import ReadOptions
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.states import STATE_KEYS, stated_state
-from mlpexplorer.data.parsing.tables import quoted
+from mlpexplorer.data.parsing.tables import CutShortError, quoted
 from mlpexplorer.data.units import ENERGY, LENGTH, Units, force_factor
 from mlpexplorer.errors import InputError
 

@@ -11,7 +11,14 @@ import numpy as np
 from mlpexplorer.data import limits
 from mlpexplorer.data.parsing.contents import element_numbers
 from mlpexplorer.data.parsing.options import ReadOptions
-from mlpexplorer.data.parsing.tables import Row, ends_mid_number, parse_rows, plain_numbers, quoted
+from mlpexplorer.data.parsing.tables import (
+    CutShortError,
+    Row,
+    ends_mid_number,
+    parse_rows,
+    plain_numbers,
+    quoted,
+)
 from mlpexplorer.data.units import energy_name
 from mlpexplorer.errors import InputError
 
@@ -32,10 +39,6 @@ _FREE_TEXT = re.compile(
 _SPECIES = ("z", "species", "symbols", "numbers")
 _POSITIONS = ("pos", "positions")
 _TYPES = {"R": "f8", "I": "i8", "L": "U8", "S": "O"}
-
-
-class CutShortError(InputError):
-    """The file ends inside a frame. The frames before it are sound."""
 
 
 @dataclass(slots=True)

@@ -26,7 +26,10 @@ _SAME_GEOMETRY = 1e-4  # Å; it allows for the rounding of the printed positions
 
 
 def read_gaussian_output(request: Request) -> Iterator[Atoms]:
-    head, *pieces = _ORIENTATION.split(re.split(r"\n *1[\\|]1[\\|]", request.text())[0])  # up to the archive
+    job, *later = re.split(r"\n *1[\\|]1[\\|]", request.text(), maxsplit=1)  # up to the archive entry
+    if later and "SCF Done:" in later[0]:  # which may be at another level of theory
+        request.notes.append("Only its first job is read. For the others, save each as a file of its own.")
+    head, *pieces = _ORIENTATION.split(job)
     state = re.search(r"Charge *= *(-?\d+) +Multiplicity *= *(\d+)", head)
     steps: list[str] = []
     pending = ""

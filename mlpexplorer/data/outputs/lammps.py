@@ -4,20 +4,35 @@ import re
 from collections.abc import Iterator
 from io import StringIO
 
-import ase.io
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers
+from ase.calculators.lammps import convert
+from ase.data import atomic_numbers, chemical_symbols
 from ase.io.lammpsdata import read_lammps_data
 
 from mlpexplorer.data.outputs.atom_types import (
     ask_for_elements,
     drop_standard_masses,
+    element_number,
+    numbers_of_types,
     symbol_of_mass,
     type_symbols,
 )
-from mlpexplorer.data.parsing.contents import open_text
-from mlpexplorer.data.parsing.request import Request, find_all
+from mlpexplorer.data.parsing.atom_counts import check_count
+from mlpexplorer.data.parsing.request import Request
+from mlpexplorer.data.parsing.steps import Step
+from mlpexplorer.data.parsing.tables import (
+    CutShortError,
+    ends_mid_number,
+    in_frame,
+    named_columns,
+    numbers_in,
+    quoted,
+)
+from mlpexplorer.errors import InputError
+
+_STYLES = ("metal", "real", "si", "cgs", "electron", "micro", "nano")  # of units; "lj" has no scale
+_POSITIONS = (b"", b"u", b"s", b"su")  # the endings of x, y and z: unwrapped, scaled, or both
 
 
 def read_data_file(request: Request) -> list[Atoms]:
@@ -55,22 +70,93 @@ def _section(text: str, name: str) -> dict[str, list[str]]:
     return {row[0]: row[1:] for row in rows}
 
 
-def read_dump(request: Request) -> Iterator[Atoms]:
-    columns = b"".join(*find_all(request.path, rb"ITEM: ATOMS(.*)", 1) or [()]).split()
-    with open_text(request.path) as file:
-        for atoms in ase.io.iread(file, request.index, request.format, parallel=False):
-            # A mass of 1, which stands for any, is nearest to that of ASE's dummy atom.
-            if not {b"element", b"mass"} & set(columns) or not atoms.numbers.all():
-                atoms.numbers = _dump_numbers(request, atoms.arrays.get("type", atoms.numbers))
-            if atoms.calc:
-                atoms.calc.results.pop("energy", None)  # a dump has none, and ASE makes it 0
-                atoms.calc.atoms = atoms.copy()
-            yield atoms
+def read_dump(request: Request) -> Iterator[Step]:
+    """Read a text dump. It has no energy, except as a column of each atom's share, which is summed."""
+    text = request.data()
+    style = found[1].decode() if (found := re.match(rb"\s*+ITEM: UNITS\s+(\w+)", text)) else "metal"
+    if style not in _STYLES:
+        raise InputError(f"Its units are {quoted(style)}, which have no size in eV and Å.")
+    length, force, energy = (convert(1.0, name, style, "ASE") for name in ("distance", "force", "energy"))
+    blocks = text.split(b"ITEM: TIMESTEP")[1:]
+    for at, block in enumerate(blocks):
+        items = {item[:4]: item for item in block.split(b"ITEM: ")[1:]}
+        heading, _, rows = items.get(b"ATOM", b"").partition(b"\n")
+        names, words = heading.split()[1:], rows.split()
+        count = items.get(b"NUMB", b"").partition(b"\n")[2].strip()
+        size = int(count) if count.isdigit() and len(count) < 15 else 0
+        short = not words or len(words) < size * len(names)
+        if at + 1 == len(blocks) and (
+            short or ends_mid_number(rows.decode(errors="replace").splitlines(True))
+        ):
+            raise CutShortError("the file ends before its last atom does")
+        with in_frame(at):
+            check_count(request, size, len(block))
+            if not names or len(words) != size * len(names):
+                raise InputError(f"It should have {size:,} rows of {len(names)} columns.")
+            step = _dumped(words, names, items.get(b"BOX ", b""))
+        step.numbers = _dump_numbers(request, words, names)
+        ids = named_columns(words, names, [b"id"])
+        order = np.arange(size) if ids is None else np.argsort(ids[:, 0], kind="stable")
+        step.numbers, step.positions = step.numbers[order], step.positions[order] * length
+        step.cell = None if step.cell is None else step.cell * length
+        step.forces = None if step.forces is None else step.forces[order] * force
+        step.energies = {key: total * energy for key, total in step.energies.items()}
+        yield step
 
 
-def _dump_numbers(request: Request, kinds: np.ndarray) -> np.ndarray:
-    if not request.elements or kinds.min() < 1:
-        raise ask_for_elements(max(int(kinds.max()), 1), "It has no column of elements")
-    # A frame need not hold the last types.
-    symbols = type_symbols(request.elements, max(int(kinds.max()), len(request.elements)))
-    return np.array([atomic_numbers[symbol] for symbol in symbols])[kinds - 1]
+def _dumped(words: list[bytes], names: list[bytes], box: bytes) -> Step:
+    """Read one frame in the file's units and order of atoms, without the elements."""
+    cell, origin, pbc = _box(box)
+    for ending in _POSITIONS:
+        if (
+            positions := named_columns(words, names, [axis + ending for axis in (b"x", b"y", b"z")])
+        ) is not None:
+            break
+    else:
+        raise InputError("It has no columns x, y and z.")
+    step = Step(np.empty(0), origin + positions @ cell if b"s" in ending else positions, cell, pbc)
+    step.forces = named_columns(words, names, [b"fx", b"fy", b"fz"])
+    for name in names:  # those of computes, variables and fixes
+        if (
+            name[:2] in (b"c_", b"v_", b"f_", b"d_")
+            and (shares := named_columns(words, names, [name])) is not None
+        ):
+            step.energies[name.decode(errors="replace")] = float(shares.sum())
+    return step
+
+
+def _box(item: bytes) -> tuple[np.ndarray, np.ndarray, tuple[bool, ...]]:
+    """Return the cell, its origin and the periodic directions."""
+    heading, _, rows = item.partition(b"\n")
+    flags = re.findall(rb"\b[pfsm]{2}\b", heading)
+    pbc = tuple(flag == b"pp" for flag in flags) if len(flags) == 3 else (True,) * 3
+    width = 4 if b"abc" in heading else 3 if b"xy" in heading else 2
+    table = numbers_in(rows, 3 * width, "box").reshape(3, width)
+    if width == 4:  # a general triclinic box
+        return table[:, :3], table[:, 3], pbc
+    # The bounds are those of the upright box that holds the tilted one.
+    xy, xz, yz = table[:, 2] if width == 3 else np.zeros(3)
+    low = table[:, 0] - [min(0, xy, xz, xy + xz), min(0, yz), 0]
+    x, y, z = table[:, 1] - [max(0, xy, xz, xy + xz), max(0, yz), 0] - low
+    return np.array([[x, 0, 0], [xy, y, 0], [xz, yz, z]]), low, pbc
+
+
+def _dump_numbers(request: Request, words: list[bytes], names: list[bytes]) -> np.ndarray:
+    def column(name: bytes) -> list[bytes]:
+        return words[names.index(name) :: len(names)] if name in names else []
+
+    types, elements = column(b"type"), column(b"element")
+    # Unless dump_modify names the elements, LAMMPS calls every atom C.
+    if set(elements) == {b"C"} and types and (request.elements or len(set(types)) > 1):
+        elements = []
+    for labels in elements, column(b"typelabel"), types:  # a force field's CA is no calcium
+        if labels and all(label.decode(errors="replace") in chemical_symbols[1:] for label in set(labels)):
+            return np.array([element_number(label.decode()) for label in labels])
+    if (masses := named_columns(words, names, [b"mass"])) is not None:
+        distinct, which = np.unique(masses[:, 0], return_inverse=True)
+        if np.isfinite(distinct).all() and all(symbols := [symbol_of_mass(mass) for mass in distinct]):
+            return np.array([atomic_numbers[symbol] for symbol in symbols])[which]
+    if not types:
+        raise InputError("It has no column of types, of elements, or of masses that are those of elements.")
+    numbered = numbers_in(b" ".join(types), len(types), "column type") - 1
+    return numbers_of_types(request, numbered, "It has no column of elements")

@@ -4,68 +4,94 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-from ase import Atoms
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.units import Bohr, Hartree
 
+from mlpexplorer.data.outputs.atom_types import element_number
 from mlpexplorer.data.parsing.contents import element_numbers
-from mlpexplorer.data.parsing.request import Request, mark_unconverged
-from mlpexplorer.data.parsing.tables import plain_numbers
+from mlpexplorer.data.parsing.request import Request
+from mlpexplorer.data.parsing.steps import Step
+from mlpexplorer.data.parsing.tables import ends_mid_number, lines_after, numbers_in, plain_numbers
 from mlpexplorer.errors import InputError
 
-_STATE = {
-    "charge": r"Total Charge +Charge +\.+ +(-?\d+)|> *\* *[a-zA-Z]+\s+([-+]?\d+)\s+\d",
-    "multiplicity": r"Multiplicity +Mult +\.+ +(\d+)|> *\* *[a-zA-Z]+\s+[-+]?\d+\s+(\d+)",
-}  # as ORCA reports it, or as it repeats the input
-_FAILED = r"SCF NOT CONVERGED|SCF has not converged|wavefunction IS NOT (?:FULLY )?CONVERGED"
+_ENERGY = b"FINAL SINGLE POINT ENERGY"
+_FAILED = (b"SCF NOT CONVERGED", b"SCF has not converged", b"IS NOT CONVERGED", b"IS NOT FULLY CONVERGED")
+_ECHO = re.compile(rb"> *\* *[a-zA-Z]+\s+([-+]?\d+)\s+(\d+)")  # the charge and multiplicity in the input
+_GRADIENT = re.compile(rb".*\n[-\s]*?\n?((?: *\d+(?: +[^\s:]+)? *:.*\n)+)")
 
 
-def read_orca_output(request: Request) -> Iterator[Atoms]:
-    head, *pieces = request.text().split("CARTESIAN COORDINATES (ANGSTROEM)")
-    state = _state(head)
-    steps = []
-    for piece in pieces:
-        state = state | _state(piece)
-        if "FINAL SINGLE POINT ENERGY" in piece or _failure(piece):
-            steps.append((piece, state))
-    for step, stated in (steps or [(piece, state) for piece in pieces[:1]])[request.index]:
-        rows = [row.split() for row in re.split(r"\n\s*\n", step)[0].splitlines()[2:] if "---" not in row]
-        numbers = element_numbers(np.array([row[0].rstrip(">") for row in rows]))
-        atoms = Atoms(numbers, np.array([row[1:4] for row in rows], float), info=dict(stated))
-        if not (failure := _failure(step)):
-            _attach_results(atoms, step)
-        yield mark_unconverged(atoms, failure)
+def read_orca_output(request: Request) -> Iterator[Step]:
+    head, *pieces = request.data().split(b"CARTESIAN COORDINATES (ANGSTROEM)")
+    if not pieces:
+        raise InputError("It ends before ORCA lists its atoms.")
+    echo = None if any(b"Total Charge" in piece for piece in pieces[:1]) else _ECHO.search(head)
+    state = (int(echo[1]), int(echo[2])) if echo else (None, None)
+    done = has_forces = False
+    for before, piece in zip([head, *pieces], pieces, strict=False):
+        state = _reported(piece, b"Total Charge  ", state[0]), _reported(piece, b" Mult  ", state[1])
+        at = piece.rfind(_ENERGY)
+        if not (failure := _failure(piece, at)) and at < 0:
+            continue
+        step = _structure(piece, state)
+        step.failure = failure
+        if not failure and (energy := re.compile(rb" +(-?\d+\.\d+)\s").match(piece, at + len(_ENERGY))):
+            step.energies = dict.fromkeys(("energy", "free_energy"), float(energy[1]) * Hartree)
+            step.forces = _forces(piece, len(step.numbers))
+        if (
+            request.for_training
+            and has_forces
+            and step.forces is None
+            and b"AT THE STATIONARY POINT" in before
+        ):
+            request.notes.append("The optimised geometry is left out, since ORCA gives it no forces.")
+            continue
+        done, has_forces = True, step.forces is not None
+        yield step
+    if not done:
+        yield _structure(pieces[0], state)
 
 
-def _state(text: str) -> dict[str, int]:
-    found = {key: re.findall(pattern, text) for key, pattern in _STATE.items()}
-    return {key: int("".join(values[0])) for key, values in found.items() if values}
+def _reported(piece: bytes, name: bytes, earlier: int | None) -> int | None:
+    at = piece.find(name)
+    found = re.search(rb"\.\. +(-?\d+)\s", lines_after(piece, at, 0, 1)) if at >= 0 else None
+    return int(found[1]) if found else earlier
 
 
-def _failure(step: str) -> str:
-    failed = "not fully converged!" in step or re.search(_FAILED, step.rpartition("SCF CONVERGED AFTER")[2])
+def _structure(piece: bytes, state: tuple[int | None, int | None]) -> Step:
+    table = re.compile(rb".*\n.*\n((?:[ \t]*+\S.*\n)*+)").match(piece)
+    rows = [row.split() for row in (table[1] if table else b"").splitlines() if b"---" not in row]
+    if not rows:
+        raise InputError("Its table of coordinates is cut short.")
+    numbers = np.array([element_number(row[0].decode().rstrip(">")) for row in rows])
+    positions = numbers_in(b" ".join(word for row in rows for word in row[1:4]), 3 * len(rows), "coordinates")
+    return Step(numbers, positions.reshape(-1, 3), charge=state[0], multiplicity=state[1])
+
+
+def _failure(piece: bytes, energy: int) -> str:
+    after = max(piece.rfind(b"SCF CONVERGED AFTER"), 0)
+    loose = energy >= 0 and b"not fully converged!" in lines_after(piece, energy, 0, 1)
+    failed = loose or any(piece.find(sign, after) >= 0 for sign in _FAILED)
     return "ORCA says that the SCF did not converge" if failed else ""
 
 
-def _attach_results(atoms: Atoms, step: str) -> None:
-    if energies := re.findall(r"FINAL SINGLE POINT ENERGY +(-?\d+\.\d+)\s", step):
-        forces = None
-        if table := re.search(r"CARTESIAN GRADIENT.*\n[-\s]*?\n?((?: *\d+ +\S+ *:.*\n)+)", step):
-            gradient = np.array([row.split()[-3:] for row in table[1].splitlines()], float)
-            forces = -gradient.reshape(len(atoms), 3) * Hartree / Bohr
-        energy = float(energies[-1]) * Hartree
-        atoms.calc = SinglePointCalculator(atoms, energy=energy, free_energy=energy, forces=forces)
+def _forces(piece: bytes, size: int) -> np.ndarray | None:
+    if (at := piece.find(b"CARTESIAN GRADIENT")) < 0:
+        at = piece.find(b"The final MP2 gradient")
+    if at < 0 or not (table := _GRADIENT.match(piece, at)):
+        return None
+    rows = b" ".join(row.partition(b":")[2] for row in table[1].splitlines())
+    return numbers_in(rows, 3 * size, "gradient").reshape(size, 3) * (-Hartree / Bohr)
 
 
-def read_engrad(request: Request) -> list[Atoms]:
+def read_engrad(request: Request) -> list[Step]:
     """Read the number of atoms, the energy, the gradient, and then the atoms, all in atomic units."""
-    words = plain_numbers(re.sub("#.*", "", request.text())).split()
+    text = request.text()
+    words = plain_numbers(re.sub("#.*", "", text)).split()
     size = int(words[0])
-    if len(words) != 2 + 7 * size:
+    if size < 1 or len(words) != 2 + 7 * size or ends_mid_number(text.splitlines(keepends=True)[-size:]):
         raise InputError(f"It should hold the energy, the gradient and the positions of {size:,} atoms.")
     table = np.reshape(words[2 + 3 * size :], (size, 4))
-    atoms = Atoms(element_numbers(table[:, 0]), table[:, 1:].astype(float) * Bohr)
-    gradient = np.array(words[2 : 2 + 3 * size], float).reshape(size, 3)
-    energy, forces = float(words[1]) * Hartree, -gradient * Hartree / Bohr
-    atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=forces)
-    return [atoms]
+    if (numbers := element_numbers(table[:, 0])).min() < 1:
+        raise InputError(f"Its atom {numbers.argmin()} (counting from 0) is of no element.")
+    step = Step(numbers, table[:, 1:].astype(float) * Bohr, energies={"energy": float(words[1]) * Hartree})
+    step.forces = np.array(words[2 : 2 + 3 * size], float).reshape(size, 3) * (-Hartree / Bohr)
+    return [step]

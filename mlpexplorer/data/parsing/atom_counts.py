@@ -21,15 +21,12 @@ _COUNTS = {
     "cube": rb"\A(?:.*\n){2}\s*-?(\d+)",
     "dlp-history": rb"timestep +\d+ +(\d+)",
     "eon": rb"\A(?:.*\n){7}([\d \t]+)",
-    "espresso-out": rb"number of atoms/cell *= *(\d+)",
     "gen": rb"\A\D*(\d+)",
     "gromacs": rb"\A.*\n\s*(\d+)",
     "jsv": rb"(?:asym|natom)\s+(\d+)",
     "lammps-data": rb"[\r\n][ \t]*(\d+)[ \t]+atom",
-    "lammps-dump-text": rb"ITEM: NUMBER OF ATOMS\s+(\d+)",
     "struct_out": _ALONE,
     "vasp": rb"\A(?:.*\n){5}(?:[ \t]*[^\d\s].*\n)?([\d \t]+)",
-    "vasp-out": rb"ions per type *=([\d \t]+)",
     "vasp-xdatcar": _ALONE,
     "xsf": rb"PRIMCOORD.*\s+(\d+)",
 }
@@ -42,14 +39,20 @@ def check_counts(request: Request) -> None:
     if request.format in ("db", "json", "traj"):
         if (values := _largest(request, _SHAPE, multiply=True)) > size:
             raise InputError(f"It is damaged: it gives an array {values:,} values, but has {size:,} bytes.")
-    elif request.format in _COUNTS:
-        atoms = _largest(request, _COUNTS[request.format])
-        if atoms > size // _LEAST_BYTES:
-            raise InputError(
-                f"It gives {atoms:,} atoms, but has only {size:,} bytes. Correct the number of atoms."
-            )
-        if atoms > request.largest:
-            raise InputError(f"It gives {atoms:,} atoms, over the limit of {request.largest:,}.")
+    elif request.format in _COUNTS and (atoms := _largest(request, _COUNTS[request.format])):
+        check_count(request, atoms, size)
+
+
+def check_count(request: Request, atoms: int, size: int) -> None:
+    """Refuse a frame of no atoms, or of more than `size` bytes could hold."""
+    if atoms < 1:
+        raise InputError("It gives no atoms.")
+    if atoms > size // _LEAST_BYTES:
+        raise InputError(
+            f"It gives {atoms:,} atoms, but has only {size:,} bytes. Correct the number of atoms."
+        )
+    if atoms > request.largest:
+        raise InputError(f"It gives {atoms:,} atoms, over the limit of {request.largest:,}.")
 
 
 def _largest(request: Request, pattern: bytes, multiply: bool = False) -> int:

@@ -2,7 +2,8 @@
 
 import mmap
 import re
-from dataclasses import dataclass
+from codecs import BOM_UTF8
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,8 @@ class Request:
     last: bool = False  # whether the last frame is enough
     needs_forces: bool = True  # if not, forces that cannot be trusted are left out instead of refused
     largest: int = limits.MAX_ATOMS  # the most atoms that one frame may have
+    for_training: bool = False  # if so, what only an end point needs is skipped
+    notes: list[str] = field(default_factory=list)  # the reader's warnings
 
     @property
     def index(self) -> slice:
@@ -31,6 +34,11 @@ class Request:
     def text(self) -> str:
         with open_text(self.path) as file:
             return file.read()
+
+    def data(self) -> bytes:
+        """Return the text undecoded, which is faster to search, with plain ends of lines."""
+        data = self.path.read_bytes().removeprefix(BOM_UTF8)
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def mark_unconverged(atoms: Atoms, failure: str) -> Atoms:

@@ -1,7 +1,8 @@
 """Numbers from lines of text, with errors that name the line."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,19 @@ from mlpexplorer.errors import InputError
 Row = list[tuple[str, str, tuple[int]]]  # the name, type and width of each group of columns
 
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+
+
+class CutShortError(InputError):
+    """The file ends inside a frame. The frames before it are sound."""
+
+
+@contextmanager
+def in_frame(index: int) -> Iterator[None]:
+    """Name the frame in any message from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"In frame {index} (counting from 0): {error}") from None
 
 
 def plain_numbers(text: str) -> str:
@@ -42,6 +56,55 @@ def parse_rows(lines: Sequence[str], row: Row, place: Callable[[int], str]) -> n
     count = sum(width for _, _, (width,) in row)
     columns = "one number" if count == 1 else f"{count} columns"
     raise InputError(f"{place(low)} should have {columns}{hint}, but is {quoted(lines[low])}.")
+
+
+def occurrences(text: bytes, words: bytes, start: int = 0, stop: int | None = None) -> list[int]:
+    """List where the words stand. This is several times as fast as a regular expression."""
+    found = []
+    while (start := text.find(words, start, stop)) >= 0:
+        found.append(start)
+        start += len(words)
+    return found
+
+
+def lines_after(text: bytes, at: int, skip: int, count: int) -> bytes:
+    """Return so many whole lines, after skipping some. The first line is taken to start at `at`."""
+    found = (
+        re.compile(rb"(?:.*+\n){%d}((?:.*+\n){0,%d}+)" % (skip, count)).match(text, at) if at >= 0 else None
+    )
+    return found[1] if found else b""
+
+
+def numbers_in(text: bytes, count: int, name: str) -> np.ndarray:
+    """Parse exactly so many numbers. They may touch at a minus, and Fortran's asterisks become NaN."""
+    try:
+        values = np.array(list(map(float, text.split())))
+    except ValueError:
+        plain = re.sub(r"(?<=[\d.])-", " -", plain_numbers(text.decode(errors="replace")))
+        values = np.array([_number(word, name) for word in re.sub(r"\*+", " nan ", plain).split()])
+    if len(values) != count:
+        raise InputError(f"It should have {count:,} numbers in its {name}, but has {len(values):,}.")
+    return values
+
+
+def _number(word: str, name: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise InputError(f"It has {quoted(word)} for a number in its {name}.") from None
+
+
+def named_columns(words: list[bytes], names: list[bytes], wanted: Sequence[bytes]) -> np.ndarray | None:
+    """Return these columns of a table whose words run row by row, or None if it lacks one."""
+    if not set(wanted) <= set(names):
+        return None
+    columns = b" ".join(b" ".join(words[names.index(name) :: len(names)]) for name in wanted)
+    rows = len(words) // len(names)
+    return (
+        numbers_in(columns, rows * len(wanted), f"column {wanted[0].decode(errors='replace')}")
+        .reshape(len(wanted), rows)
+        .T
+    )
 
 
 def read_table(path: Path) -> np.ndarray:
