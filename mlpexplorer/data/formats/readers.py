@@ -1,7 +1,6 @@
-"""Running the reader that a file's format calls for, and telling which files in a folder hold data."""
+"""Running the reader that a file's format calls for, and telling which files hold data."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,13 +27,13 @@ from mlpexplorer.errors import InputError
 
 _READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "npz": read_npz, "xyz": read_xyz}
 
-# The formats that may hold labelled frames. Of those in one tuple, a job writes the same frames in each.
-_ALIKE = [("vasp-out", "vasp-xml"), ("orca-output", "orca-engrad")]
+# The formats that may hold labelled frames.
 _LABELLED = {
-    *_READERS, *(format for formats in _ALIKE for format in formats),
-    "aenet-xsf", "aims-output", "castep-castep", "cp2k-md", "cp2k-out", "db", "espresso-out", "gaussian-out",
-    "gpaw-out", "hdf5", "json", "lammps-dump-text", "mtp-cfg", "traj", "vasp-ml-ab",
+    *_READERS, *STEP_READERS, "aims-output", "castep-castep", "cp2k-md", "db", "gaussian-out", "gpaw-out",
+    "hdf5", "json", "traj",
 }  # fmt: skip
+# Those in which the program itself fixes the units. LAMMPS and MLIP take any.
+_IN_EV = {*STEP_READERS, "gaussian-out", "gpaw-out"} - {"lammps-dump-text", "mtp-cfg"}
 # Files that are not worth opening: a job's inputs, its large arrays, and its copies of other outputs.
 _NO_DATA = re.compile(
     r"(?:INCAR|KPOINTS|POTCAR|POSCAR|CONTCAR|XDATCAR|OSZICAR|IBZKPT|EIGENVAL|DOSCAR|PROCAR|PCDAT|REPORT|CHG"
@@ -43,29 +42,8 @@ _NO_DATA = re.compile(
 )
 
 
-def is_data_file(path: Path) -> bool:
-    """Return whether a file, which may be compressed, is of a kind that holds labelled frames."""
-    return bool(_data_format(path))
-
-
-def data_files(files: Iterable[Path]) -> list[Path]:
-    """Choose the files of one folder that hold labelled frames, so that no job's frames come twice."""
-    formats = {file: format for file in files if (format := _data_format(file))}
-    present = set(formats.values())
-    repeats = {second for first, second in _ALIKE if first in present}
-    if present & {"orca-output", "orca-engrad"}:
-        repeats.add("xyz")  # ORCA's last geometry and its trajectory
-    names = {file.name for file in formats}
-    return [
-        file
-        for file, format in formats.items()
-        if format not in repeats
-        and not (format == "vasp-ml-ab" and file.name.replace("ML_AB", "ML_ABN") in names - {file.name})
-    ]
-
-
-def _data_format(path: Path) -> str:
-    """Return the file's format if it holds labelled frames, or else ""."""
+def data_format(path: Path) -> str:
+    """Return the file's format if it may hold labelled frames, or else "". It may be compressed."""
     if _NO_DATA.fullmatch(path.name):
         return ""
     try:
@@ -116,7 +94,10 @@ def read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:
             return read_contents(plain, folder, replace(options, format="cp2k-md"))
     needs_forces = NONE not in (options.energy_key, options.forces_key)
     request = Request(path, format, folder, options.elements, needs_forces=needs_forces, for_training=True)
-    return (_read_steps if format in STEP_READERS else read_ase_dataset)(request, options)
+    contents = (_read_steps if format in STEP_READERS else read_ase_dataset)(request, options)
+    if format in _IN_EV:
+        contents.stated["energy"] = "eV"
+    return contents
 
 
 def _read_steps(request: Request, options: ReadOptions) -> Contents:

@@ -6,6 +6,7 @@ DeePMD and GPUMD all define it.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.parsing.contents import Contents, nan_to_inf
 from mlpexplorer.data.parsing.options import NONE, ReadOptions, key_stem, spell
 from mlpexplorer.data.parsing.tables import plain_numbers
-from mlpexplorer.data.units import ASE_UNITS, ENERGY, LENGTH, Units
+from mlpexplorer.data.units import ENERGY, LENGTH, Units
 
 KBAR = 0.1 * GPa  # eV/Å³
 _PRESSURE_UNIT = re.compile(r"(?i)(?<![a-z])(?:[gmk]?pa|k?bar|kb|atm)(?![a-z])")
@@ -59,7 +60,7 @@ def choose_stresses(
     """
     candidates = {}
     for key in _keys(contents, options, energy_key):
-        rows = _as_stresses(key, contents, units.otherwise(ASE_UNITS))
+        rows = _as_stresses(key, contents, replace(units, stress=options.given.stress))
         if not np.isnan(rows).all():
             candidates[key] = rows
     merged = None
@@ -98,10 +99,15 @@ def _as_stresses(key: str, contents: Contents, units: Units) -> np.ndarray:
     virial = "virial" in key.lower() and "stress" not in key.lower()
     unit = _PRESSURE_UNIT.search(key if virial else f"{key} {contents.stated.get('stress', '')}")
     factor = -1.0 if virial else 1.0
-    if unit and unit[0].lower() == "gpa" and not virial:
-        factor = GPa * LENGTH[str(units.length)] ** 3 / ENERGY[str(units.energy)]
+    if units.stress and (_PRESSURE_UNIT.search(units.stress) or (virial and "virial" in units.stress)):
+        factor, virial = 1.0, False  # the user's unit is applied later, to the numbers as they stand
+    elif unit and unit[0].lower() == "gpa" and not virial:
+        factor = GPa * LENGTH[units.length or "Angstrom"] ** 3 / ENERGY[units.energy or "eV"]
     elif unit:  # VASP and pw.x print kbar with the other sign, and scripts may or may not turn it
-        contents.warnings.append(f"Its {key} is left out: in {unit[0]}, its sign is unclear. Use eV/Å³.")
+        contents.warnings.append(
+            f"Its {key} is left out, since in {unit[0]} its sign is unclear. If it is positive under "
+            f"compression, as in VASP, pass {spell(stress_unit=f'minus-{unit[0]}')}, and else omit minus-."
+        )
         factor = np.nan
     if (faulty := (np.abs(rows) >= LARGEST).any(1)).any():
         contents.warnings.append(f"Its {key} is not finite in {frames.place(np.flatnonzero(faulty))}.")
