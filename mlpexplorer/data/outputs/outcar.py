@@ -94,7 +94,8 @@ def _header(request: Request, text: bytes, start: int, header: int) -> _Run:
         _setting(parameters, rb"EDIFF += *(\S+)"),
         _setting(text[version : version + 10], rb"vasp\.(\d+)"),
     )
-    valences = [real(text[at + 10 : at + 19]) for at in occurrences(text, b"; ZVAL   =", start, header)]
+    listed = lines_after(parameters, parameters.find(b"  ZVAL   ="), 0, 1)
+    valences = [float(valence) for valence in re.findall(rb"\d+\.\d\d", listed)]
     electrons = _setting(parameters, rb"NELECT += *(\S+)")
     state = electronic_state(counts, valences, electrons, _setting(parameters, rb"NUPDOWN *= *(\S+)", -1))
     return _Run(np.repeat(elements, counts), limits, state)

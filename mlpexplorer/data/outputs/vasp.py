@@ -115,9 +115,13 @@ def electronic_state(
     counts: list[int], valences: list[float], electrons: float, unpaired: float
 ) -> tuple[float | None, float | None]:
     """Return the charge from NELECT, and the multiplicity if NUPDOWN fixes it."""
-    charge = sum(count * valence for count, valence in zip(counts, valences, strict=False)) - electrons
-    known = electrons > 0 and len(valences) >= len(counts) and np.isfinite(charge)
-    return round(charge, 2) + 0.0 if known else None, unpaired + 1 if 0 <= unpaired <= electrons else None
+    types = list(zip(counts, valences, strict=False))
+    charge = sum(count * valence for count, valence in types) - electrons
+    # The valences have two decimals, which is not exact for the pseudo-hydrogens that cap a surface.
+    if abs(charge) <= 0.005 * sum(count for count, valence in types if valence % 1):
+        charge = 0.0
+    known = electrons > 0 and len(types) == len(counts) and np.isfinite(charge)
+    return round(charge, 3) + 0.0 if known else None, unpaired + 1 if 0 <= unpaired <= electrons else None
 
 
 def from_kbar(values: list[float]) -> np.ndarray | None:

@@ -58,9 +58,9 @@ def _run(request: Request, text: bytes) -> Iterator[Step]:
     for start, stop in pairwise([*starts, len(text)]):
         end = text.find(b"</calculation>", start, stop)
         block = text[start : stop if end < 0 else end]
-        scf, _, rest = block.rpartition(b"</scstep>")
-        if not (total := _between(rest, b"<energy>", b"</energy>")) or b"</structure>" not in rest:
-            continue  # unfinished, or a response calculation
+        scf, _, rest = block.partition(b"<structure")  # a response calculation goes on after the results
+        if not (total := _between(rest, b"<energy>", b"</energy>")):
+            continue
         step = _structure(rest, numbers)
         step.frozen, (step.charge, step.multiplicity) = frozen, state
         history = [_value(scf, at, _FREE) for at in occurrences(scf, _FREE)]
@@ -75,8 +75,8 @@ def _run(request: Request, text: bytes) -> Iterator[Step]:
             step.stress = -KBAR * tensors(numbers_in(stress, 9, "stress"), 1)[0]
         done += 1
         yield step
-    if not done and not request.for_training and b"</structure>" in head:
-        (step := _structure(head.partition(b'name="initialpos"')[2], numbers)).frozen = frozen
+    if not done and not request.for_training and (first := re.search(rb'name="(?:initial|final)pos"', text)):
+        (step := _structure(text[first.end() :], numbers)).frozen = frozen
         yield step
 
 

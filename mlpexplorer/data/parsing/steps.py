@@ -51,7 +51,7 @@ def collect_steps(source: Iterable[Step], options: ReadOptions) -> Contents:
     except CutShortError as error:
         cut_short = str(error)
     if not steps:
-        raise InputError(f"Frame 0 is cut short: {cut_short}." if cut_short else "It holds no frames.")
+        raise InputError(f"Frame 0 is cut short: {cut_short}." if cut_short else "It has no finished step.")
     geometry = Dataset(
         np.array([len(step.numbers) for step in steps]),
         np.concatenate([step.numbers for step in steps]),
