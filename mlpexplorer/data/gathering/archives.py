@@ -28,15 +28,18 @@ _Member = tuple[str, int, Callable[[], IO[bytes]]]  # its name, its size, and ho
 
 def is_archive(path: Path) -> bool:
     """Tell by the contents. An .npz is a zip too, but of nothing else than arrays."""
+    if not path.is_file():
+        return False
+    by_name = bool(ARCHIVE_NAME.search(path.name))  # counts if damage hides the contents
     with suppress(InputError), parsing():  # the reader says what is wrong with a file
-        start = first_bytes(path, _TAR_MARK.stop) if path.is_file() else b""
+        start = first_bytes(path, _TAR_MARK.stop)
         if not start.startswith(b"PK\x03\x04"):
-            return start[_TAR_MARK] == b"ustar"
+            return start[_TAR_MARK] == b"ustar" or (len(start) < _TAR_MARK.stop and by_name)
         with ZipFile(path) as file:
             return path.suffix.lower() != ".npz" and not all(
                 name.endswith(".npy") for name in file.namelist()
             )
-    return path.is_file() and bool(ARCHIVE_NAME.search(path.name))
+    return by_name
 
 
 def unpack(archive: Path, folder: Path) -> None:

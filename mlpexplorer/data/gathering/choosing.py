@@ -1,5 +1,6 @@
 """Choosing the files that hold a data set's frames, among inputs, logs and scripts."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -8,10 +9,10 @@ from pathlib import Path
 from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.formats.detection import file_format
 from mlpexplorer.data.formats.mlatom import mlatom_files
-from mlpexplorer.data.formats.readers import _data_format as data_format
+from mlpexplorer.data.formats.readers import data_format
 from mlpexplorer.data.gathering.archives import ARCHIVE_NAME, is_archive
 from mlpexplorer.data.gathering.walking import Entry
-from mlpexplorer.data.parsing.packed import unpacked
+from mlpexplorer.data.parsing.packed import first_bytes, unpacked
 from mlpexplorer.errors import InputError
 
 # Formats of bare structures whose readers open no other file and start no program. Some of ASE's do.
@@ -19,6 +20,9 @@ STRUCTURES = {
     "aims", "cfg", "cif", "eon", "gen", "lammps-data", "mol", "proteindatabank", "sdf", "turbomole", "vasp",
     "vasp-xdatcar", "xsf", "xyz",
 }  # fmt: skip
+# Workflow tools leave JSON and SQLite files of their own in job folders. These marks show ASE's.
+_ASE_MARKS = {"json": rb'\A\s*\{\s*"\d+"\s*:', "db": rb"CREATE TABLE \W?systems|\A(?!SQLite)"}
+_MARK_WITHIN = 2**16  # bytes
 
 
 def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
@@ -39,6 +43,8 @@ def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
     if not chosen and format:
         chosen = {each.path: each for each in entries}
     data = [chosen[each.path] for each in entries if each.path in chosen]
+    if all(each.format == "deepmd" and not each.named for each in data):
+        data.sort(key=lambda each: each.path)  # the order that the fingerprints of stored studies have
     return data, _worth_naming(
         [e for e in entries if e.path not in chosen and e.path not in companions], data
     )
@@ -59,6 +65,8 @@ def _data_in(folder: Path, files: list[Entry]) -> tuple[list[Entry], set[Path]]:
 
 def _labelled_format(path: Path) -> str:
     format = "" if ARCHIVE_NAME.search(path.name) else data_format(path)
+    if format in _ASE_MARKS and not re.search(_ASE_MARKS[format], first_bytes(path, _MARK_WITHIN)):
+        return ""
     return "" if format == "npz" and is_archive(path) else format
 
 

@@ -1,6 +1,6 @@
 """Making one data set of many files. Those of one kind are checked together, and nothing goes unnamed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import astuple, replace
 
@@ -9,7 +9,9 @@ import numpy as np
 from mlpexplorer.data.dataset import Dataset, Source
 from mlpexplorer.data.files import about
 from mlpexplorer.data.gathering.names import describe, listed
+from mlpexplorer.data.gathering.one_by_one import check_one_by_one
 from mlpexplorer.data.gathering.parts import Part
+from mlpexplorer.data.gathering.walking import Entry
 from mlpexplorer.data.interpreting import interpret
 from mlpexplorer.data.parsing.completeness import require_whole_file
 from mlpexplorer.data.parsing.contents import Contents, concatenate
@@ -20,8 +22,8 @@ from mlpexplorer.errors import InputError
 _REASONS = 3  # different faults that one message spells out
 
 
-def join(parts: list[Part], faults: dict[str, str], options: ReadOptions) -> Dataset:
-    """Return the frames of the parts in order. `faults` says by name why other files could not be read."""
+def join(parts: list[Part], faults: dict[Entry, str], options: ReadOptions) -> Dataset:
+    """Return the frames of the parts in order. `faults` says why other files could not be read."""
     warnings: list[str] = []
     parts = _converged(_whole(parts, faults, options.skip_incomplete, warnings), warnings)
     parts = _labelled(parts, options, warnings)
@@ -31,12 +33,15 @@ def join(parts: list[Part], faults: dict[str, str], options: ReadOptions) -> Dat
         groups[_kind(part.contents)].append(part)
     # Options are for the files that need them, if there are such. An OUTCAR is never in kcal/mol.
     needed = not all(_states_units(group[0]) for group in groups.values())
-    sets = []
+    sets, alone = [], []
     for group in groups.values():
         with about(name := describe([part.entry.name for part in group])):
             own = _without_units(options, group[0]) if needed and _states_units(group[0]) else options
             sets.append(interpret(_joined([part.contents for part in group]), own))
         warnings += [f"{name}: {each}" for each in _source(sets[-1]).warnings]
+        alone += [(part, own) for part in _unsettled(group, _source(sets[-1]))]
+    if len(parts) > 1:
+        check_one_by_one(alone)
     source = replace(_merged([_source(each) for each in sets]), warnings=tuple(warnings))
     if len(sets) == 1:
         return replace(sets[0], source=source)
@@ -46,23 +51,23 @@ def join(parts: list[Part], faults: dict[str, str], options: ReadOptions) -> Dat
     return replace(frames[np.argsort([rank[name] for name in frames.files], kind="stable")], source=source)
 
 
-def _whole(parts: list[Part], faults: dict[str, str], skip: bool, warnings: list[str]) -> list[Part]:
+def _whole(parts: list[Part], faults: dict[Entry, str], skip: bool, warnings: list[str]) -> list[Part]:
     """Refuse the files that are cut short or unreadable, all in one message. With `skip`, only warn."""
-    if not skip:
-        cut = {part.entry.name: part.contents for part in parts if part.contents.cut_short}
-        faults = faults | {name: f"It is cut short or damaged: {c.cut_short}." for name, c in cut.items()}
-    if faults and not (skip and parts):
-        reasons = _by_reason(faults.items())
-        rest = [
-            name
-            for name, reason in faults.items()
-            if reason not in [*dict.fromkeys(faults.values())][:_REASONS]
-        ]
-        reasons[_REASONS:] = [f"There are faults in {listed(rest)} too."] * bool(rest)
+    # Among jobs, a stray file such as a density in HDF5 has only looked like data.
+    jobs = any(part.entry.is_output for part in parts)
+    fatal = {entry.name: why for entry, why in faults.items() if entry.named or entry.is_output or not jobs}
+    for entry, contents, _ in parts:
+        if contents.cut_short:
+            fatal[entry.name] = f"It is cut short or damaged: {contents.cut_short}."
+    if fatal and not (skip and parts):
+        spelled = [*dict.fromkeys(fatal.values())][:_REASONS]
+        message = _by_reason((name, why) for name, why in fatal.items() if why in spelled)
+        if rest := [name for name, why in fatal.items() if why not in spelled]:
+            message.append(f"There are faults in {listed(rest)} too.")
         if parts:
-            reasons.append(f"Pass {spell(skip_incomplete=True)} to read all the frames that are whole.")
-        raise InputError(" ".join(reasons))
-    warnings += _by_reason((name, f"{reason} It is left out.") for name, reason in faults.items())
+            message.append(f"Pass {spell(skip_incomplete=True)} to read all the frames that are whole.")
+        raise InputError(" ".join(message))
+    warnings += _by_reason((entry.name, f"{why} It is left out.") for entry, why in faults.items())
     for part in parts:
         require_whole_file(part.contents, skip)
         part.contents.cut_short = ""
@@ -140,6 +145,16 @@ def _without_units(options: ReadOptions, part: Part) -> ReadOptions:
     options = replace(options, given=Units(), gradients=None)
     keys = ("energy_key", "forces_key", "stress_key") if part.entry.is_output else ()
     return replace(options, **{key: None for key in keys if getattr(options, key) != NONE})
+
+
+def _unsettled(group: list[Part], source: Source) -> list[Part]:
+    """Return the files whose units no program has fixed, and whose frames are not mostly suspects already."""
+    suspects = Counter(each.place.partition(" of ")[2] for each in source.suspects)
+    return [
+        part
+        for part in group
+        if not part.entry.is_output and 2 * suspects[part.entry.name] < len(part.contents.geometry)
+    ]
 
 
 def _joined(parts: list[Contents]) -> Contents:

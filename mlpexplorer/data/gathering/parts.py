@@ -42,14 +42,14 @@ def read_part(entry: Entry, options: ReadOptions) -> Part:
     return Part(entry, contents, size)
 
 
-def read_parts(entries: list[Entry], options: ReadOptions) -> tuple[list[Part], dict[str, str]]:
-    """Return what the files hold, and by name why the others cannot be read."""
+def read_parts(entries: list[Entry], options: ReadOptions) -> tuple[list[Part], dict[Entry, str]]:
+    """Return what the files hold, and why the others cannot be read."""
     parts, faults, atoms, unpacked_bytes = [], {}, 0, 0
     for entry in entries:
         try:
             part = read_part(entry, options)
         except InputError as error:
-            faults[entry.name] = str(error)
+            faults[entry] = str(error)
             continue
         parts.append(part)
         limits.check_atoms(atoms := atoms + len(part.contents.geometry.numbers))
