@@ -23,6 +23,7 @@ STRUCTURES = {
 # Workflow tools leave JSON and SQLite files of their own in job folders. These marks show ASE's.
 _ASE_MARKS = {"json": rb'\A\s*\{\s*"\d+"\s*:', "db": rb"CREATE TABLE \W?systems|\A(?!SQLite)"}
 _MARK_WITHIN = 2**16  # bytes
+_VASP_LOG = re.compile(r"slurm.*|.*\.(?:[oe]\d+|err)|(?:vasp\.|std)(?:out|err|log)")  # slow to rule out
 
 
 def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
@@ -30,37 +31,45 @@ def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
 
     A `format` selects the files that have it, or else says what all the files are.
     """
-    folders: dict[Path, list[Entry]] = defaultdict(list)
+    folders: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        folders[entry.path.parent].append(entry)
+        folders[entry.folder].append(entry)
     chosen, companions = {}, set()
-    for folder, files in folders.items():
-        data, more = _data_in(folder, files)
-        chosen |= {each.path: each for each in data if each.named or format in ("", each.format)}
+    for files in folders.values():
+        data, more = _data_in(files)
+        chosen |= {each.name: each for each in data if each.named or format in ("", each.format)}
         companions |= more
     if not chosen:  # a prediction needs no labels
-        chosen = {each.path: each for each in entries if _is_structure(each.path, format)}
+        chosen = {each.name: each for each in entries if _is_structure(each.path, format)}
     if not chosen and format:
-        chosen = {each.path: each for each in entries}
-    data = [chosen[each.path] for each in entries if each.path in chosen]
+        chosen = {each.name: each for each in entries}
+    data = [chosen[each.name] for each in entries if each.name in chosen]
     if all(each.format == "deepmd" and not each.named for each in data):
         data.sort(key=lambda each: each.path)  # the order that the fingerprints of stored studies have
-    return data, _worth_naming(
-        [e for e in entries if e.path not in chosen and e.path not in companions], data
+    unused = [each for each in entries if each.name not in chosen and each.name not in companions]
+    return data, _worth_naming(unused, data)
+
+
+def _data_in(files: list[Entry]) -> tuple[list[Entry], set[str]]:
+    """Return those of one folder's files that hold frames, and the names of those that are read with them."""
+    vasp = any(each.path.name == "OUTCAR" for each in files)
+    data, others = [], []
+    for each in files:
+        if vasp and _VASP_LOG.fullmatch(each.path.name):
+            continue
+        if format := each.format or _labelled_format(each.path):
+            data.append(replace(each, format=format))
+        else:
+            others.append(each)
+    if not others or any(each.is_output for each in data):
+        return data, set()
+    kinds = {kind: set(paths) for kind, paths in mlatom_files(others[0].path.parent).items()}
+    geometries, energies, forces = (
+        [e for e in others if e.path in kinds[kind]] for kind in ("geometry", "energy", "forces")
     )
-
-
-def _data_in(folder: Path, files: list[Entry]) -> tuple[list[Entry], set[Path]]:
-    """Return those of one folder's files that hold frames, and the files that are read along with them."""
-    files = [each if each.format else replace(each, format=_labelled_format(each.path)) for each in files]
-    others = {each.path for each in files if not each.format}
-    if not others or any(each.is_output for each in files):
-        return [each for each in files if each.format], set()
-    mlatom = {kind: others.intersection(paths) for kind, paths in mlatom_files(folder).items()}
-    if not (mlatom["geometry"] and mlatom["energy"]):
-        return [each for each in files if each.format or each.named], set()
-    files = [replace(each, format="mlatom") if each.path in mlatom["geometry"] else each for each in files]
-    return [each for each in files if each.format], mlatom["energy"] | mlatom["forces"]
+    if not (geometries and energies):
+        return data + [each for each in others if each.named], set()
+    return data + [replace(each, format="mlatom") for each in geometries], {e.name for e in energies + forces}
 
 
 def _labelled_format(path: Path) -> str:
@@ -79,24 +88,22 @@ def _is_structure(path: Path, format: str) -> bool:
 
 def _worth_naming(unused: list[Entry], data: list[Entry]) -> list[str]:
     """Leave out what lies beside a job's output, and name a folder without any data in place of its files."""
-    if not unused:
-        return []
-    homes = {each.path.parent for each in data}
-    jobs = {each.path.parent for each in data if each.is_output}
+    jobs = {each.folder for each in data if each.is_output}
+    unused = [each for each in unused if each.folder not in jobs or _is_notable(each)]
+    homes = {Path(folder) for folder in {each.folder for each in data if unused}}
     above = {parent for home in homes for parent in home.parents}
     names, known = [], homes | above
     for entry in unused:
-        if entry.named or ARCHIVE_NAME.search(entry.path.name) or not data:
+        depth, nearest = next(((d, up) for d, up in enumerate(entry.path.parents) if up in known), (0, None))
+        if _is_notable(entry):
             names.append(entry.name)
-        elif entry.path.parent not in jobs:
-            depth, nearest = next(
-                ((d, up) for d, up in enumerate(entry.path.parents) if up in known), (0, None)
-            )
-            if (
-                nearest not in jobs or nearest in above
-            ):  # else it is in a folder of the job's, such as pw.save
-                names.append(_folder_of(entry, depth))
+        elif str(nearest) not in jobs or nearest in above:  # else it is in a folder of a job's, as pw.save is
+            names.append(_folder_of(entry, depth))
     return list(dict.fromkeys(names))
+
+
+def _is_notable(entry: Entry) -> bool:
+    return entry.named or bool(ARCHIVE_NAME.search(entry.name))
 
 
 def _folder_of(entry: Entry, depth: int) -> str:

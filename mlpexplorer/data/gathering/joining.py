@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import astuple, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -131,9 +132,14 @@ def _by_reason(named: Iterable[tuple[str, str]]) -> list[str]:
 
 def _kind(contents: Contents) -> Hashable:
     """Return what files must share for their numbers to be in the same units."""
-    in_keys = frozenset(units_in(key, key) for key in (*contents.energies, *contents.forces)) - {Units()}
+    in_keys = _units_in_keys((*contents.energies, *contents.forces))
     units = frozenset(contents.stated.items()), contents.convention, contents.gradients, in_keys
     return contents.format, bool(contents.energies), bool(contents.forces), units
+
+
+@lru_cache
+def _units_in_keys(keys: tuple[str, ...]) -> frozenset[Units]:
+    return frozenset(units_in(key, key) for key in keys) - {Units()}
 
 
 def _states_units(part: Part) -> bool:

@@ -6,7 +6,6 @@ Their frames are compared, since names prove nothing: OUTCAR.1 and vasprun.xml m
 from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -22,9 +21,9 @@ _FURTHEST = 1e6  # Å; larger coordinates are faults, which a later check names
 
 def count_once(parts: list[Part]) -> list[Part]:
     """Leave out each file whose frames another file in its folder holds too."""
-    folders: dict[Path, list[Part]] = defaultdict(list)
+    folders: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
-        folders[part.entry.path.parent].append(part)
+        folders[part.entry.folder].append(part)
     crowded = [sorted(files, key=_worth, reverse=True) for files in folders.values() if _may_repeat(files)]
     if not crowded:
         return parts

@@ -36,6 +36,10 @@ class Entry:
     published: Units = field(default_factory=Units)
 
     @property
+    def folder(self) -> str:
+        return str(self.path).rpartition(os.sep)[0] or os.sep  # far quicker than `path.parent`
+
+    @property
     def is_output(self) -> bool:
         return self.format.endswith(_OUTPUTS)
 
@@ -107,10 +111,13 @@ class Walker:
 
     def _is_new(self, path: Path) -> bool:
         """Return whether this is the first name of the file. Links give it others, and may form a loop."""
-        status = path.stat() if path.exists() else path.lstat()
+        try:
+            status = path.stat()
+        except OSError:  # a broken link
+            status = path.lstat()
         key = (
             (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-        )  # some drives give no number
+        )  # some drives have no inodes
         count = len(self._seen)
         self._seen.add(key)
         limits.check_files(len(self._seen))
@@ -127,11 +134,11 @@ def _matches(pattern: str) -> list[Entry]:
     wanted = Path(os.path.expanduser(pattern))  # noqa: PTH111, as Path.expanduser raises on an unknown user
     with about(pattern), parsing("It is no valid pattern"):
         paths = Path(wanted.anchor).glob(str(wanted.relative_to(wanted.anchor)))
-        hidden = {part for part in wanted.parts if not glob.has_magic(part)}
+        spelled = {part for part in wanted.parts if not glob.has_magic(part)}
         names = [
             str(path)
             for path in paths
-            if not any(part.startswith(_HIDDEN) and part not in hidden for part in path.parts)
+            if not any(part.startswith(_HIDDEN) and part not in spelled for part in path.parts)
         ]
     if not names:
         raise InputError(f"{pattern}: no such file or folder, and none matches it as a pattern.")

@@ -20,7 +20,8 @@ from mlpexplorer.data.files import writing_to
 from mlpexplorer.errors import InputError
 
 SUFFIXES = (".gz", ".bz2", ".xz")
-_MODULES = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY|\x17rE)": bz2, rb"\xfd7zXZ": lzma}  # by their first bytes
+_MODULES = [gzip, bz2, lzma]
+_FIRST_BYTES = re.compile(rb"(\x1f\x8b)|(BZh\d(?:1AY|\x17rE))|(\xfd7zXZ)")  # of each
 CUT_SHORT = "the compressed file ends early"
 
 
@@ -55,9 +56,9 @@ def first_bytes(path: Path, count: int) -> bytes:
 def _module(path: Path) -> Any:
     if not path.is_file():
         return None
-    with path.open("rb") as file:
-        start = file.read(8)
-    return next((module for pattern, module in _MODULES.items() if re.match(pattern, start)), None)
+    with path.open("rb", buffering=0) as file:
+        found = _FIRST_BYTES.match(file.read(8))
+    return found and _MODULES[(found.lastindex or 0) - 1]
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
