@@ -35,7 +35,8 @@ def read_part(entry: Entry, options: ReadOptions) -> Part:
         else:
             contents = read_contents(plain, entry.path.parent, options)
     contents.cut_short = contents.cut_short or ("" if whole else CUT_SHORT)
-    contents.convention = entry.published.otherwise(contents.convention)
+    if entry.published.energy:
+        contents.convention = entry.published.otherwise(contents.convention)
     frames = contents.geometry
     steps = np.arange(len(frames)) if frames.steps is None else frames.steps
     contents.geometry = replace(frames, files=np.array([entry.name], object).repeat(len(frames)), steps=steps)
