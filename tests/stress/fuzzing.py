@@ -44,7 +44,8 @@ def _finite(*arrays):
 
 
 def _read_data(path):
-    data = mx.read_dataset(path, energy_unit="eV" if (path / "xyz.dat").exists() else None)
+    elements = "Cu,Au" if path.suffix in (".cfg", ".dump") else None
+    data = mx.read_dataset(path, energy_unit="eV" if (path / "xyz.dat").exists() else None, elements=elements)
     frames, atoms, labelled = len(data), data.sizes.sum(), data.labelled()
     assert frames and data.sizes.min() > 0 and 0 <= data.numbers.min() <= data.numbers.max() <= 118
     shapes = {"numbers": (atoms,), "positions": (atoms, 3), "cells": (frames, 3, 3), "pbc": (frames, 3)}
@@ -52,6 +53,9 @@ def _read_data(path):
     present = [name for name in shapes if getattr(data, name) is not None]
     assert all(getattr(data, name).shape == shapes[name] for name in present)
     _finite(*(getattr(labelled, name) for name in present))
+    if data.stresses is not None:
+        assert data.stresses.shape == (frames, 6)
+        _finite(data.stresses[~np.isnan(data.stresses).all(1)])
     return [getattr(data, name).tolist() for name in present]
 
 

@@ -122,6 +122,8 @@ def _npy(path, random):
 def _hdf5(path, random):
     with h5py.File(path, "r+") as file:
         group = file[pick(random, list(file))]
+        while isinstance(inner := group[pick(random, list(group))], h5py.Group):
+            group = inner
         key = pick(random, list(group))
         array, how = changed_array(group[key][()], random)
         del group[key]

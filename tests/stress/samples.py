@@ -15,6 +15,8 @@ from ase.units import Bohr, Hartree
 from mlpexplorer import Dataset, read_dataset
 from mlpexplorer.data.writing import write_dataset
 
+from .programs import PROGRAMS, alloy
+
 
 @cache
 def ethanol():
@@ -130,4 +132,6 @@ DATA = {
     "ase json": partial(_with_ase, "a.json"),
     "ase traj": partial(_with_ase, "a.traj"),
     "ase db": partial(_with_ase, "a.db"),
+    "xyz with stresses": partial(_written, alloy, "a.xyz"),
+    **PROGRAMS,
 }

@@ -40,12 +40,13 @@ _LAYOUTS = {
     "aenet-xsf": r"(?i)\A(?:[ \t]*+(?:#.*+)?\n)*?[ \t]*+#[ \t]*+total energy[ \t]*+=.*+\n"
     r"(?:[ \t]*+(?:#.*+)?\n)*+[ \t]*+(?:CRYSTAL|ATOMS|SLAB|POLYMER|MOLECULE|PRIMVEC)",
     "vasp-xml": r"\A\s*+(?:<\?xml.*+\s*+)?<modeling>",
-    "vasp-out": r"\n (?:vasp\.\d|POTCAR: )|\A vasp\.\d",
+    "vasp-out": r"\A vasp\.\d",
     "espresso-out": r"Program PWSCF",
-    "cp2k-out": r"(?m)^ CP2K\| version string",
-    "gaussian-out": r"Entering Gaussian System|Entering Link 1 =",
+    "cp2k-out": r"CP2K\| version string",
+    "gaussian-out": r"Entering (?:Gaussian System|Link 1 =)",
     "orca-output": r"\* O   R   C   A \*",
     "gpaw-out": r"  ___ ___ ___ _ _ _|\|__\|\|  \| \|\|/\\\|",
+    "outcar": r"\n (?:vasp\.\d|POTCAR: )",  # below a job's own lines, or without the first
     "lammps-dump-text": r"(?m)^ITEM: TIMESTEP",
     "lammps-data": r"(?m)^[ \t]*+\d++[ \t]++atom types",
     "eon": r"(?i)\A(?:.*+\n){10}[ \t]*+Coordinates of component",

@@ -71,14 +71,14 @@ def _has_energy(xyz: Path) -> bool:
 
 def read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:
     """Run the reader for the format. `path` is unpacked, and `folder` holds the original file."""
-    if not path.is_dir():
+    if not (is_folder := path.is_dir()):
         check_regular(path)
     format = file_format(path, options.format)
     if format == "hdf5":
         from mlpexplorer.data.formats.hdf5 import read_hdf5  # h5py is slow to import
 
         return read_hdf5(path, options)
-    if path.is_dir() and format in ("", "mlatom"):
+    if is_folder and format in ("", "mlatom"):
         path, format = _mlatom_geometries(path), "mlatom"
     limits.check_bytes(path.stat().st_size)
     if not options.format and _is_mlatom(path, format, options):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from scipy.linalg import polar
 
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.inputs.cp2k import locate
-from mlpexplorer.data.inputs.geometry import build_atoms, frozen_in
+from mlpexplorer.data.inputs.geometry import frozen_in
 from mlpexplorer.data.inputs.text import NUMBER, read_text
+from mlpexplorer.data.outputs.atom_types import element_number
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.steps import Step
 from mlpexplorer.data.parsing.stresses import tensors
@@ -29,8 +30,9 @@ _XYZ = rf"[ \t]++({NUMBER})[ \t]++({NUMBER})[ \t]++({NUMBER})"
 _ENERGY = re.compile(
     rf"ENERGY\| Total FORCE_EVAL [^\n]{{0,40}}?[\[(](?:a\.u\.|hartree)[\])]:? ++({NUMBER})\s"
 )
-_FORCES = re.compile(r"ATOMIC FORCES in \[(.{1,30})\]|FORCES\| Atomic forces \[(.{1,30})\]")
-_STRESS = re.compile(r"(?:STRESS\| (?:Analytical|Numerical) stress tensor|STRESS TENSOR) \[(\w+)\]")
+# Each pattern starts with plain letters, which makes the search many times as fast.
+_FORCES = re.compile(r"FORCES(?: in|\| Atomic forces) \[(.{1,30})\]")
+_STRESS = re.compile(r"STRESS(?:\| (?:Analytical|Numerical) stress tensor| TENSOR) \[(\w+)\]")
 _VECTOR = re.compile(rf"CELL\| Vector [abc] \[angstrom\]:{_XYZ} +\|.\| = +({NUMBER})")
 _ROUNDING = 5.1e-4  # Å, of cell vectors that are printed with three decimals
 
@@ -77,18 +79,21 @@ class Run:
     @cached_property
     def cell(self) -> np.ndarray | None:
         """The cell at the start. With PRINT_LEVEL LOW, only the input has it."""
-        given = self.given.cell.array if self.given else None
-        return given if (printed := _printed_cell(self.head, given)) is None else printed
+        printed, exact = _printed_cell(self.head)
+        if exact or not self.given:
+            return printed
+        given = self.given.cell.array
+        return given if printed is None or np.abs(given - printed).max() < _ROUNDING else printed
 
     def evaluations(self) -> Iterator[Evaluation]:
         before, *rest = _ENERGY.split(self.text)
         cell = self.cell
-        breathes = re.search(r"MD\| Cell lengths|\n CELL LNTHS", self.text) is not None
+        breathes = self.type == "MD" and ("MD| Cell lengths" in self.text or "\n CELL LNTHS" in self.text)
         for at, (energy, after) in enumerate(zip(rest[::2], rest[1::2], strict=True)):
             known = True
             if at and self.type == "CELL_OPT":
-                known = (cell := _printed_cell(before, None)) is not None
-            elif cell is not None and (strained := _strained(cell, after)) is not None:
+                known = (cell := _printed_cell(before)[0]) is not None
+            elif self.type == "MD" and cell is not None and (strained := _strained(cell, after)) is not None:
                 cell = strained
             elif at and breathes:  # a step that reports no cell
                 known = False
@@ -125,20 +130,19 @@ def read_cp2k_output(request: Request) -> Iterator[Step]:
 
 
 def _printed_structure(run: Run) -> Step | None:
-    heading = re.search(r"(?i)ATOMIC COORDINATES IN ANGSTROM\s+Atom .*\s*", run.head)
+    heading = re.search(r"ATOMIC COORDINATES IN (?i:angstrom)\s+Atom .*\s*", run.head)
     table = re.split(r"\n *\n", run.head[heading.end() :], maxsplit=1)[0] if heading else ""
     rows = re.findall(rf"(?m)^ *\d+ +\d+ +(\w+) +\d+{_XYZ}", table)
     if not rows or run.cell is None:
         return None
-    atoms = build_atoms([row[0] for row in rows], np.array([row[1:] for row in rows], float))
-    return Step(
-        atoms.numbers, atoms.positions, run.cell, run.pbc, charge=run.charge, multiplicity=run.multiplicity
-    )
+    numbers = np.array([element_number(row[0]) for row in rows])
+    positions = np.array([row[1:] for row in rows], float)
+    return Step(numbers, positions, run.cell, run.pbc, charge=run.charge, multiplicity=run.multiplicity)
 
 
 def _with_results(step: Step, run: Run) -> Step:
     *_, last = None, *run.evaluations()
-    step = replace(step, failure=_failure(run.text))
+    step.failure = last.failure if last else _failure(run.text)
     if last:
         step.energies, step.stress = {"energy": last.energy * Hartree}, last.stress
         step.forces = (
@@ -158,8 +162,8 @@ def _forces(text: str) -> np.ndarray | None:
     """Read the first table of forces, unless it is cut short."""
     if not (heading := _FORCES.search(text)):
         return None
-    if not (unit := force_name(heading[1] or heading[2])):
-        raise InputError(f"Its forces are in {quoted(heading[1] or heading[2])}, which is no known unit.")
+    if not (unit := force_name(heading[1])):
+        raise InputError(f"Its forces are in {quoted(heading[1])}, which is no known unit.")
     table, *after = re.split(r"SUM OF ATOMIC|FORCES\| Sum", text[heading.end() :], maxsplit=1)
     rows = re.findall(rf"(?m)^ *+(?:FORCES\| +\d+|\d+ +\d+ +\w+){_XYZ}", table)
     return np.array(rows, float) * force_factor(unit) if rows and after else None
@@ -175,16 +179,20 @@ def _stress(text: str) -> np.ndarray | None:
     return scale * tensors(np.array(rows, float), 1)[0] if len(rows) == 3 else None
 
 
-def _printed_cell(text: str, given: np.ndarray | None) -> np.ndarray | None:
-    """The vectors have three decimals. Lengths and angles have six, but do not say how the cell is turned."""
+def _printed_cell(text: str) -> tuple[np.ndarray | None, bool]:
+    """Return the last cell in the text, and whether it is known to more than three decimals.
+
+    The vectors have three. Lengths and angles may have six, but do not say how the cell is turned.
+    """
     if len(vectors := _VECTOR.findall(text)[-3:]) < 3:
-        return None
-    printed, lengths = np.hsplit(np.array(vectors, float), [3])
+        return None, False
+    table = np.array(vectors, float)
+    printed, lengths = table[:, :3], table[:, 3]
     angles = re.findall(rf"CELL\| Angle .*\[degree\]: +({NUMBER})", text)[-3:] or cell_to_cellpar(printed)[3:]
-    finer = [given, cellpar_to_cell([*lengths.ravel(), *map(float, angles)])]
-    return next(
-        (cell for cell in finer if cell is not None and np.abs(cell - printed).max() < _ROUNDING), printed
-    )
+    upright = cellpar_to_cell([*lengths, *map(float, angles)])
+    if np.abs(upright - printed).max() < _ROUNDING:
+        return upright, len(vectors[0][3].partition(".")[2]) > 3
+    return printed, False
 
 
 def _strained(cell: np.ndarray, report: str) -> np.ndarray | None:

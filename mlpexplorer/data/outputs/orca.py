@@ -14,8 +14,9 @@ from mlpexplorer.data.parsing.tables import ends_mid_number, lines_after, number
 from mlpexplorer.errors import InputError
 
 _ENERGY = b"FINAL SINGLE POINT ENERGY"
-_FAILED = (b"SCF NOT CONVERGED", b"SCF has not converged", b"IS NOT CONVERGED", b"IS NOT FULLY CONVERGED")
+_FAILED = (b"SCF NOT CONVERGED", b"SCF has not converged", b"wavefunction IS NOT ")
 _ECHO = re.compile(rb"> *\* *[a-zA-Z]+\s+([-+]?\d+)\s+(\d+)")  # the charge and multiplicity in the input
+_REPORTED = re.compile(rb"Total Charge +Charge +\.+ +(-?\d+)\s+Multiplicity +Mult +\.+ +(\d+)")
 _GRADIENT = re.compile(rb".*\n[-\s]*?\n?((?: *\d+(?: +[^\s:]+)? *:.*\n)+)")
 
 
@@ -23,11 +24,12 @@ def read_orca_output(request: Request) -> Iterator[Step]:
     head, *pieces = request.data().split(b"CARTESIAN COORDINATES (ANGSTROEM)")
     if not pieces:
         raise InputError("It ends before ORCA lists its atoms.")
-    echo = None if any(b"Total Charge" in piece for piece in pieces[:1]) else _ECHO.search(head)
+    echo = _ECHO.search(head)
     state = (int(echo[1]), int(echo[2])) if echo else (None, None)
     done = has_forces = False
     for before, piece in zip([head, *pieces], pieces, strict=False):
-        state = _reported(piece, b"Total Charge  ", state[0]), _reported(piece, b" Mult  ", state[1])
+        if (at := piece.find(b"Total Charge  ")) >= 0 and (reported := _REPORTED.match(piece, at)):
+            state = int(reported[1]), int(reported[2])
         at = piece.rfind(_ENERGY)
         if not (failure := _failure(piece, at)) and at < 0:
             continue
@@ -50,12 +52,6 @@ def read_orca_output(request: Request) -> Iterator[Step]:
         yield _structure(pieces[0], state)
 
 
-def _reported(piece: bytes, name: bytes, earlier: int | None) -> int | None:
-    at = piece.find(name)
-    found = re.search(rb"\.\. +(-?\d+)\s", lines_after(piece, at, 0, 1)) if at >= 0 else None
-    return int(found[1]) if found else earlier
-
-
 def _structure(piece: bytes, state: tuple[int | None, int | None]) -> Step:
     table = re.compile(rb".*\n.*\n((?:[ \t]*+\S.*\n)*+)").match(piece)
     rows = [row.split() for row in (table[1] if table else b"").splitlines() if b"---" not in row]
@@ -74,8 +70,8 @@ def _failure(piece: bytes, energy: int) -> str:
 
 
 def _forces(piece: bytes, size: int) -> np.ndarray | None:
-    if (at := piece.find(b"CARTESIAN GRADIENT")) < 0:
-        at = piece.find(b"The final MP2 gradient")
+    if (at := piece.rfind(b"CARTESIAN GRADIENT")) < 0:
+        at = piece.rfind(b"The final MP2 gradient")
     if at < 0 or not (table := _GRADIENT.match(piece, at)):
         return None
     rows = b" ".join(row.partition(b":")[2] for row in table[1].splitlines())

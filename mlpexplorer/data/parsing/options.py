@@ -104,6 +104,7 @@ def names_gradients(key: str) -> bool:
     return "grad" in key.lower() or "dedx" in key.lower()
 
 
+@lru_cache(maxsize=4096)
 def units_in(energy_key: str, forces_key: str) -> Units:
     """Return the units in keys such as `energy_kcal_mol` and `forces_eV_per_A`."""
     return Units(energy=_unit_suffix(energy_key)[1], force=force_name(_unit_suffix(forces_key)[1] or ""))
