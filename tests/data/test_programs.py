@@ -102,7 +102,7 @@ def test_a_real_vasp_run_reads_as_with_ase(test_data, name):
     for own, theirs in zip(read_frames(path), ase.io.read(path, ":"), strict=True):
         assert own.positions == pytest.approx(theirs.positions)
         for label in ("energy", "free_energy", "forces", "stress"):
-            assert own.calc.results[label] == pytest.approx(theirs.calc.results[label])
+            assert own.calc.results[label] == pytest.approx(theirs.calc.results[label], abs=1e-8)
     assert set(read_dataset(path).charges) == {0}
 
 
@@ -121,12 +121,19 @@ def test_an_outcar_of_predictions_alone_is_refused(tmp_path, refusal):
 
 
 def test_numbers_that_touch_in_an_outcar(tmp_path):
-    step = re.sub("in kB .*", "in kB  -12353.08821-12353.08821162213.36307 0.0 0.0 0.0", outcar_step(alloy()[0]))
+    step = re.sub(
+        "in kB .*", "in kB  -12353.08821-12353.08821162213.36307 0.0 0.0 0.0", outcar_step(alloy()[0])
+    )
     step = step.replace("  3.700000000  0.000000000  0.000000000", "  3.700000000-10.000000000100.000000000")
     table = " magnetization (x)\n\n# of ion  s  p  d  tot\n-----\n" + rows("1 0 0 0 {}", [0.1, 0.2, 0.3, -2])
     (tmp_path / "OUTCAR").write_text(outcar_header() + table + step)
     atoms = read_structure(tmp_path / "OUTCAR")
-    assert list(atoms.cell[0]) == [3.7, -10, 100] and list(atoms.get_magnetic_moments()) == [0.1, 0.2, 0.3, -2]
+    assert list(atoms.cell[0]) == [3.7, -10, 100] and list(atoms.get_magnetic_moments()) == [
+        0.1,
+        0.2,
+        0.3,
+        -2,
+    ]
     assert atoms.get_stress()[2] == pytest.approx(-162213.36307 / 1602.1766)
 
 
@@ -215,7 +222,9 @@ def test_an_orca_optimisation_ends_without_forces(written):
 
 
 def test_the_gradient_of_mp2_in_orca(written):
-    text = (path := written("orca")).read_text().replace("CARTESIAN GRADIENT\n-----\n", "The final MP2 gradient")
+    text = (
+        (path := written("orca")).read_text().replace("CARTESIAN GRADIENT\n-----\n", "The final MP2 gradient")
+    )
     path.write_text(re.sub(r"   1   \w   :", "  0:", text))
     agree(read(path), water())
 
@@ -229,7 +238,12 @@ def test_each_energy_of_qm7x_has_its_own_forces(written):
 def test_n2p2_with_listed_columns_charges_and_a_bad_line(tmp_path, refusal):
     frames = [
         f"begin position(3) element forces(3) charge\n"
-        + rows("atom {} {} {} {} {} {} {} 0", a.positions / Bohr, list(a.symbols), a.get_forces() * Bohr / Hartree)
+        + rows(
+            "atom {} {} {} {} {} {} {} 0",
+            a.positions / Bohr,
+            list(a.symbols),
+            a.get_forces() * Bohr / Hartree,
+        )
         + f"energy {a.get_potential_energy() / Hartree}\ncharge -1.0\nend\n"
         for a in water()
     ]

@@ -135,7 +135,13 @@ def test_the_stress_of_real_pw_x_is_the_derivative_of_its_energy(tmp_path):
             Atoms("Al", cell=cell @ (np.eye(3) + sign * strain), pbc=True),
             "espresso-in",
             input_data={"tstress": True, "tprnfor": True, "pseudo_dir": str(PSEUDO), "disk_io": "none"}
-            | {"ecutwfc": 40, "occupations": "smearing", "degauss": 0.05, "conv_thr": 1e-11, "tot_charge": 0.5},
+            | {
+                "ecutwfc": 40,
+                "occupations": "smearing",
+                "degauss": 0.05,
+                "conv_thr": 1e-11,
+                "tot_charge": 0.5,
+            },
             pseudopotentials={"Al": "Al.pz-vbc.UPF"},
             kpts=(2, 2, 2),
         )

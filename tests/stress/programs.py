@@ -41,7 +41,9 @@ def water():
 
 
 def rows(template, *columns):
-    return "".join(template.format(*row) + "\n" for row in np.column_stack([np.array(c, object) for c in columns]))
+    return "".join(
+        template.format(*row) + "\n" for row in np.column_stack([np.array(c, object) for c in columns])
+    )
 
 
 def pressure(atoms, unit):
@@ -155,7 +157,9 @@ def _pw(folder):
             "     estimated scf accuracy    <   0.0000002 Ry\n     Forces acting on atoms:\n\n",
             rows("     atom 1 type 1   force =" + XYZ, atoms.get_forces() * Bohr / Rydberg),
             "          total   stress  (Ry/bohr**3)     (kbar)     P= 1.0\n",
-            rows("{:13.8f}" * 3 + "{:12.2f}" * 3, pressure(atoms, Rydberg / Bohr**3), pressure(atoms, GPa / 10)),
+            rows(
+                "{:13.8f}" * 3 + "{:12.2f}" * 3, pressure(atoms, Rydberg / Bohr**3), pressure(atoms, GPa / 10)
+            ),
         ]
     return _saved(folder / "pw.out", *parts)
 
@@ -210,7 +214,9 @@ def _dump(folder):
     for atoms in alloy():
         (x, _, _), (xy, y, _), (xz, yz, z) = atoms.cell  # xy and yz are positive, and xz is negative
         columns = [1, 2, 3, 4], [1, 1, 1, 2], atoms.get_scaled_positions(False), atoms.get_forces()
-        table = rows("{} {}" + XYZ * 2 + f" {atoms.get_potential_energy() / 4} 0.1", *columns).splitlines(True)
+        table = rows("{} {}" + XYZ * 2 + f" {atoms.get_potential_energy() / 4} 0.1", *columns).splitlines(
+            True
+        )
         parts += [
             "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n4\nITEM: BOX BOUNDS xy xz yz pp pp pp\n",
             rows(XYZ, [xz, 0, 0], [x + xy, y + yz, z], [xy, xz, yz]),

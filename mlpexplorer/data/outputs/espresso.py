@@ -61,7 +61,7 @@ def _header(request: Request, text: bytes) -> _Run:
     alat = setting(b"celldm(1)=") * _BOHR  # which has more digits than the lattice parameter
     axes = re.findall(rb"= \(([^)]*)\)", lines_after(text, text.find(b"crystal axes:"), 1, 3))
     sites = lines_after(text, text.find(b"positions (alat units)"), 1, size)
-    labels = re.findall(rb"(\S+) +tau\(", sites)
+    labels = re.findall(rb"(?<!\S)(\S++) ++tau\(", sites)
     positions = numbers_in(b" ".join(re.findall(rb"= \(([^)]*)\)", sites)), 3 * size, "positions")
     cell = numbers_in(b" ".join(axes), 9, "cell").reshape(3, 3)
     numbers = np.array([_element(label) for label in labels]).reshape(size)

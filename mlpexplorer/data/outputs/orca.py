@@ -10,7 +10,7 @@ from mlpexplorer.data.outputs.atom_types import element_number
 from mlpexplorer.data.parsing.contents import element_numbers
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.steps import Step
-from mlpexplorer.data.parsing.tables import ends_mid_number, lines_after, numbers_in, plain_numbers
+from mlpexplorer.data.parsing.tables import ends_mid_row, lines_after, numbers_in, plain_numbers
 from mlpexplorer.errors import InputError
 
 _ENERGY = b"FINAL SINGLE POINT ENERGY"
@@ -83,7 +83,7 @@ def read_engrad(request: Request) -> list[Step]:
     text = request.text()
     words = plain_numbers(re.sub("#.*", "", text)).split()
     size = int(words[0])
-    if size < 1 or len(words) != 2 + 7 * size or ends_mid_number(text.splitlines(keepends=True)[-size:]):
+    if size < 1 or len(words) != 2 + 7 * size or ends_mid_row(text.encode()):
         raise InputError(f"It should hold the energy, the gradient and the positions of {size:,} atoms.")
     table = np.reshape(words[2 + 3 * size :], (size, 4))
     if (numbers := element_numbers(table[:, 0])).min() < 1:

@@ -11,7 +11,7 @@ from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.steps import Step
 from mlpexplorer.data.parsing.tables import (
     CutShortError,
-    ends_mid_number,
+    ends_mid_row,
     in_frame,
     named_columns,
     numbers_in,
@@ -87,7 +87,7 @@ def read_aenet(request: Request) -> Iterator[Step]:
     """Read XSF with the energy in a comment. Its forces are in eV/Å, where XSF's own are in Hartree/Å."""
     blocks = _XSF_ENERGY.split(request.data())[1:]  # files may have been joined
     for at, block in enumerate(blocks):
-        if at + 1 == len(blocks) and ends_mid_number(block.decode(errors="replace").splitlines(True)[-5:]):
+        if at + 1 == len(blocks) and ends_mid_row(block):
             raise CutShortError("the file ends in the middle of its last line")
         with in_frame(at):
             step = _xsf(block)

@@ -12,7 +12,7 @@ from mlpexplorer.data.parsing.atom_counts import check_count
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.steps import PERIODIC, Step, UnfinishedError
 from mlpexplorer.data.parsing.stresses import KBAR, tensors
-from mlpexplorer.data.parsing.tables import CutShortError, ends_mid_number, numbers_in, occurrences
+from mlpexplorer.data.parsing.tables import CutShortError, ends_mid_row, numbers_in, occurrences
 from mlpexplorer.errors import InputError
 
 _FREE, _EXTRAPOLATED = b'name="e_fr_energy">', b'name="e_0_energy">'
@@ -118,7 +118,7 @@ def read_ml_ab(request: Request) -> Iterator[Step]:
     for at, block in enumerate(blocks):
         try:
             step = _configuration(request, block)
-            if at + 1 == len(blocks) and stressed and (step.stress is None or _ends_early(block)):
+            if at + 1 == len(blocks) and stressed and (step.stress is None or ends_mid_row(block)):
                 raise InputError("It has no whole stress.")
         except InputError as error:
             if at + 1 == len(blocks):
@@ -152,15 +152,8 @@ def _configuration(request: Request, block: bytes) -> Step:
     step = Step(numbers, positions, values(9, b"Primitive lattice vectors").reshape(3, 3), PERIODIC)
     step.energies = {"energy": float(values(1, b"Total energy")[0])}
     step.forces = values(3 * size, b"Forces").reshape(size, 3)
-    # In a joined file, the next header's version follows.
-    step.stress = from_kbar([real(word) for word in _stress_words(sections.get(b"Stress", b""))[:6]])
+    stress = [
+        word for word in sections.get(b"Stress", b"").split() if not word.isalpha() and word.strip(b"-")
+    ]
+    step.stress = from_kbar([real(word) for word in stress[:6]])  # in a joined file, a header follows
     return step
-
-
-def _stress_words(body: bytes) -> list[bytes]:
-    return [word for word in body.split() if not word.isalpha() and word.strip(b"-")]
-
-
-def _ends_early(block: bytes) -> bool:
-    words = _stress_words(block.rpartition(b"XX YY ZZ")[2])
-    return not block[-1:].isspace() and ends_mid_number([word.decode() for word in words])

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.parsing.contents import Contents
+from mlpexplorer.data.parsing.contents import Contents, nan_to_inf
 from mlpexplorer.data.parsing.options import ReadOptions
 from mlpexplorer.data.parsing.tables import CutShortError
 from mlpexplorer.data.units import ASE_UNITS
@@ -77,7 +77,9 @@ def collect_steps(source: Iterable[Step], options: ReadOptions) -> Contents:
         contents.forces["forces"] = np.concatenate(rows)
         contents.keys.append("forces")
     if any(step.stress is not None for step in steps):
-        contents.stresses["stress"] = np.array([_NO_STRESS if s.stress is None else s.stress for s in steps])
+        contents.stresses["stress"] = np.array(
+            [_NO_STRESS if s.stress is None else nan_to_inf(s.stress) for s in steps]
+        )
     return contents
 
 

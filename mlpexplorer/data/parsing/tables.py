@@ -128,6 +128,12 @@ def ends_mid_number(lines: Sequence[str]) -> bool:
     return len(set(before)) == 1 and last < before[0]
 
 
+def ends_mid_row(text: bytes) -> bool:
+    """Return whether the text stops in a number that has fewer decimals than the two before it."""
+    decimals = [len(word.partition(b".")[2]) for word in text[-200:].split()[-3:]]
+    return not text[-1:].isspace() and len(decimals) == 3 and decimals[0] == decimals[1] > decimals[2]
+
+
 def quoted(line: str) -> str:
     """Quote the start of a line for a message."""
     words = " ".join(line[:400].split())
