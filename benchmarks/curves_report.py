@@ -50,7 +50,7 @@ def extrapolation():
                     facts = subject["counts"]["test"], subject["baseline"][column]
                     curve = Curve(seen["size"].to_numpy(), seen[column].to_numpy(), *facts)
                     for size in (size for size in sizes if last < size <= 10 * last):
-                        need = curve.need(np.exp(np.log(rows[rows["size"] == size][column]).mean()))
+                        need = curve.need(rows[rows["size"] == size][column].mean())
                         miss = np.exp(abs(np.log(need.frames / size)))
                         kind = (
                             "plateau"

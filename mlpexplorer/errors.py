@@ -14,3 +14,11 @@ class CalculatorError(RuntimeError):
 
     It is a `RuntimeError`. A search keeps every finished call in its run folder, and resumes from there.
     """
+
+
+class OutOfRangeError(CalculatorError):
+    """A trained model's calculator was asked for a structure unlike those that the model was trained on.
+
+    It is a `CalculatorError`, so a search steps back from such a structure. The message says what is new
+    about it. `model.calculator(extrapolate=True)` raises none.
+    """

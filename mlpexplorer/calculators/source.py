@@ -1,6 +1,7 @@
 """Making a user's calculator, and finding the calculators that it wraps."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 from ase import Atoms
@@ -31,6 +32,19 @@ def resolve_calculator(source: CalculatorSource) -> Any:
 def is_a(calculator: object, *names: str) -> bool:
     """Test by the name of the class or a base class, so that no optional package has to be imported."""
     return any(base.__name__ in names for base in type(calculator).__mro__)
+
+
+def extrapolating(calculator: Any) -> Any:
+    """Return a calculator in which no trained model stops at the edge of its range. The given one still does.
+
+    That suits a guide, whose errors the true calls correct, and a test of the model itself.
+    """
+    models = [part for part in parts_of(calculator) if is_a(part, "PotentialCalculator")]
+    if not models:
+        return calculator
+    others = {id(part): part for part in parts_of(calculator) if not wrapped_by(part)}
+    # Only the wrappers are copied, since other calculators may hold files or sockets.
+    return deepcopy(calculator, others | {id(model): model.extrapolating() for model in models})
 
 
 def is_gpaw(calculator: object) -> bool:

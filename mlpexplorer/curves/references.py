@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from tqdm.auto import tqdm
 
 from mlpexplorer.calculators.programs import prepare
+from mlpexplorer.calculators.source import extrapolating
 from mlpexplorer.curves.scores import Outcome, baseline, by_composition, failure, score
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.reading import read_dataset
@@ -65,8 +66,11 @@ def score_reference(source: Any, test: Dataset) -> Outcome:
 
 def _predict(source: Any, test: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
     if isinstance(source, Dataset | Potential):
-        found: Any = _matching(source, test) if isinstance(source, Dataset) else source.predict(test)
+        found: Any = (
+            _matching(source, test) if isinstance(source, Dataset) else source.predict(test, relative=True)
+        )
         return found.energies, found.flat_forces
+    source = extrapolating(source)  # its errors are measured, not believed
     prepare(source)
     offered = getattr(source, "implemented_properties", ["forces"])
     energies, forces = [], []

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlpexplorer.curves.export import export_study
+from mlpexplorer.curves.splits import caveat
 from mlpexplorer.curves.store import KEY, KIND, Store, StoredStudy
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.diagnostics.conformers import Conformers, conformers, gaps
@@ -112,12 +113,8 @@ class LearningCurves(StoredStudy):
     @property
     def warnings(self) -> list[str]:
         """Sentences on what limits the results: short trajectories, failed fits and mixed hardware."""
-        notes = [
-            f"{name} is a short trajectory: frames stay alike for about {record['memory']} steps, and only "
-            f"{record['gap']} part test from training frames. Its errors may be too low."
-            for name, record in self.subjects.items()
-            if record["gap"] < record["memory"]
-        ]
+        caveats = (caveat(name, record["gap"], record["memory"]) for name, record in self.subjects.items())
+        notes = list(filter(None, caveats))
         for (method, status), rows in self.table[self.table.status != "ok"].groupby(["method", "status"]):
             notes.append(
                 f"{method}: {len(rows)} × {status}, from size {rows['size'].min()}. {rows.reason.iloc[0]}"

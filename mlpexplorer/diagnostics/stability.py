@@ -8,7 +8,7 @@ import pandas as pd
 from ase import Atoms
 
 from mlpexplorer.calculators.programs import prepare
-from mlpexplorer.calculators.source import is_calculator
+from mlpexplorer.calculators.source import extrapolating, is_calculator
 from mlpexplorer.data.sampling import Sampler
 from mlpexplorer.data.structures import name_atoms
 from mlpexplorer.descriptors.bonds import NONMETALS, contacts
@@ -43,14 +43,18 @@ class Stability:
 
 
 def calculator_of(model: Any, atoms: Atoms) -> Any:
-    """The ASE calculator of a trained model, or the given one. It is tried once on the structure."""
-    calculator = model.calculator() if hasattr(model, "predict") else model
+    """The ASE calculator of a trained model, or the given one. It is tried once on the structure.
+
+    It does not stop outside the model's training range, since a diagnostic goes there on purpose.
+    """
+    calculator = model.calculator(extrapolate=True) if hasattr(model, "predict") else model
     if not is_calculator(calculator):
         raise InputError(f"That needs a trained model or an ASE calculator, not a {type(model).__name__}.")
     if not isinstance(atoms, Atoms):
         raise InputError(
             f"The structure must be an ase.Atoms, such as data[0], not a {type(atoms).__name__}."
         )
+    calculator = extrapolating(calculator)
     prepare(calculator)
     calculator.get_potential_energy(atoms.copy())
     return calculator

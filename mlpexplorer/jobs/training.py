@@ -40,7 +40,7 @@ def train_model(report: Report, method: Method, train: Dataset, test: Dataset, f
     seconds = time.perf_counter() - start
     potential.save(file)
     try:
-        prediction: Prediction | str = potential.predict(test)
+        prediction: Prediction | str = potential.predict(test, relative=True)
     except InputError as error:
         prediction = str(error)
     return Trained(potential.method.name, asdict(potential.method), seconds, any(answers), test, prediction)

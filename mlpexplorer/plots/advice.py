@@ -84,7 +84,9 @@ def _frames_words(row: Any) -> list[str]:
     """The frames and their interval in a row of `frames_needed`, in words."""
 
     def count(frames: float) -> str:
-        return f"{float(f'{frames:.2g}'):,.0f}"
+        """Two digits, rounded up so that a size which the plot shows to miss is never named."""
+        unit = 10 ** max(len(str(int(frames))) - 2, 0)
+        return f"{math.ceil(frames / unit) * unit:,}"
 
     if math.isnan(row.frames):
         return ["too early to tell", interval_words(min(row.low, REACH * row.largest), row.high, count)]

@@ -1,9 +1,11 @@
 """The two types that every potential is made of: a `Method` is fitted, and gives a `Potential`."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -11,15 +13,19 @@ import numpy as np
 from ase import Atoms
 
 from mlpexplorer.data.boxes import unbox
+from mlpexplorer.data.checks.states import require_one_state
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.calculator import PotentialCalculator
-from mlpexplorer.potentials.domain import Domain, check_geometry
+from mlpexplorer.potentials.domain import Domain, check_geometry, named, undetermined_energy
 from mlpexplorer.potentials.model_file import Arrays, StoredModel, write_model
 from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.potentials.prediction import Prediction
+from mlpexplorer.potentials.training_range import TrainingRange
 from mlpexplorer.settings import Settings, setting
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class Method(Settings, ABC):
         dataset = self.usable(dataset)
         method = replace(self, forces=self.uses_forces(dataset))
         potential = method._fit(dataset, progress or (lambda step: None))
-        potential.domain = Domain.of(dataset, self.local)
+        potential.domain, potential.trained_on = Domain.of(dataset, self.local), dataset
         return potential
 
     def usable(self, dataset: Dataset) -> Dataset:
@@ -145,11 +151,13 @@ class Method(Settings, ABC):
             return f"{self.name} learns how atoms interact, and the data has only isolated atoms."
         if not self.local:
             aside = (
-                "" if len(usable) == len(dataset) else " (not counting isolated atoms and bare geometries)"
+                ""
+                if len(usable) == len(dataset) or usable.steps is not None
+                else " (not counting isolated atoms and bare geometries)"
             )
             if usable.pbc.any() and not self.fixed_cell:
-                frame = usable.pbc.any(1).argmax()
-                return f"{self.name} takes molecules only, and frame {frame} is periodic{aside}."
+                place = usable.place(int(usable.pbc.any(1).argmax()))
+                return f"{self.name} takes molecules only, and {place} is periodic{aside}."
             if problem := Domain.of(usable, local=False).problem(usable):
                 return f"{self.name} needs the same atoms in the same order throughout, but {problem}{aside}."
         needed, free = self.memory(usable), resources.available_memory(self.device)
@@ -212,21 +220,30 @@ class Potential(ABC):
     Attributes:
         method: The method that it was fitted with, with the tuned settings filled in.
         domain: The structures that it takes. `Method.fit` and loading set this.
+        trained_on: The frames that it was fitted to, or None if it was loaded without them.
     """
 
     method: Method
     domain: Domain
+    trained_on: Dataset | None = None
 
-    def predict(self, structures: Dataset | Atoms | Iterable[Atoms]) -> Prediction:
+    @cached_property
+    def training_range(self) -> TrainingRange | None:
+        """What the training frames cover, or None for a model from a file of version 1."""
+        return None if self.trained_on is None else TrainingRange.of(self.trained_on)
+
+    def predict(self, structures: Dataset | Atoms | Iterable[Atoms], *, relative: bool = False) -> Prediction:
         """Predict energies and forces. Structures that the model was not trained for are refused.
 
         Args:
             structures: A data set, one structure or several, with positions in Å.
+            relative: Whether to take compositions whose total energy the training frames do not fix. Their
+                forces and the differences within one composition hold, and their `sigmas` are infinite.
 
         Returns:
             Energies in eV and forces in eV/Å, with an uncertainty if the model has one.
         """
-        dataset = structures if isinstance(structures, Dataset) else _as_dataset(structures)
+        dataset = _as_dataset(structures)
         if not len(dataset):
             raise InputError("There are no structures to predict.")
         check_geometry(dataset)
@@ -236,18 +253,48 @@ class Potential(ABC):
             raise InputError(
                 f"This {self.method.name} model was not trained for these structures: {problem}."
             )
-        prediction = self._predict(dataset)
+        prediction, undetermined = self._predict(dataset), self.domain.undetermined(dataset)
         if (frame := _first_not_finite(dataset, prediction.energies, prediction.flat_forces)) is not None:
-            raise InputError(f"Frame {frame} has no finite prediction. Do two of its atoms coincide?")
-        return prediction
+            raise InputError(
+                f"{named(dataset, frame)} has no finite prediction. Do two of its atoms coincide?"
+            )
+        if not undetermined.any():
+            return prediction
+        if not relative:
+            raise undetermined_energy(dataset[int(undetermined.argmax())], "--relative")
+        sigmas = None if prediction.sigmas is None else np.where(undetermined, np.inf, prediction.sigmas)
+        return replace(prediction, sigmas=sigmas)
 
-    def calculator(self) -> PotentialCalculator:
-        """Wrap the model for use with ASE.
+    def out_of_range(
+        self, structures: Dataset | Atoms | Iterable[Atoms], prediction: Prediction | None = None
+    ) -> dict[int, str]:
+        """Find the structures at which the model's calculator would stop, as unlike the training frames.
+
+        Args:
+            structures: A data set, one structure or several.
+            prediction: What `predict` gave for them, which saves predicting again.
+
+        Returns:
+            What is new about each such structure, by its index. It is empty without a `training_range`.
+        """
+        dataset = _as_dataset(structures)
+        prediction = prediction or self.predict(dataset, relative=True)
+        return self.training_range.departures(dataset, prediction) if self.training_range else {}
+
+    def calculator(self, *, extrapolate: bool = False, relative: bool = False) -> PotentialCalculator:
+        """Wrap the model for use with ASE. It raises `OutOfRangeError` where it leaves its training range.
+
+        Args:
+            extrapolate: Whether to answer for every structure that the model can compute, however wrongly.
+            relative: Whether to give energies for a composition whose total energy the training frames do
+                not fix. They serve for differences within that composition, such as barriers.
 
         Returns:
             A new ASE calculator for energies and forces.
         """
-        return PotentialCalculator(self.predict, self.method.name, self.arrays())
+        if not extrapolate and not self.training_range:
+            _log.warning("This model's file is too old to record its training range, so nothing checks that.")
+        return PotentialCalculator(self, extrapolate=extrapolate, relative=relative)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `load` reads.
@@ -256,7 +303,7 @@ class Potential(ABC):
             path: The file, by convention with the suffix .mlp. An existing one is replaced.
         """
         settings = {name: value for name, value in asdict(self.method).items() if name != "device"}
-        stored = StoredModel(self.method.name, settings, self.domain, self.arrays())
+        stored = StoredModel(self.method.name, settings, self.domain, self.arrays(), self.training_range)
         write_model(Path(path).expanduser(), stored, self.foreign_arrays())
 
     def __repr__(self) -> str:
@@ -290,7 +337,9 @@ class Potential(ABC):
         """
 
 
-def _as_dataset(structures: Atoms | Iterable[Atoms]) -> Dataset:
+def _as_dataset(structures: Dataset | Atoms | Iterable[Atoms]) -> Dataset:
+    if isinstance(structures, Dataset):
+        return structures
     frames = [structures] if isinstance(structures, Atoms | os.PathLike) else list(structures)
     if not frames:
         raise InputError("There are no structures to predict.")
@@ -315,9 +364,10 @@ def _check_training_data(dataset: Dataset) -> None:
     if dataset.energies is None or np.isnan(dataset.energies).all():
         raise InputError("The data has no energies to train on.")
     check_geometry(dataset)
+    require_one_state(dataset)
     bare, forces = np.isnan(dataset.energies), dataset.flat_forces  # a bare geometry has no label at all
     if forces is not None:
         bare &= np.logical_and.reduceat(np.isnan(forces).all(1), dataset.starts)
         forces = np.where(bare[dataset.owners, None], 0, forces)
     if (frame := _first_not_finite(dataset, np.where(bare, 0, dataset.energies), forces)) is not None:
-        raise InputError(f"Frame {frame} has an energy or a force that is not a finite number.")
+        raise InputError(f"{named(dataset, frame)} has an energy or a force that is not a finite number.")

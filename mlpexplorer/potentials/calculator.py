@@ -1,7 +1,6 @@
 """A potential as an ASE calculator."""
 
 import hashlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,34 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, all_changes
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.potentials.model_file import Arrays
-from mlpexplorer.potentials.prediction import Prediction
+from mlpexplorer.errors import InputError, OutOfRangeError
+from mlpexplorer.potentials.domain import undetermined_energy
 
 
 class PotentialCalculator(Calculator):
-    """Gives `energy`, `free_energy` and `forces`, and `energy_sigma` in `results` where there is one."""
+    """Gives `energy`, `free_energy` and `forces`, and `energy_sigma` in `results` where there is one.
+
+    Its parameters `extrapolate` and `relative` are those of `Potential.calculator`.
+    """
 
     implemented_properties = ["energy", "free_energy", "forces"]  # noqa: RUF012
+    default_parameters = {"extrapolate": False, "relative": False}  # noqa: RUF012
+    discard_results_on_any_change = True
 
-    def __init__(self, predict: Callable[[Dataset], Prediction], method: str, arrays: Arrays) -> None:
+    def __init__(self, potential: Any, **switches: bool) -> None:
+        for name, value in switches.items():
+            if value not in (True, False):  # the word "no" would count as True
+                raise InputError(f"{name} is True or False, not {value!r}.")
         # The parameters identify a calculator, so they must tell two fits of one method apart.
         digest = hashlib.sha256()
-        for _, array in sorted(arrays.items()):
+        for _, array in sorted(potential.arrays().items()):
             digest.update(np.ascontiguousarray(array).tobytes())
-        super().__init__(method=method, weights=digest.hexdigest()[:16])
-        self._predict = predict
+        super().__init__(method=potential.method.name, weights=digest.hexdigest()[:16], **switches)
+        self._potential = potential
+
+    def extrapolating(self) -> "PotentialCalculator":
+        """Return a new calculator of the same model, which does not stop at the edge of its range."""
+        return PotentialCalculator(self._potential, extrapolate=True)
 
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
         """Compare exactly, because ASE's tolerant comparison costs more than a small model's prediction."""
@@ -42,7 +53,20 @@ class PotentialCalculator(Calculator):
         self.results = {}  # a refused structure must not inherit the last one's answer
         if atoms is not None:
             self.atoms = atoms.copy()
-        prediction = self._predict(Dataset.from_structures([self.atoms]))
+        frame, model = Dataset.from_structures([self.atoms]), self._potential
+        prediction, extrapolate = model.predict(frame, relative=True), self.parameters["extrapolate"]
+        unknown = not (extrapolate or self.parameters["relative"]) and model.domain.undetermined(frame)[0]
+        if unknown and set(properties or ["energy"]) != {"forces"}:
+            raise undetermined_energy(frame[0], "-p relative=True")
+        if not extrapolate and (outside := model.out_of_range(frame, prediction)):
+            raise OutOfRangeError(
+                f"This structure is outside the range that the {model.method.name} model was trained on: "
+                f"{outside[0]}. Its prediction could be far off. Train on such structures too, or pass "
+                "extrapolate=True (-p extrapolate=True) to go on regardless."
+            )
+        if unknown:
+            self.results = {"forces": prediction.flat_forces}
+            return
         energy = float(prediction.energies[0])
         self.results = {"energy": energy, "free_energy": energy, "forces": prediction.flat_forces}
         if prediction.sigmas is not None:

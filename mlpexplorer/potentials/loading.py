@@ -46,7 +46,7 @@ def load_model(
                     )
                 restorer = make_method(method or stored.method, **stored.settings, device=device)
                 potential = restorer.restore(stored.arrays)
-                potential.domain = stored.domain
+                potential.domain, potential.training_range = stored.domain, stored.training_range
             elif sgdml_file.MARK in archive:
                 potential = sgdml_file.from_sgdml(archive, device, energy_unit)
             else:
@@ -67,6 +67,6 @@ def _try_prediction(potential: Potential) -> None:
     if domain.lattice is not None:
         atoms.cell, atoms.pbc = domain.lattice, domain.lattice.any(1)
     with suppress(InputError):  # a model may refuse so odd a geometry
-        found = potential.predict(atoms)
+        found = potential.predict(atoms, relative=True)
         if (found.energies.shape, found.flat_forces.shape) != ((1,), atoms.positions.shape):
             raise ValueError("its arrays do not fit together")

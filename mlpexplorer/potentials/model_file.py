@@ -13,9 +13,10 @@ from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.parsing.packed import Archive
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.domain import Domain
+from mlpexplorer.potentials.training_range import TrainingRange
 
 FORMAT = "mlpexplorer-model"
-VERSION = 1
+VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -27,6 +28,7 @@ class StoredModel(NamedTuple):
     settings: dict[str, Any]
     domain: Domain
     arrays: Arrays
+    training_range: TrainingRange | None  # version 1 has none
 
 
 def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
@@ -34,6 +36,8 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
     header = {"format": FORMAT, "version": VERSION, "method": model.method, "settings": model.settings}
     arrays = {"header": np.array(json.dumps(header))}
     arrays |= {f"domain/{k}": v for k, v in asdict(model.domain).items() if v is not None}
+    if model.training_range:
+        arrays |= {f"range/{k}": v for k, v in asdict(model.training_range).items()}
     arrays |= {f"model/{k}": np.asarray(v) for k, v in model.arrays.items()}
     arrays |= {"checksum": np.array(_checksum(arrays))} | foreign_arrays
     with replacing(path) as draft, draft.open("wb") as file:
@@ -42,7 +46,8 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
 
 def read_model(archive: Archive) -> StoredModel:
     """Read and verify an open model file. The earliest files have no checksum."""
-    arrays = {name: archive[name] for name in archive if name.startswith(("header", "domain/", "model/"))}
+    own = "header", "domain/", "range/", "model/"
+    arrays = {name: archive[name] for name in archive if name.startswith(own)}
     header = json.loads(str(arrays["header"]))
     if header["format"] != FORMAT:
         raise InputError("It is not a model file.")
@@ -55,8 +60,11 @@ def read_model(archive: Archive) -> StoredModel:
         _check_numbers({name: array for name, array in arrays.items() if name != "header"})
     elif archive["checksum"].tolist() != _checksum(arrays):
         raise InputError("It is damaged: its arrays or settings have changed since it was saved.")
-    domain = Domain(**section(arrays, "domain/"))
-    return StoredModel(header["method"], header["settings"], domain, section(arrays, "model/"))
+    domain, seen = Domain(**section(arrays, "domain/")), section(arrays, "range/")
+    training_range = TrainingRange(**seen) if seen else None
+    return StoredModel(
+        header["method"], header["settings"], domain, section(arrays, "model/"), training_range
+    )
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

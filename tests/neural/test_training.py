@@ -103,7 +103,7 @@ def test_a_full_cache_stops_growing_and_changes_no_gradient(method, metals):
 def test_a_rare_element_is_never_left_to_validation(rattled):
     data = rattled([molecule("H2")] * 9 + [molecule("CO")], 10)
     for seed in range(10):
-        training, validation = split(data, 0.5, np.random.default_rng(seed))
+        training, validation, *_ = split(data, 0.5, np.random.default_rng(seed))
         assert 9 in training
         assert sorted([*training, *validation]) == list(range(10))
 

@@ -37,14 +37,14 @@ def rewritten(target, header=None, **arrays):
 
 @pytest.mark.parametrize("name", list(filter(is_built_in, METHODS)))
 def test_every_method_has_a_stored_model_that_is_written_again_as_it_is(name, tmp_path):
-    stored = MODELS / f"version-{VERSION}-checksum/{name}.mlp"
+    stored = MODELS / f"version-{VERSION}/{name}.mlp"
     assert stored.exists(), "run tests/potentials/models/store.py"
     load(stored).save(tmp_path / "again.mlp")
     with np.load(stored) as before, np.load(tmp_path / "again.mlp") as after:
         assert "checksum" in before
         assert set(after) == set(before)
         for entry in before:
-            if entry.startswith(("domain/", "model/")):
+            if entry.startswith(("domain/", "range/", "model/")):
                 np.testing.assert_array_equal(after[entry], before[entry], strict=True)
 
 

@@ -4,12 +4,15 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 
-from mlpexplorer.cli.options import add_data_arguments, read_data
+from mlpexplorer.cli.options import add_data_arguments, add_data_files, read_data
 from mlpexplorer.cli.output import add_output_arguments
 from mlpexplorer.cli.training.accuracy import as_json, as_text
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.files import replacing
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.data.writing import check_new_file, write_dataset
 from mlpexplorer.potentials.accuracy import Accuracy
@@ -22,8 +25,9 @@ _LISTED = 10  # frames that are printed; --out and --json give all
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, help="a model file from train, or one of the sgdml package")
-    add("data", help="a file or folder of structures, with or without labels")
+    add_data_files(parser, "data", "structures, with or without labels")
     add("--out", type=Path, metavar="FILE", help="a new .xyz or .npz file for the predictions")
+    add("--relative", action="store_true", help="take compositions whose total energy the model cannot know")
     add("--device", default="cpu", help="torch device, such as cpu or cuda")
     add("--model-energy-unit", metavar="UNIT", help="for an sgdml model that does not name it")
     add_output_arguments(parser, ENERGY)
@@ -35,18 +39,25 @@ def run(arguments: argparse.Namespace) -> int:
     data, name, unit = read_data(arguments.data, arguments), potential.method.name, arguments.unit
     if arguments.out:
         check_new_file(replace(data, energies=None, flat_forces=None), arguments.out)
-    prediction = potential.predict(data)
-    accuracy = Accuracy.of(prediction, data)
+    prediction = potential.predict(data, relative=arguments.relative)
+    accuracy, outside = Accuracy.of(prediction, data), potential.out_of_range(data, prediction)
     if arguments.out:
-        predicted = replace(data, energies=prediction.energies, flat_forces=prediction.flat_forces)
-        write_dataset(predicted, arguments.out, description=f"predicted by {name}, {arguments.model.name}")
+        _write(data, prediction, arguments.out, f"predicted by {name}, {arguments.model.name}")
     if arguments.json:
         report = {"method": name, "frames": len(data), "energies": prediction.energies.tolist()}
         report["forces"] = [forces.tolist() for forces in prediction.forces]
-        report["energy_sigmas"] = None if prediction.sigmas is None else prediction.sigmas.tolist()
+        sigmas = prediction.sigmas  # JSON has no infinity
+        report["energy_sigmas"] = (
+            None if sigmas is None else [s if s < np.inf else None for s in sigmas.tolist()]
+        )
+        report["out_of_range"] = list(outside)
         print(json.dumps(report | as_json(accuracy)))
         return 0
     print(f"Predicted {len(data)} frames with {name}.")
+    if outside:
+        first, reason = next(iter(outside.items()))
+        print(f"Outside the model's training range, and perhaps far off: {data.place(list(outside))}.")
+        print(f"In {data.place(first)}, {reason}.")
     if accuracy:
         print(
             f"Errors on the {accuracy.frames} labelled frames, including any that the model was trained on:"
@@ -59,6 +70,23 @@ def run(arguments: argparse.Namespace) -> int:
         if len(data) > _LISTED:
             print("  ... --out or --json gives every frame.")
     return 0
+
+
+def _write(data: Dataset, prediction: Prediction, out: Path, description: str) -> None:
+    """Write the frames with the predicted labels alone, and any uncertainty in the unit of the energies."""
+    predicted = replace(data, energies=prediction.energies, flat_forces=prediction.flat_forces, stresses=None)
+    with replacing(out) as draft:
+        write_dataset(predicted, draft, description=description)
+        if prediction.sigmas is None:
+            return
+        if out.suffix.lower() == ".npz":
+            with ZipFile(draft, "a") as archive, archive.open("E_sigma.npy", "w") as entry:
+                np.save(entry, prediction.sigmas / ENERGY["kcal/mol"])
+            return
+        lines = draft.read_bytes().split(b"\n")
+        for comment, sigma in zip(data.starts + 2 * np.arange(len(data)) + 1, prediction.sigmas, strict=True):
+            lines[comment] += f" energy_sigma={sigma}".encode()
+        draft.write_bytes(b"\n".join(lines))
 
 
 def _print_frames(prediction: Prediction, unit: str) -> None:

@@ -2,37 +2,45 @@
 
 import argparse
 import json
-import re
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from mlpexplorer.cli.options import add_data_arguments, add_settings_arguments, read_data, read_settings
+from mlpexplorer.cli.options import (
+    add_data_arguments,
+    add_data_files,
+    add_settings_arguments,
+    read_data,
+    read_settings,
+)
 from mlpexplorer.cli.output import add_output_arguments, check_overwrite
 from mlpexplorer.cli.training.accuracy import as_json, as_text
+from mlpexplorer.curves.splits import HoldOut, TooFewFramesError, hold_out
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.duplicates import duplicate_groups
 from mlpexplorer.data.files import check_folder
+from mlpexplorer.data.gathering.names import data_name, describe
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.accuracy import Accuracy
 from mlpexplorer.potentials.base import Method, Potential, Step
-from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.potentials.registry import METHODS, method_class, train
-
-_MOST_TESTED = 1000  # frames; more would steady the errors little, and leave fewer to train on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # The options depend on the method, and only the chosen one is worth importing.
     parser.add_argument("method", metavar="METHOD", help=", ".join(METHODS))
     parser.add_argument(
-        "rest", nargs=argparse.REMAINDER, metavar="DATA [OPTIONS]", help="see mlpexplorer train METHOD --help"
+        "rest",
+        nargs=argparse.REMAINDER,
+        metavar="DATA... [OPTIONS]",
+        help="see mlpexplorer train METHOD --help",
     )
 
 
@@ -40,13 +48,12 @@ def _parser(method: type[Method]) -> argparse.ArgumentParser:
     summary = (method.__doc__ or "").partition("\n")[0]
     parser = argparse.ArgumentParser(prog=f"mlpexplorer train {method.name}", description=summary)
     add = parser.add_argument
-    add("data", help="a file or folder of labelled frames, or a name such as ethanol-xtb")
+    add_data_files(parser, "data", "labelled frames")
     add("--out", type=Path, metavar="FILE", help=f"model file (default: DATA-{method.name}.mlp)")
     add("--overwrite", action="store_true", help="replace the model file if it exists")
-    held_out = f"a tenth or {_MOST_TESTED}"
-    add("--frames", type=int, metavar="N", help=f"frames to train on (default: all but {held_out})")
+    add("--frames", type=int, metavar="N", help="frames to train on (default: all that are not held out)")
     add("--in-order", action="store_true", help="train on the first frames, not on random ones")
-    add("--test", metavar="DATA", help="test on this data, and hold no frames out for it")
+    add_data_files(parser, "--test", "frames to test on, so that none are held out")
     add_output_arguments(parser, ENERGY)
     add_settings_arguments(parser.add_argument_group(f"settings of {method.name}"), method)
     add_data_arguments(parser)
@@ -57,76 +64,72 @@ def run(command: argparse.Namespace) -> int:
     kind = method_class(command.method)
     arguments = _parser(kind).parse_args(command.rest)
     method = read_settings(kind, arguments)
-    out = arguments.out or Path(f"{Path(arguments.data).stem}-{method.name}.mlp")
+    out = arguments.out or Path(f"{data_name(arguments.data)}-{method.name}.mlp")
     _check_target(out, arguments)
     data = read_data(arguments.data, arguments)
-    trained, tested = _split(data, method, arguments)
-    test = method.usable(read_data(arguments.test, arguments)) if arguments.test else data[tested]
+    split = _split(data, arguments)
+    if not method.local:  # a global model has no use for isolated atoms
+        split = split._replace(isolated=split.isolated[:0])
+    trained, notes = split.train(arguments.frames or len(split.pool)), [split.caveat]
+    test = data[split.test]
+    if arguments.test:
+        given = method.usable(read_data(arguments.test, arguments))
+        test = _unseen(given, method.usable(data[trained]))
+        if repeated := len(given) - len(test):
+            notes.append(f"{repeated} of the test frames repeat training frames, and are left out.")
     start = time.perf_counter()
-    with _numbered_as(trained):
-        potential, stopped = _fit(method, data[trained], arguments.unit)
+    potential, stopped = _fit(method, data[trained], arguments.unit)
     seconds = time.perf_counter() - start
     potential.save(out)
     try:
-        with _numbered_as(np.arange(len(test)) if arguments.test else tested):
-            accuracy = Accuracy.of(potential.predict(test), test) if len(test) else None
+        accuracy = Accuracy.of(potential.predict(test, relative=True), test) if len(test) else None
     except InputError as error:
         raise InputError(
             f"The model is saved in {out}, but the test frames cannot test it. {error}"
         ) from error
-    settings = asdict(potential.method)
+    settings, notes = asdict(potential.method), list(filter(None, notes))
     if arguments.json:
         report = {"method": method.name, "model": str(out), "settings": settings, "train_seconds": seconds}
-        split = {"train_frames": trained.tolist(), "test_frames": tested.tolist()}
-        print(json.dumps(report | {"stopped": stopped} | as_json(accuracy) | split))
+        frames = {"train_frames": trained.tolist(), "test_frames": split.test.tolist()}
+        print(json.dumps(report | {"stopped": stopped, "warnings": notes} | as_json(accuracy) | frames))
         return 0
     labels = "energies and forces" if potential.method.forces else "energies"
     early = ", stopped early" if stopped else ""
     print(f"Trained {method.name} on the {labels} of {len(trained)} frames in {seconds:.1f} s{early}.")
+    if not arguments.frames and (unused := len(data.labelled()) - len(trained) - len(split.test)):
+        print(f"Left out {unused} frames: copies, neighbours in time of test frames, or isolated atoms.")
     print("Settings:", ", ".join(f"{name}={value}" for name, value in settings.items()))
     if accuracy:
-        origin = f"frames of {arguments.test}" if arguments.test else "held-out frames"
+        origin = f"frames of {describe(arguments.test)}" if arguments.test else "held-out frames"
         print(f"Errors on {accuracy.frames} {origin}:\n{as_text(accuracy, test, arguments.unit)}")
     else:
         print("No labelled frames were left to test on, so its errors are unknown.")
-    print(f"Saved {out}")
+    print(*notes, f"Saved {out}", sep="\n")
     return 0
 
 
 def _check_target(out: Path, arguments: argparse.Namespace) -> None:
     """Refuses a model file that cannot be written before the fit, so that no result is lost."""
-    inputs = [Path(name).resolve() for name in (arguments.data, arguments.test) if name]
+    inputs = [Path(name).resolve() for name in [*arguments.data, *(arguments.test or [])]]
     if out.is_dir() or out.resolve() in inputs:
         raise InputError(f"{out} is a folder or the data itself. Name a model file with --out.")
     check_overwrite(out, arguments)
     check_folder(out)
 
 
-def _split(data: Dataset, method: Method, arguments: argparse.Namespace) -> tuple[np.ndarray, np.ndarray]:
-    """The frames to train on and to test on. Isolated atoms set the offsets, so they are never held out."""
-    if data.energies is None:
-        raise InputError(f"{arguments.data} has no energies to train on.")
-    labelled, isolated = ~np.isnan(data.energies), isolated_frames(data)
-    pool = np.flatnonzero(labelled & ~isolated)
-    if not arguments.in_order:
-        pool = np.random.default_rng(arguments.seed).permutation(pool)
-    count = arguments.frames
-    if count is None:
-        count = len(pool) - (0 if arguments.test else min(len(pool) // 10, _MOST_TESTED))
-    elif not 0 < count <= len(pool):
-        raise InputError(f"--frames must be from 1 to {len(pool)}, the labelled frames in {arguments.data}.")
-    tested = pool[count:][: 0 if arguments.test else _MOST_TESTED]
-    return np.union1d(pool[:count], np.flatnonzero(labelled & isolated & method.local)), np.sort(tested)
+def _split(data: Dataset, arguments: argparse.Namespace) -> HoldOut:
+    """The split of the trainer and the studies. Where that leaves nothing to test, all frames train."""
+    divide = partial(hold_out, data, arguments.frames, seed=arguments.seed, in_order=arguments.in_order)
+    with suppress(TooFewFramesError):
+        if not arguments.test:
+            return divide()
+    return divide(test_size=0)
 
 
-@contextmanager
-def _numbered_as(frames: np.ndarray) -> Iterator[None]:
-    """Renumbers the frames in an error message, from their places in a split to those in the file."""
-    try:
-        yield
-    except InputError as error:
-        message = re.sub(r"(?<=[Ff]rame )\d+", lambda number: str(frames[int(number[0])]), str(error))
-        raise InputError(message) from error
+def _unseen(test: Dataset, trained: Dataset) -> Dataset:
+    """Leave out the test frames that repeat a training frame."""
+    firsts = duplicate_groups(Dataset.concatenate([trained, test]))[len(trained) :]
+    return test[np.flatnonzero(firsts >= len(trained))]
 
 
 def _fit(method: Method, data: Dataset, unit: str) -> tuple[Potential, bool]:

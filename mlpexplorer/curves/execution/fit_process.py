@@ -117,7 +117,7 @@ def fit_and_test(method: Method, train: Dataset, test: Dataset, begin: Callable[
         return result, wall, cpu
 
     potential, *training = timed("Training", lambda: registry.train(method, train))
-    prediction, *predicting = timed("Prediction", lambda: potential.predict(test))
+    prediction, *predicting = timed("Prediction", lambda: potential.predict(test, relative=True))
     names = ["train_seconds", "train_cpu_seconds", "predict_seconds", "predict_cpu_seconds"]
     facts = {"settings": asdict(getattr(potential, "method", method)), "hardware": _hardware(method.device)}
     return score(prediction, test) | dict(zip(names, [*training, *predicting], strict=True)) | facts

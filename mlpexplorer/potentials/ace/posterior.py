@@ -120,8 +120,8 @@ class AcePosterior:
         draws = self._regression.factor.back_substitute(self._probes) * self._deviations
         return torch.column_stack([mean, draws])
 
-    def left_out(self, labels: LabelPair) -> list[LeftOut]:
-        """Return the exact leave-one-out errors of frames that were added."""
+    def left_out(self, labels: LabelPair, added: bool = True) -> list[LeftOut]:
+        """Return the exact leave-one-out errors of frames that were `added`, or the plain ones of others."""
         found = []
         for frames, rows, columns in self._batches(labels):
             residuals = columns - rows @ self._regression.weights
@@ -129,7 +129,10 @@ class AcePosterior:
             edges = len(frames) + 3 * (frames.flat_forces is not None) * np.r_[0, frames.sizes.cumsum()]
             for frame, (start, stop) in enumerate(pairwise(edges)):
                 own = self._tensor(np.r_[frame, start:stop])
-                inverse = torch.linalg.inv(torch.eye(len(own)).to(rows) - whitened[own] @ whitened[own].T)
-                parts = inverse @ residuals[own], self.noise**2 * inverse.diagonal().clamp(min=1)
+                if added:
+                    inverse = torch.linalg.inv(torch.eye(len(own)).to(rows) - whitened[own] @ whitened[own].T)
+                    parts = inverse @ residuals[own], self.noise**2 * inverse.diagonal().clamp(min=1)
+                else:
+                    parts = residuals[own], self.noise**2 * (1 + whitened[own].square().sum(1))
                 found.append(LeftOut(*(part.cpu().numpy() for part in parts)))
         return found

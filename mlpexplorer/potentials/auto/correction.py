@@ -13,6 +13,7 @@ from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, energy
 from mlpexplorer.potentials.ace.prior import AcePrior
 from mlpexplorer.potentials.auto import calibration
 from mlpexplorer.potentials.base import Potential, Reporter, Step
+from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.neural.training import FEWEST
 from mlpexplorer.potentials.offsets import element_offsets, isolated_frames, without_offsets
@@ -79,27 +80,28 @@ def _optimise(fit: AcePosterior, trust: float, updates: int) -> None:
 def correct(
     network: Potential,
     dataset: Dataset,
-    training: np.ndarray,
-    held: np.ndarray,
+    parts: Validation,
     cutoff: float,
     functions: int,
     report: Reporter,
 ) -> Arrays:
     """Fit the expansion that corrects a network. A trial fit to a few frames learns its channels.
 
-    Neither the network nor the channels see the `held` frames, so leaving one out gives an honest error.
+    Neither the network nor the channels see the held frames, so leaving one out gives an honest error. Those
+    of a trajectory would stand in for each other, so they are tested before any of them joins the fit.
     """
-    method = network.method
+    method, (training, held, between, related) = network.method, parts
     elements, firsts = np.unique(dataset[training].numbers, return_index=True)
     early = np.isin(np.arange(len(training)), dataset[training].owners[firsts])  # these hold every element
     training = _first(dataset, np.r_[training[early], training[~early]], _FIT, int(early.sum()))
     held = _first(dataset, held, _HELD, FEWEST)
+    between = _first(dataset, between, _HELD, 0)
     tried = len(_first(dataset, training, _TRIAL // (3 if report.stopped else 1), int(early.sum())))
     training = training[:tried] if report.stopped else training
     free = np.flatnonzero(isolated_frames(dataset))
-    labels, offsets, binding = _labels(network, dataset[np.concatenate([held, training, free])])
-    edges = np.cumsum([0, len(held), tried, len(training) - tried])
-    unseen, trial, rest = (labels.take(slice(*ends)) for ends in pairwise(edges))
+    labels, offsets, binding = _labels(network, dataset[np.concatenate([held, training, between, free])])
+    edges = np.cumsum([0, len(held), tried, len(training) - tried, len(between) * related])
+    unseen, trial, rest, beside = (labels.take(slice(*ends)) for ends in pairwise(edges))
 
     def posterior(prior: AcePrior, size: int, noise: float) -> AcePosterior:
         fit = AcePosterior(AceBasis(prior, size), binding[elements], noise, method.seed)
@@ -111,19 +113,25 @@ def correct(
     fit = posterior(prior, size // 2, _first_noise(unseen if len(held) else trial))
     _optimise(fit, calibration.EVEN, updates=2)
     alone, beside_network = (fit.weights(trust)[:, 0] for trust in (0, 1))
-    fit.add(unseen)
-    fit.solve()
-    trust = calibration.trust_in_network(left_out := fit.left_out(unseen))
+    if not related:
+        fit.add(unseen)
+        fit.solve()
+    trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
     if not report(Step("fitting", 1)):
         prior = fit.basis.sharpened(trial.true, alone.lerp(beside_network, trust), fit.amplitudes)
         fit = posterior(prior, size, _FINAL_NOISE * fit.noise)
-        fit.add(unseen)
+        if not related:
+            fit.add(unseen)
         for number, run in enumerate(chunks(_costs(rest.true), _STAGE), 2):
             fit.add(rest.take(run))
             if report(Step("fitting", number)):
                 break
         _optimise(fit, trust, updates=1)
-        trust = calibration.trust_in_network(left_out := fit.left_out(unseen))
+        trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
+    if related:
+        fit.add(unseen)
+        fit.add(beside)
+        fit.solve()
 
     widening = calibration.widening(left_out, trust) if left_out else 0.0
     weights = fit.weights(trust).cpu().numpy()

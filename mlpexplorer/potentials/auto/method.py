@@ -24,6 +24,7 @@ from mlpexplorer.potentials.ace.prior import ORDERS
 from mlpexplorer.potentials.auto.correction import basis_size, correct
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.base import Potential, Progress, Reporter
+from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod
 from mlpexplorer.potentials.neural.network import Network
@@ -164,13 +165,10 @@ class Auto(NetworkMethod):
         with paired_training(self.device) as loop:
             network, examples = method._train(dataset, report, loop)
         bonded = np.flatnonzero(~isolated_frames(dataset))
-        training, held = (
-            bonded[[frame for index in part for frame in examples.frames[index]]]
-            for part in (examples.training, examples.validation)
-        )
+        parts = Validation(*(bonded[frames] for frames in examples.parts[:3]), examples.parts.related)
         del examples
         dataset = dataset if self.forces else replace(dataset, flat_forces=None)
-        arrays = correct(network, dataset, training, held, method.cutoff, self.functions, report)
+        arrays = correct(network, dataset, parts, method.cutoff, self.functions, report)
         return AutoPotential(network, arrays, method.cutoff)
 
     def restore(self, arrays: Arrays) -> AutoPotential:

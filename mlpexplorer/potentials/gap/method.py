@@ -13,6 +13,7 @@ from mlpexplorer.descriptors.soap import Soap
 from mlpexplorer.potentials.base import Potential, Progress, Reporter, Step
 from mlpexplorer.potentials.gap.settings import GapSettings
 from mlpexplorer.potentials.gap.tuning import tune_descriptor, tune_noises
+from mlpexplorer.potentials.holding_out import tuning_order
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.offsets import (
     check_bonded,
@@ -38,10 +39,10 @@ class GapSoap(GapSettings):
         isolated, offsets = isolated_frames(dataset), element_offsets(dataset)
         anchored = dataset.numbers[dataset.starts[isolated]]
         dataset = without_offsets(offsets, dataset)
-        dataset, subset = self._shuffled(dataset[np.flatnonzero(~isolated & ~repeated_frames(dataset))])
+        dataset, subset, held = self._shuffled(dataset[np.flatnonzero(~isolated & ~repeated_frames(dataset))])
 
         report = Reporter(progress)
-        method = tune_descriptor(self, dataset, subset, anchored, report)
+        method = tune_descriptor(self, dataset, subset, held, anchored, report)
         regression = method.regression(dataset[:subset] if report.stopped else dataset, anchored)
         regression.add(dataset[:subset])
         rest = dataset[subset:]
@@ -53,17 +54,20 @@ class GapSoap(GapSettings):
         n_max, l_max = self._expansion(len(regression.basis.sizes))
         return replace(method, n_max=n_max, l_max=l_max).restore(regression.basis.arrays(weights, offsets))
 
-    def _shuffled(self, dataset: Dataset) -> tuple[Dataset, int]:
-        """Shuffle the frames, and say how many of the first to tune on. Those hold every element."""
-        dataset = dataset[np.random.default_rng(self.seed).permutation(len(dataset))]
+    def _shuffled(self, dataset: Dataset) -> tuple[Dataset, int, slice | None]:
+        """Shuffle the frames, and say how many of the first to tune on. Those hold every element.
+
+        Also say which frames must validate, as `tuning_order` does.
+        """
+        shuffled, held = tuning_order(dataset, self.seed)
+        dataset = dataset[shuffled]
         later = np.ones(len(dataset), bool)
         later[dataset.owners[np.unique(dataset.numbers, return_index=True)[1]]] = False
         dataset = dataset[later.argsort(kind="stable")]
         costs = dataset.sizes * np.where(dataset.pbc.any(1), _CELL_COST, 1)
-        subset = min(
-            int((costs.cumsum() <= _TUNING_ATOMS[self.forces]).sum()), int(_TUNING_SHARE * len(dataset))
-        )
-        return dataset, max(subset, int((~later).sum()))
+        most = held.start if held else int(_TUNING_SHARE * len(dataset))
+        subset = min(int((costs.cumsum() <= _TUNING_ATOMS[self.forces]).sum()), most)
+        return dataset, max(subset, int((~later).sum())), held
 
     def restore(self, arrays: Arrays) -> "GapPotential":
         return GapPotential(self, arrays)

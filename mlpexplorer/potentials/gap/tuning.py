@@ -114,7 +114,12 @@ def _trial(
 
 
 def tune_descriptor(
-    method: GapSettings, dataset: Dataset, subset: int, anchored: np.ndarray, report: Reporter
+    method: GapSettings,
+    dataset: Dataset,
+    subset: int,
+    held: slice | None,
+    anchored: np.ndarray,
+    report: Reporter,
 ) -> GapSettings:
     """Fill in cutoff, atom_sigma, zeta and similarity, by trial fits to the first `subset` frames.
 
@@ -132,7 +137,8 @@ def tune_descriptor(
         if report.stopped or None in settings(point).values():
             return math.inf
         trial = replace(method, sparse=min(method.sparse, points), **settings(point))
-        score, errors = _trial(trial, dataset[:frames], dataset[frames : frames + frames // 4 + 1], anchored)
+        validation = np.arange(len(dataset))[held or slice(frames, None)][: frames // 4 + 1]
+        score, errors = _trial(trial, dataset[:frames], dataset[validation], anchored)
         rmse = (errors.energy_rmse, errors.force_rmse) if errors else ()
         report(Step("tuning", next(numbers), *rmse))
         return score

@@ -150,25 +150,26 @@ class GPPotential(Potential):
         return self._arrays
 
     def _predict(self, dataset: Dataset) -> Prediction:
-        positions, parts = dataset.positions.reshape(len(dataset), -1, 3), []
+        parts = []
         for tile in tiles(len(dataset), _BATCH):
-            coordinates = self._placed(positions[tile], tile.start).reshape(-1, positions[0].size)
+            coordinates = self._placed(dataset, tile).reshape(-1, 3 * dataset.sizes[0])
             parts.append((*self._surface(coordinates), self._surface.sigmas(coordinates)))
         energies, gradients, sigmas = map(np.concatenate, zip(*parts, strict=True))
         return Prediction(dataset.sizes, energies, -gradients.reshape(-1, 3), sigmas)
 
-    def _placed(self, positions: np.ndarray, first: int) -> np.ndarray:
-        """Move each atom to the image that the list of pairs expects. Messages count frames from `first`."""
+    def _placed(self, dataset: Dataset, tile: slice) -> np.ndarray:
+        """Move each atom of the frames in `tile` to the image that the list of pairs expects."""
+        positions = dataset.positions.reshape(len(dataset), -1, 3)[tile]
         if self._topology:
-            self._topology.check(self._arrays["numbers"], positions, first)
+            self._topology.check(dataset, tile)
             return positions
         placed = np.empty_like(positions)
         for frame, atoms in enumerate(positions):
             placed[frame], strayed = nearest_image(atoms, self._arrays["positions"], self._arrays["lattice"])
             if strayed.max() > _REACH:
                 raise InputError(
-                    f"Atom {strayed.argmax()} of frame {first + frame} is {strayed.max():.1f} Å from its "
-                    f"place in the nearest training frame, and gp allows {_REACH} Å in a periodic cell. "
-                    "Restore the atom order, or use a local method."
+                    f"Atom {strayed.argmax()} of {dataset.place(tile.start + frame)} is {strayed.max():.1f} "
+                    f"Å from its place in the nearest training frame, and gp allows {_REACH} Å in a periodic "
+                    "cell. Restore the atom order, or use a local method."
                 )
         return placed

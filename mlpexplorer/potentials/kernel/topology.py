@@ -5,8 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 
+from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.permutations import bond_graphs
 from mlpexplorer.errors import InputError
+from mlpexplorer.potentials.domain import named
 
 # In summed covalent radii. The gap between the two keeps a stretched bond from counting as a new isomer.
 _BROKEN, _FORMED = 1.5, 1.15
@@ -42,8 +44,10 @@ class TopologyCheck(NamedTuple):
         hands = np.unique(np.concatenate([hands, ~hands]) if mirror else hands, axis=0)
         return cls(np.argwhere(np.triu(always)), np.argwhere(np.triu(~ever, 1)), corners[solid], hands)
 
-    def check(self, numbers: np.ndarray, positions: np.ndarray, first: int) -> None:
-        """Refuse frames with other bonds or handedness. Messages count the frames from `first`."""
+    def check(self, dataset: Dataset, tile: slice) -> None:
+        """Refuse those of a molecule's frames in `tile` that have other bonds or handedness."""
+        numbers = dataset.numbers[: dataset.sizes[0]]
+        positions = dataset.positions.reshape(len(dataset), -1, 3)[tile]
 
         def stretch(pairs: np.ndarray) -> np.ndarray:
             vectors = positions[:, pairs[:, 0]] - positions[:, pairs[:, 1]]
@@ -52,8 +56,8 @@ class TopologyCheck(NamedTuple):
         def refuse(frame: np.integer, atoms: np.ndarray, finding: str) -> InputError:
             names = ", ".join(f"{chemical_symbols[numbers[atom]]}{atom}" for atom in atoms)
             return InputError(
-                f"Frame {first + frame} has another atom order than the training frames, or is another "
-                f"isomer: the atoms {names} {finding}. Restore the order, or use a local method."
+                f"{named(dataset, tile.start + frame)} has another atom order than the training frames, or "
+                f"is another isomer: the atoms {names} {finding}. Restore the order, or use a local method."
             )
 
         broken = stretch(self.bonds) > _BROKEN

@@ -66,7 +66,8 @@ class GlobalKernel(KernelSettings):
         for tile in tiles(len(positions), BATCH_NUMBERS // len(numbers) ** 2):
             close = (distance_matrices(positions[tile]) < _COINCIDENT).sum((1, 2)) > len(numbers)
             if close.any():
-                raise InputError(f"Two atoms of frame {tile.start + close.argmax()} are in the same place.")
+                frame = dataset.place(tile.start + close.argmax())
+                raise InputError(f"Two atoms of {frame} are in the same place.")
         permutations = self.permutations(numbers, positions)
         descriptor = self.descriptor(self.reference(numbers, positions, permutations))
         data = TrainingSet(self, descriptor, permutations, dataset)

@@ -55,7 +55,7 @@ class MoleculePotential(Potential):
         positions = dataset.positions.reshape(len(dataset), -1, 3)
         energies, forces = np.empty(len(dataset)), np.empty(positions.shape)
         for tile in tiles(len(dataset), BATCH_NUMBERS // 4 // len(self._arrays["mean"])):
-            self._topology.check(dataset.numbers, positions[tile], tile.start)
+            self._topology.check(dataset, tile)
             energies[tile], forces[tile] = self._evaluate(positions[tile])
         return Prediction(dataset.sizes, energies, forces.reshape(-1, 3))
 

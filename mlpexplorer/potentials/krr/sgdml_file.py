@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 import numpy as np
+from ase import Atoms
 from ase.data import covalent_radii
 
+from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY, LENGTH, Units
 from mlpexplorer.descriptors.molecular import InverseDistances
 from mlpexplorer.errors import InputError
@@ -45,13 +47,13 @@ def from_sgdml(file: Mapping[str, np.ndarray], device: str, energy_unit: str | N
     }
     if "alphas_E" in file:
         arrays["scalars"] = file["alphas_E"].astype(float) * (scale * energy)
-    arrays |= TopologyCheck.of(
-        numbers, _positions(1 / features, len(numbers)), permutations, mirror=True
-    )._asdict()
+    positions = _positions(1 / features, len(numbers))
+    arrays |= TopologyCheck.of(numbers, positions, permutations, mirror=True)._asdict()
     sigma, symmetries = float(file["sig"]) / length, len(permutations) > 1
     method = SGDML(device=device, sigma=sigma, regularization=float(file["lam"]), symmetries=symmetries)
     potential = method.restore(arrays)
     potential.domain = Domain(np.unique(numbers), numbers, np.zeros((3, 3)))
+    potential.trained_on = Dataset.from_structures(Atoms(numbers, each) for each in positions)
     return potential
 
 

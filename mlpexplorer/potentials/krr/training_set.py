@@ -10,6 +10,7 @@ from torch import Tensor
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import tiles
 from mlpexplorer.descriptors.molecular import Descriptor
+from mlpexplorer.potentials.holding_out import tuning_order
 from mlpexplorer.potentials.kernel.covariance import Sites
 from mlpexplorer.potentials.krr.potential import BATCH_NUMBERS, self_similarity
 from mlpexplorer.potentials.krr.settings import KernelSettings
@@ -29,7 +30,9 @@ class TrainingSet:
     """The features, Jacobians and labels of the training frames.
 
     The frames are shuffled, so that any leading part of the `distinct` ones is a fair sample. Repeated
-    geometries come last, because a frame that is validated against its own copy rewards overfitting.
+    geometries come last, because a frame that is validated against its own copy rewards overfitting. So does
+    one that is validated against its neighbour in time: for trajectories, only `held` may validate a fit to
+    the frames before it.
     """
 
     def __init__(
@@ -37,7 +40,8 @@ class TrainingSet:
     ) -> None:
         self.method, self.descriptor = method, descriptor
         self._tensor = partial(torch.tensor, device=method.device)
-        dataset = dataset[np.random.default_rng(method.seed).permutation(len(dataset))]
+        shuffled, held = tuning_order(dataset, method.seed)
+        dataset = dataset[shuffled]
         raw = descriptor(dataset.positions.reshape(len(dataset), -1, 3))[0]
         repeated = np.ones(len(dataset), bool)
         repeated[
@@ -45,6 +49,7 @@ class TrainingSet:
         ] = False
         order, self.distinct = repeated.argsort(kind="stable"), int((~repeated).sum())
         dataset = dataset[order]
+        self.held = held and slice(*(int((~repeated[:end]).sum()) for end in (held.start, held.stop)))
         assert dataset.energies is not None
         positions = dataset.positions.reshape(len(dataset), -1, 3)
         self.orders = self._tensor(descriptor.permute(permutations))

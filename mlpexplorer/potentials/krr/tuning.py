@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from torch import Tensor
 
@@ -40,8 +41,8 @@ def _leave_one_out(system: KernelSystem, labels: Tensor, frames: int) -> tuple[s
     return slice(frames), leave_one_out(system[:frames], labels[:frames])
 
 
-def _hold_out(system: KernelSystem, labels: Tensor, frames: int) -> tuple[slice, Tensor]:
-    train, held = system[:frames], slice(frames, frames + _VALIDATION)
+def _hold_out(system: KernelSystem, labels: Tensor, frames: int, held: slice) -> tuple[slice, Tensor]:
+    train, held = system[:frames], slice(held.start, min(held.stop, held.start + _VALIDATION))
     landmarks = size_of(train).landmarks(resources.available_memory(str(labels.device)))
     weights = solve(train, labels[:frames], landmarks, _TOLERANCE, stop=lambda iteration: False)
     return held, labels[held] - system[held].observe(train.expansion(weights))
@@ -50,7 +51,8 @@ def _hold_out(system: KernelSystem, labels: Tensor, frames: int) -> tuple[slice,
 class Tuner:
     """Searches by leave-one-out errors on a small subset, then by hold-out errors from half of the frames.
 
-    The second stage is there because a small subset asks for more smoothing than the whole set does.
+    The second stage is there because a small subset asks for more smoothing than the whole set does. On
+    trajectories, both stages validate on the frames that were held out for it.
     """
 
     def __init__(self, data: TrainingSet, report: Reporter) -> None:
@@ -62,15 +64,17 @@ class Tuner:
     def tune(self) -> tuple[float, float]:
         """Return sigma and the regularization. Those that were given stay as they are."""
         point: Point = self.first_width, _FIRST_POWER
-        frames, directions = self.data.distinct, self.data.derivatives.shape[1]
+        held, directions = self.data.held, self.data.derivatives.shape[1]
+        frames = held.start if held else self.data.distinct
         if frames >= _FEWEST and None in (self.sigma, self.regularization):
             widths = (0,) if self.sigma else _WIDTH_STARTS
             powers = (0,) if self.regularization else _POWER_STARTS
             starts: list[Point] = [(point[0] + a, point[1] + b) for a in widths for b in powers]
             subset = min(frames, max(_SUBSET_ROWS // (directions + 1), 2 * _FEWEST))
-            point = self._search(starts, subset, _leave_one_out, strides=(2, 1))
+            validate = partial(_hold_out, held=held or slice(frames // 2, frames))
+            point = self._search(starts, subset, validate if held else _leave_one_out, strides=(2, 1))
             if frames >= 3 * subset:
-                point = self._search([point], frames // 2, _hold_out, strides=(1,))
+                point = self._search([point], frames // 2, validate, strides=(1,))
         return self._settings(point)
 
     def _settings(self, point: Point) -> tuple[float, float]:

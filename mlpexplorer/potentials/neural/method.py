@@ -197,13 +197,15 @@ class NetworkMethod(Method):
         network.scale = torch.tensor(_spread(bonded))
         network.to(self.device, torch.float32)
 
-        training, validation = split(bonded, self.validation, random)
-        sample = in_batches(training[: math.ceil(_CALIBRATION_ATOMS / bonded.sizes.mean())], self.batch_size)
+        parts, few = (
+            split(bonded, self.validation, random),
+            math.ceil(_CALIBRATION_ATOMS / bonded.sizes.mean()),
+        )
+        sample = in_batches(parts.training[:few], self.batch_size)
         if not any(len(neighbour_list(bonded[frames], network.cutoff)) for frames in sample):
             raise InputError(f"No two atoms are within {network.cutoff} Å. Raise the setting cutoff.")
         network.calibrate(lambda: (batch for frames in sample for batch in network.batches(bonded[frames])))
-        batches = in_batches(training, self.batch_size), in_batches(validation, self.batch_size)
-        return LabelledBatches(network, bonded, *batches, self.cache * 1e9), offsets + binding
+        return LabelledBatches(network, bonded, parts, self.batch_size, self.cache * 1e9), offsets + binding
 
     def restore(self, arrays: Arrays) -> Potential:
         network = self.network(arrays["elements"]).double()

@@ -14,6 +14,7 @@ from mlpexplorer.descriptors.arrays import add_rows
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.accuracy import energy_variances
 from mlpexplorer.potentials.base import Progress, Step
+from mlpexplorer.potentials.holding_out import Validation, validation_split
 from mlpexplorer.potentials.neural.network import Batch, Network
 from mlpexplorer.potentials.neural.optimiser import ShampooAdam
 
@@ -37,13 +38,10 @@ class LabelledBatches:
     """
 
     def __init__(
-        self,
-        network: Network,
-        dataset: Dataset,
-        training: list[np.ndarray],
-        validation: list[np.ndarray],
-        cache: float,
+        self, network: Network, dataset: Dataset, parts: Validation, batch_size: int, cache: float
     ) -> None:
+        training, validation = in_batches(parts.training, batch_size), in_batches(parts.held, batch_size)
+        self.parts = parts
         self.network, self.dataset, self.frames = network, dataset, training + validation
         self.training, self.validation = range(len(training)), range(len(training), len(self.frames))
         self.room = cache  # bytes
@@ -67,14 +65,9 @@ def _bytes(item: Any) -> int:
     return sum(map(_bytes, item)) if isinstance(item, tuple) else getattr(item, "nbytes", 0)
 
 
-def split(dataset: Dataset, share: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Shuffle the frames into training and validation. Training starts with a frame for every element."""
-    order = random.permutation(len(dataset))
-    places = np.repeat(np.argsort(order), dataset.sizes)
-    needed = np.unique([places[dataset.numbers == z].min() for z in np.unique(dataset.numbers)])
-    rest = np.delete(order, needed)
-    held = min(round(share * len(dataset)), _MOST_VALIDATED)
-    return np.concatenate([order[needed], rest[held:]]), rest[:held]
+def split(dataset: Dataset, share: float, random: np.random.Generator) -> Validation:
+    """Hold a share of the frames out for validation."""
+    return validation_split(dataset, min(round(share * len(dataset)), _MOST_VALIDATED), random)
 
 
 def in_batches(frames: np.ndarray, size: int) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """A model's errors on test frames. A tap on a point opens its structure."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Any, Self
 
 import numpy as np
@@ -142,7 +143,12 @@ class ErrorView(pn.viewable.Viewer):
             named = ", ".join(f"{atoms.symbols[i]}{i} <b>{scale * sizes[i]:.3g}</b>" for i in largest)
             worst = f"Force error by atom{', darkest first' * self._colour_atoms.value} ({unit}/Å): {named}"
         self._structure.show(atoms, arrows, colours)
-        self._caption.object = f"Frame {errors.frames[self.chosen]}: {', '.join(words)}"
+        name = (
+            f"Frame {errors.frames[self.chosen]}"
+            if errors.test.steps is None
+            else named(errors.test, self.chosen)
+        )
+        self._caption.object = f"{escape(name)}: {', '.join(words)}"
         legend = legend and f'<div class="muted">{legend}. {self._structure.legend(unit)}</div>'
         self._legend.object = worst + legend + muted("Tap a point of a parity plot to open its frame.")
         self._rank.value = int(np.flatnonzero(self._order == self.chosen)[0]) + 1

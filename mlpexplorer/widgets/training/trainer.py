@@ -43,6 +43,7 @@ class _FitRequest:
     forces: bool
     settings: dict[str, Any]
     tested: np.ndarray
+    caveat: str  # of the split
     file: Path
     python: str
 
@@ -131,7 +132,9 @@ class Trainer(JobPage):
         configured, train = make_method(name, forces=forces, **settings), split.train(size)
         file = self.workspace.new_folder("models", name) / f"{name}.mlp"
         code = self._python(name, size, forces, settings)
-        fit = _FitRequest(self.data_form.title, name, size, forces, settings, split.test, file, code)
+        fit = _FitRequest(
+            self.data_form.title, name, size, forces, settings, split.test, split.caveat, file, code
+        )
         if done := self._trained_job():
             self.workspace.jobs["trained"] = done  # so that a failed fit does not lose the last model
         arguments = configured, loaded.data[train], loaded.data[split.test], file

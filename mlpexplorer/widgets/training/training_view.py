@@ -69,7 +69,9 @@ def trained_view(trained: Trained, fit: Any, unit: str, colour: str) -> pn.viewa
         f"{name}={f'{value:.3g}' if isinstance(value, float) else value}"
         for name, value in asdict(trained.method).items()
     )
-    top = error_tiles(Accuracy.of(trained.prediction, trained.test), unit, summary, settings)
+    top = (fit.caveat and alert(fit.caveat)) + error_tiles(
+        Accuracy.of(trained.prediction, trained.test), unit, summary, settings
+    )
     return column(
         html(top), ErrorView(FrameErrors.of(trained.prediction, trained.test, fit.tested), unit, colour)
     )

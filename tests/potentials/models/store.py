@@ -25,10 +25,11 @@ if __name__ == "__main__":
         atoms.get_forces()
     data = mx.Dataset.from_labelled(frames)
     for name in filter(is_built_in, METHODS):
-        path = Path(__file__).parent / f"version-{VERSION}-checksum" / f"{name}.mlp"
+        path = Path(__file__).parent / f"version-{VERSION}" / f"{name}.mlp"
         if not path.exists():
             settings = {key: value for key, value in TINY.items() if key in settings_of(method_class(name))}
             model = mx.train(name, data[1:], **settings)
+            path.parent.mkdir(exist_ok=True)
             model.save(path)
             found = model.predict(data[0])
             expected = {"symbols": "OH2", "positions": data[0].positions.tolist()}
