@@ -20,6 +20,7 @@ _MOVING = 1e-4  # Å; an atom that moves less is fixed
 # A step ends a trajectory if it is so many times the steps around it, and this share of the typical distance.
 _JUMP, _APART = 3.0, 0.5
 _AROUND = 3  # steps
+_JOBS = 4  # files of several frames, from which each is taken for one job and never divided
 
 # The measurement of the correlation time. The upper limits keep it quick.
 _SHORTEST_MEASURED, _LONGEST_MEASURED = 20, 20_000  # frames
@@ -29,10 +30,10 @@ _UNCORRELATED = 0.2  # an autocorrelation; a lower one gives longer gaps
 _INTERLEAVED = 32  # the most replicas that one file may alternate between
 _SUCCESSIVE = 0.6  # mean squared step over that of independent frames, below which a few frames are a path
 
-# In a shuffled trajectory, a frame lies between its two nearest frames. In any other sample it does not.
-_PROBES, _BETWEEN, _MOSTLY = 50, -0.3, 0.6  # frames that are tried, a cosine, and the share that must agree
+# In a shuffled trajectory, a frame often lies between its two nearest. In any other sample it seldom does.
+_PROBES, _BETWEEN, _OFTEN = 100, -0.5, 0.33  # frames that are tried, a cosine, and the share that must agree
 _LINKS = 6  # nearest frames among which a frame's neighbours in time are looked for
-_FEWEST_DIMENSIONS = 3  # with fewer, any sample lies along a line
+_FEWEST_DIMENSIONS = 4  # with fewer distances that vary, a frame often lies between two by chance
 
 
 class Run(NamedTuple):
@@ -58,14 +59,14 @@ def runs_of(data: Dataset, frames: np.ndarray) -> Iterator[Run]:
     if len(frames) < 3:  # too few to tell, so they stay together
         yield Run(frames, len(frames) - 1, True)
         return
-    points = _distances(data, frames)
+    points, modes = _distances(data, frames), int(np.clip(3 * data.sizes[frames[0]] - 6, 1, _MOST_MODES))
     files = np.zeros(len(frames)) if data.files is None else data.files[frames]
     parts = np.split(np.arange(len(frames)), _jumps(points, files) + 1)
     for part in parts:
-        memory = _correlation_time(points[part])
+        memory = _correlation_time(points[part], modes)
         if not memory and _is_shuffled_trajectory(points[part]):
             part = part[_along_spanning_tree(points[part])]
-            memory = _correlation_time(points[part])
+            memory = _correlation_time(points[part], modes)
         yield Run(frames[part], memory, len(parts) == 1)
 
 
@@ -105,12 +106,13 @@ def _jumps(points: np.ndarray, files: np.ndarray) -> np.ndarray:
     usual = np.maximum(np.median(before, 1), np.median(steps))
     new_file = files[1:] != files[:-1]
     if new_file.mean() <= 0.5:  # or else the files are single points
-        usual = np.where(new_file, np.minimum(before[:, -1], after[:, 0]), usual)
+        inside = np.inf if new_file.sum() + 1 >= _JOBS else usual
+        usual = np.where(new_file, np.minimum(before[:, -1], after[:, 0]), inside)
     typical = math.sqrt(2 * np.square(points).sum(1).mean())
     return np.flatnonzero((steps > np.maximum(_JUMP * usual, _APART * typical)) & (usual < _APART * typical))
 
 
-def _correlation_time(points: np.ndarray) -> int:
+def _correlation_time(points: np.ndarray, most_modes: int) -> int:
     """The frames after which the geometry is forgotten, or 0 if neighbours are independent.
 
     It is the mean over the principal modes of the distances, so that one slow torsion does not rule it.
@@ -118,11 +120,11 @@ def _correlation_time(points: np.ndarray) -> int:
     points = points[:_LONGEST_MEASURED].astype(float)
     points, length = points - points.mean(0), len(points)
     if length < _SHORTEST_MEASURED:  # von Neumann's ratio, which is about 1 for independent frames
-        return length * bool(
-            np.square(np.diff(points, axis=0)).sum() < 2 * _SUCCESSIVE * np.square(points).sum()
-        )
+        points /= points.std(0) + _MOVING
+        steps = np.square(np.diff(points, axis=0)).sum()
+        return length if steps < 2 * _SUCCESSIVE * np.square(points).sum() else 0
     modes, weights, _ = np.linalg.svd(points, full_matrices=False)
-    count = min(length // _FRAMES_PER_MODE, _MOST_MODES, int(np.sum(weights > _FLAT * weights[0])))
+    count = min(length // _FRAMES_PER_MODE, most_modes, int(np.sum(weights > _FLAT * weights[0])))
     if not count:
         return 0
     power = np.abs(np.fft.rfft(modes[:, :count], 2 * length, axis=0)) ** 2
@@ -143,7 +145,7 @@ def _is_shuffled_trajectory(points: np.ndarray) -> bool:
     nearest = np.array([np.argpartition(cdist([probe], points)[0], (0, 1, 2))[1:3] for probe in probes])
     one, other = (points[nearest[:, side]] - probes for side in (0, 1))
     lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
-    return bool(np.mean((one * other).sum(1) < _BETWEEN * lengths) > _MOSTLY)
+    return bool(np.mean((one * other).sum(1) < _BETWEEN * lengths) > _OFTEN)
 
 
 def _along_spanning_tree(points: np.ndarray) -> np.ndarray:

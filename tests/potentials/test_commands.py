@@ -38,11 +38,11 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_train_reports_the_errors_of_the_saved_model_on_frames_that_it_has_not_seen(run):
-    report = json.loads(run("train sgdml data.xyz --frames 30 --json"))
+    report = json.loads(run("train sgdml data.xyz --json"))
     assert sorted(report["train_frames"] + report["test_frames"]) == list(range(40))
     model, test = load("data-sgdml.mlp"), ethanol()[report["test_frames"]]
     assert report["settings"]["sigma"] == model.method.sigma
-    assert report["errors"]["frames"] == 10
+    assert report["errors"]["frames"] == 8
     assert report["errors"]["force_rmse"] == pytest.approx(force_rmse(model, test))
     assert report["errors"]["energy_rmse"] == pytest.approx(energy_rmse(model, test))
     assert report["errors"]["energy_rmse_per_atom"] == pytest.approx(energy_rmse(model, test) / 9)
@@ -54,7 +54,7 @@ def test_a_seed_repeats_the_split(run):
         return json.loads(run(f"train kreg data.xyz {QUICK} --overwrite --json {options}"))["test_frames"]
 
     assert split("--seed 1") == split("--seed 1") != split("--seed 2")
-    assert split("--in-order") == [36, 37, 38, 39]
+    assert split("--in-order") == list(range(32, 40))
 
 
 def test_errors_on_screen_are_in_the_unit_that_they_name(run):
@@ -84,7 +84,7 @@ def test_every_method_has_its_options(name, capsys):
         ("kreg data.xyz --out old.mlp", "exists already"),
         ("kreg data.xyz --out old.mlp/model.mlp", "Cannot write"),
         ("kreg data.xyz --test missing.xyz", "missing.xyz"),
-        ("kreg data.xyz --frames 41", "from 1 to 40"),
+        ("kreg data.xyz --frames 41", "Train on 1 to 40"),
         ("kreg data.xyz --sigma -1", "sigma must be"),
         ("kreg data.xyz --seed -1", "seed must be"),
         ("sgdml data.xyz --no-forces", "needs forces"),
