@@ -18,7 +18,7 @@ _BLOCKS = 10  # of test frames along a trajectory; more sample it better, and lo
 _GAP_TIMES = 3  # correlation times in a gap; more cost frames, and fewer leave test errors too low
 _GAPS_ONE_IN = 4  # the gaps together may cost one in so many of the other frames
 # A trajectory with one in so many of the frames, or fewer, is held out whole or not at all. The second is for
-# the only one of its atoms, without which a model loses more.
+# the only one of its atoms, or for a group of independent frames, without which a model loses more.
 _WHOLE_ONE_IN, _SYSTEM_ONE_IN = 4, 10
 _TUNING_ONE_IN = 5  # frames of trajectories that validate a kernel's settings; its final fit takes them too
 
@@ -114,7 +114,7 @@ def _stays_whole(run: Run, total: int) -> bool:
     if len(run.frames) < 2:
         return False
     if not run.whole_system:
-        return len(run.frames) * _WHOLE_ONE_IN <= total
+        return len(run.frames) * (_WHOLE_ONE_IN if run.memory else _SYSTEM_ONE_IN) <= total
     too_short = _GAP_TIMES * run.memory > len(run.frames) // (_GAPS_ONE_IN + 1)
     return too_short and len(run.frames) * _SYSTEM_ONE_IN <= total
 

@@ -143,11 +143,8 @@ class ErrorView(pn.viewable.Viewer):
             named = ", ".join(f"{atoms.symbols[i]}{i} <b>{scale * sizes[i]:.3g}</b>" for i in largest)
             worst = f"Force error by atom{', darkest first' * self._colour_atoms.value} ({unit}/Å): {named}"
         self._structure.show(atoms, arrows, colours)
-        name = (
-            f"Frame {errors.frames[self.chosen]}"
-            if errors.test.steps is None
-            else named(errors.test, self.chosen)
-        )
+        in_order = errors.test.steps is None or np.array_equal(errors.test.steps, errors.frames)
+        name = f"Frame {errors.frames[self.chosen]}" if in_order else named(errors.test, self.chosen)
         self._caption.object = f"{escape(name)}: {', '.join(words)}"
         legend = legend and f'<div class="muted">{legend}. {self._structure.legend(unit)}</div>'
         self._legend.object = worst + legend + muted("Tap a point of a parity plot to open its frame.")
