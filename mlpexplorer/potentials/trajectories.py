@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, depth_first_order, minimum_spanning_tree
 from scipy.spatial import KDTree
@@ -20,6 +21,7 @@ _MOVING = 1e-4  # Å; an atom that moves less is fixed
 # A step ends a trajectory if it is so many times the steps around it, and this share of the typical distance.
 _JUMP, _APART = 3.0, 0.5
 _AROUND = 3  # steps
+_NEW_START = 1.5  # times the steps beside it, above which a step to the next file continues nothing
 _JOBS = 4  # files of several frames, from which each is taken for one job and never divided
 
 # The measurement of the correlation time. The upper limits keep it quick.
@@ -98,18 +100,17 @@ def _distances(data: Dataset, frames: np.ndarray) -> np.ndarray:
 def _jumps(points: np.ndarray, files: np.ndarray) -> np.ndarray:
     """Find the steps from one trajectory to another. A file that continues the last one starts none."""
     steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    windows = np.lib.stride_tricks.sliding_window_view(
-        np.pad(steps, _AROUND, constant_values=np.inf), _AROUND
-    )
-    before, after = windows[: len(steps)], windows[_AROUND + 1 :]
-    # A relaxation ends with small steps, and starts with large ones.
+    padded = np.pad(steps, (_AROUND, 1), constant_values=np.inf)
+    before, after = sliding_window_view(padded, _AROUND)[: len(steps)], padded[_AROUND + 1 :]
+    # The later steps do not count, since a relaxation starts with large ones.
     usual = np.maximum(np.median(before, 1), np.median(steps))
+    apart = _APART * math.sqrt(2 * np.square(points).sum(1).mean())
+    jumps = (steps > np.maximum(_JUMP * usual, apart)) & (usual < apart)
     new_file = files[1:] != files[:-1]
     if new_file.mean() <= 0.5:  # or else the files are single points
-        inside = np.inf if new_file.sum() + 1 >= _JOBS else usual
-        usual = np.where(new_file, np.minimum(before[:, -1], after[:, 0]), inside)
-    typical = math.sqrt(2 * np.square(points).sum(1).mean())
-    return np.flatnonzero((steps > np.maximum(_JUMP * usual, _APART * typical)) & (usual < _APART * typical))
+        jumps &= new_file.sum() + 1 < _JOBS
+        jumps |= new_file & (steps > _NEW_START * np.minimum(before[:, -1], after))
+    return np.flatnonzero(jumps)
 
 
 def _correlation_time(points: np.ndarray, most_modes: int) -> int:

@@ -123,3 +123,33 @@ def test_the_bundled_study_foresees_its_own_largest_size():
         errors = seen["size"].to_numpy(), seen.energy_rmse.to_numpy()
         need = Curve(*errors, 400, subject["baseline"]["energy_rmse"]).need(target)
         assert need.low <= 1400 <= need.high < 5000
+
+
+def test_a_size_whose_plotted_mean_misses_the_target_is_not_advised():
+    curve = Curve(np.array([10, 10, 20, 20]), np.array([0.074, 0.003, 0.004, 0.003]), 1000, 100)
+    need = curve.need(0.02)
+    assert curve.means[10] == pytest.approx(0.0385)
+    assert 10 <= need.low <= need.frames <= need.high
+    assert 10 < need.frames <= 20
+
+
+def test_advice_lies_where_the_plotted_means_cross_the_target():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        errors = SIZES**-0.8 * np.exp(random.normal(0, random.uniform(0, 1.2), 12))
+        plotted, target = errors.reshape(4, 3).mean(1), random.uniform(0.005, 0.06)
+        sizes = [0, 50, 100, 200, 400, np.inf]
+        crossing = np.append(plotted <= target, True).argmax()
+        need = Curve(SIZES, errors, 1000, 100).need(target)
+        assert sizes[crossing] < need.frames <= sizes[crossing + 1]
+        assert (need.low == 0) == (crossing == 0)
+
+
+def test_scatter_widens_the_interval_around_the_same_means():
+    steady, scattered = (
+        Curve(SIZES, SIZES**-0.5 * np.tile([1 - spread, 1, 1 + spread], 4), 1000, 100).need(0.095)
+        for spread in (0.01, 0.8)
+    )
+    assert steady.frames == scattered.frames == pytest.approx(111, abs=1)
+    assert scattered.low < 0.7 * steady.low
+    assert scattered.high > 2 * steady.high

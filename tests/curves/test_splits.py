@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist, pdist
@@ -18,7 +19,8 @@ def wander(ethanol, frames, memory, seed=0):
     noise = np.random.default_rng(seed).normal(size=(frames, 9, 3))
     keep = np.exp(-1 / memory)
     moves = lfilter([0.05 * np.sqrt(1 - keep**2)], [1, -keep], noise, axis=0)
-    return replace(ethanol[[0] * frames], positions=(ethanol[0].positions + moves).reshape(-1, 3))
+    positions = (ethanol[0].positions + moves).reshape(-1, 3)
+    return replace(ethanol[[0] * frames], positions=positions, files=None, steps=None)
 
 
 def test_independent_frames_are_all_used_and_the_test_set_ignores_the_sizes(ethanol):
@@ -106,3 +108,65 @@ def test_balanced_sampling_gives_a_rare_conformer_its_share(ethanol):
         np.bincount(modes[training_order(ethanol, np.arange(2000), "balanced", 90, 0, 0)]).tolist()
         == [30] * 3
     )
+
+
+def steps_between(test, pool):
+    return np.abs(test[:, None] - pool).min()
+
+
+def test_hold_out_is_the_split_of_a_study(ethanol):
+    data = wander(ethanol, 600, 4)
+    for seed in 0, 1:
+        study, parts = split(data, 1, seed, None, None), mx.hold_out(data, seed=seed)
+        assert (parts.test.tolist(), sorted(parts.pool)) == (study.test.tolist(), study.pool.tolist())
+
+
+def test_later_frames_are_tested_past_a_gap_and_without_copies(ethanol):
+    data = wander(ethanol, 600, 5)[np.r_[:600, :50]]
+    parts = mx.hold_out(data, 300, in_order=True)
+    assert parts.pool.tolist() == list(range(300))
+    assert 315 < parts.test.min() < parts.test.max() < 600
+
+
+@pytest.mark.parametrize(("runs", "length"), [(30, 4), (12, 10), (5, 60)])
+@pytest.mark.parametrize("in_files", [False, True])
+def test_short_runs_are_held_out_whole(ethanol, runs, length, in_files):
+    data = mx.Dataset.concatenate([wander(ethanol[seed:], length, 10 * length, seed) for seed in range(runs)])
+    job, step = np.divmod(np.arange(len(data)), length)
+    data = replace(data, files=job.astype(str) if in_files else None, steps=step if in_files else None)
+    parts = mx.hold_out(data)
+    assert not set(job[parts.test]) & set(job[parts.pool])
+    assert (len(parts.test), len(parts.test) + len(parts.pool)) == (round(runs / 5) * length, len(data))
+
+
+@pytest.mark.parametrize("length", [1, 100])
+def test_a_trajectory_that_goes_on_in_other_files_keeps_its_gaps(ethanol, length):
+    job, step = np.divmod(np.arange(1000), length)
+    parts = mx.hold_out(replace(wander(ethanol, 1000, 5), files=job.astype(str), steps=step))
+    assert steps_between(parts.test, parts.pool) > 15
+
+
+def test_a_shuffled_trajectory_is_recognised(ethanol):
+    rough, order = wander(ethanol, 1010, 5), np.random.default_rng(0).permutation(1000)
+    smooth = lfilter(np.hanning(10) / np.hanning(10).sum(), 1, rough.positions.reshape(1010, -1), axis=0)
+    data = replace(rough[10:], positions=smooth[10:].reshape(-1, 3), files=None, steps=None)
+    parts = mx.hold_out(data[order])
+    assert steps_between(order[parts.test], order[parts.pool]) > 15
+
+
+def test_wrapping_atoms_into_the_cell_neither_hides_nor_makes_a_trajectory(ethanol):
+    def wrapped(data):
+        cells = np.tile(4.0 * np.eye(3), (len(data), 1, 1))
+        return replace(
+            data, positions=(data.positions - ethanol.positions[0]) % 4, cells=cells, pbc=~data.pbc
+        )
+
+    assert split(wrapped(wander(ethanol, 1000, 5)), 1, 0, None, None).gap >= 15
+    assert split(wrapped(wander(ethanol, 1000, 0.01)), 1, 0, None, None).gap == 0
+
+
+def test_the_only_frame_of_a_composition_is_trained_on(ethanol):
+    ethene = molecule("C2H4")
+    ethene.calc = SinglePointCalculator(ethene, energy=-170.0, forces=np.zeros((6, 3)))
+    data = mx.Dataset.from_labelled([ethene, *ethanol[:9]])
+    assert all(0 in mx.hold_out(data, seed=seed).pool for seed in range(10))

@@ -107,7 +107,7 @@ def test_a_refusal_numbers_the_frame_as_the_file_does(run, options):
     frames[33].calc.atoms = frames[33].copy()
     ase.io.write("mixed.xyz", frames)
     message = run(f"train kreg mixed.xyz --energy-unit eV {QUICK} {options}", status=2)
-    assert "frame 33 has the composition" in message
+    assert "frame 33 of mixed.xyz has the composition" in message
     assert Path("mixed-kreg.mlp").exists() == ("is saved" in message) == ("--in-order" in options)
 
 
@@ -130,6 +130,11 @@ def test_predict_writes_and_prints_the_model_s_numbers(run, out):
     for key, values in [("energies", expected.energies), ("forces", expected.forces)]:
         np.testing.assert_allclose(report[key], values, atol=1e-9)
     np.testing.assert_allclose(report["energy_sigmas"], expected.sigmas, atol=1e-9)
+    if out.endswith(".npz"):
+        written = np.load(out)["E_sigma"] * kcal / mol
+    else:
+        written = [atoms.info["energy_sigma"] for atoms in ase.io.read(out, ":")]
+    np.testing.assert_allclose(written, expected.sigmas, atol=1e-9)
 
 
 def test_predict_lists_bare_geometries_without_errors(run):
