@@ -16,7 +16,7 @@ from mlpexplorer.data.gathering.archives import ARCHIVE_NAME
 from mlpexplorer.data.gathering.choosing import choose
 from mlpexplorer.data.gathering.joining import join
 from mlpexplorer.data.gathering.names import Paths, as_words, describe, is_pattern, listed
-from mlpexplorer.data.gathering.parts import read_part, read_parts
+from mlpexplorer.data.gathering.parts import read_part, read_parts, with_file
 from mlpexplorer.data.gathering.same_run import count_once
 from mlpexplorer.data.gathering.walking import Entry, Walker
 from mlpexplorer.data.interpreting import interpret
@@ -105,7 +105,7 @@ def _read(words: list[str], options: ReadOptions) -> Dataset:
             entries, unused = choose(entries, format)
         hint = " To read an archive, name it." * any(map(ARCHIVE_NAME.search, unused))
         if not entries:
-            found = f"None of its files holds frames: {listed(unused)}.{hint}" if unused else "It is empty."
+            found = f"Nothing to read is found in {listed(unused)}.{hint}" if unused else "It is empty."
             raise InputError(f"{describe(words)}: {found}")
         dataset = _read_one(entries[0], options) if len(entries) == 1 else _read_many(entries, options)
     assert dataset.source
@@ -119,7 +119,12 @@ def _read(words: list[str], options: ReadOptions) -> Dataset:
 
 def _read_one(entry: Entry, options: ReadOptions) -> Dataset:
     with about(entry.name):
-        return interpret(read_part(entry, options).contents, options)
+        contents = read_part(entry, options).contents
+        contents.geometry = replace(contents.geometry, files=None)  # each message begins with the name
+        frames = interpret(contents, options)
+    assert frames.source
+    suspects = tuple(replace(each, place=f"{each.place} of {entry.name}") for each in frames.source.suspects)
+    return replace(with_file(frames, entry.name), source=replace(frames.source, suspects=suspects))
 
 
 def _read_many(entries: list[Entry], options: ReadOptions) -> Dataset:

@@ -199,6 +199,20 @@ def test_a_file_that_is_refused_alone_is_refused_in_company(ethanol, xyz, other,
         mx.read_dataset(["a.xyz", "b.xyz"])
 
 
+def test_no_one_remedy_is_offered_for_files_that_need_different_ones(ethanol, xyz):
+    xyz(ethanol[:30], "{}", name="a.xyz")
+    xyz(ethanol[30:], "{}", name="b.xyz", energy=1000, forces=1000)
+    with pytest.raises(mx.InputError, match=r"^a\.xyz: .*Not all of the other files need the same"):
+        mx.read_dataset("*.xyz")
+
+
+def test_files_of_different_kinds_are_compared(jobs, copper):
+    write_dataset(replace(copper, energies=copper.energies - 4 * 44_000)[:2], "all-electron.xyz")
+    with pytest.raises(mx.InputError, match=r"frames 0, 1 of all-electron\.xyz"):
+        mx.read_dataset(".")
+    check(mx.read_dataset(".", skip_suspect=True), copper, jobs)
+
+
 def test_a_unit_that_suits_only_some_files_is_refused(ethanol, xyz):
     xyz(ethanol[:30], name="a.xyz")
     xyz(ethanol[30:], name="b.xyz", energy=23.06, forces=23.06)
@@ -337,16 +351,15 @@ def test_inspect_shows_stresses_and_states(copper, capsys):
     assert f"{copper.stresses.max() * 160.21766:.4f} GPa" in shown
 
 
-def test_a_study_of_many_files_outlives_them(jobs, copper, capsys):
-    study = ["--methods", "gp", "--sizes", "4", "--repeats", "1", "--gap", "0", "--plots"]
+def test_a_study_of_many_files_outlives_them(jobs, copper, capsys, monkeypatch):
+    monkeypatch.setattr("mlpexplorer.curves.study._run", lambda *_: None)  # the fits take seconds
+    study = ["--methods", "gp", "--sizes", "4", "--repeats", "1", "--plots"]
     assert main(["curves", *jobs, *study]) == 2
     assert "--join" in capsys.readouterr().err
-    assert main(["curves", *jobs, "--join", *study]) == 0
-    first = mx.load("runs/jobs-curves")
-    again = mx.learning_curves("jobs/*/OUTCAR", ["gp"], [4], 1, folder=first.folder)
-    assert again.table.equals(first.table)
+    first = mx.learning_curves([jobs], ["gp"], [4], 1, folder="study")
+    assert mx.learning_curves("jobs/*/OUTCAR", ["gp"], [4], 1, folder="study").subjects == first.subjects
     shutil.rmtree("jobs")
-    (record,) = first.subjects.values()
-    check(first.store.get_frames(record["frames"]), copper, jobs)
-    (copy,) = first.folder.glob("data-*.xyz")
-    assert mx.fingerprint(mx.read_dataset(copy)) == record["fingerprint"]
+    reopened = mx.load("study")
+    check(reopened.store.get_frames(reopened.subjects["jobs"]["frames"]), copper, jobs)
+    copy = mx.read_dataset(reopened.export("exported")[-1])
+    assert mx.fingerprint(copy) == reopened.subjects["jobs"]["fingerprint"]

@@ -1,11 +1,17 @@
 import ast
 import json
 import pickle
+import shutil
+import zipfile
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mlpexplorer as mx
-from mlpexplorer.jobs.reading import DataRequest
+from mlpexplorer.data.writing import write_dataset
+from mlpexplorer.jobs.reading import DataRequest, load_data
 from mlpexplorer.jobs.searching import SearchRequest
 from mlpexplorer.jobs.uploads import Transfer, check_format
 from mlpexplorer.jobs.workspace import Workspace
@@ -25,7 +31,6 @@ def test_files_arrive_in_pieces():
         ([["../a.xyz", 1]], "cannot be the name"),
         ([["..", 1]], "cannot be the name"),
         ([["a\n.xyz", 1]], "cannot be the name"),
-        ([["a.xyz", 1], ["a.xyz", 1]], "cannot be the name"),
         ([["a.xyz", 0]], "is empty"),
         ([["a.xyz", 2 * 10**6], ["b.xyz", 2 * 10**6]], "4.0 MB, and an upload may have 3 MB"),
     ],
@@ -43,6 +48,44 @@ def test_more_than_was_announced_is_refused_and_leaves_nothing():
         transfer.add(b"34")
     del transfer
     assert not Workspace().folders("uploads")
+
+
+def uploaded(files, *, options=None):
+    contents = [file.read_bytes() for file in files]
+    transfer = Transfer(Workspace(), [[f.name, len(c)] for f, c in zip(files, contents, strict=True)], 10**7)
+    assert [transfer.add(each) for each in contents][-1]
+    return load_data(None, DataRequest(files=tuple(transfer.files), options=options or {}))
+
+
+def test_uploaded_files_are_one_data_set_also_under_one_name(tmp_path):
+    frames = mx.read_dataset("ethanol-xtb")[:40]
+    for at, name in enumerate(["a/x.xyz", "b/x.xyz", "c/y.npz", "d/x.xyz"]):
+        write_dataset(frames[10 * at : 10 * at + 10], tmp_path / name)
+    archive = Path(shutil.make_archive(tmp_path / "more", "zip", tmp_path / "d"))
+    (tmp_path / "notes.txt").write_text("to do")
+    data = uploaded([*sorted(tmp_path.glob("[abc]/*")), archive, tmp_path / "notes.txt"]).data
+    assert sorted(data.energies) == pytest.approx(sorted(frames.energies))
+    assert set(data.files) == {"x.xyz", "x (2).xyz", "y.npz", "more.zip/x.xyz"}
+    assert data.source.warnings == ("No labelled frames are found in notes.txt.",)
+
+
+def test_suspects_wait_for_a_decision(tmp_path):
+    frames = mx.read_dataset("ethanol-xtb")[:40]
+    write_dataset(replace(frames, energies=frames.energies * (np.arange(40) != 7)), tmp_path / "a.xyz")
+    loaded = uploaded([tmp_path / "a.xyz"])
+    assert loaded.undecided and isinstance(loaded.split, str)
+    assert loaded.summary["suspects"][0]["place"] == "frame 7 of a.xyz"
+    for skip, count in (True, 39), (False, 40):
+        loaded = uploaded([tmp_path / "a.xyz"], options={"skip_suspect": skip})
+        assert (len(loaded.data), loaded.undecided) == (count, False)
+
+
+def test_an_archive_reaches_no_reader_that_follows_names(tmp_path):
+    (tmp_path / "secret.xyz").write_text("1\n\nH 0 0 0\n")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.inp", f"! HF EnGrad\n* xyzfile 0 2 {tmp_path / 'secret.xyz'}\n")
+    with pytest.raises(mx.InputError, match="Nothing to read"):
+        uploaded([tmp_path / "a.zip"])
 
 
 def test_a_key_cannot_name_a_file_outside_the_upload(tmp_path):

@@ -24,6 +24,7 @@ STRUCTURES = {
 _ASE_MARKS = {"json": rb'\A\s*\{\s*"\d+"\s*:', "db": rb"CREATE TABLE \W?systems|\A(?!SQLite)"}
 _MARK_WITHIN = 2**16  # bytes
 _VASP_LOG = re.compile(r"slurm.*|.*\.(?:[oe]\d+|err)|(?:vasp\.|std)(?:out|err|log)")  # slow to rule out
+_CP2K_PART = re.compile(r"frc|\.(cell|stress|ener)\b")  # read along with the positions
 
 
 def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
@@ -62,7 +63,8 @@ def _data_in(files: list[Entry]) -> tuple[list[Entry], set[str]]:
         else:
             others.append(each)
     if not others or any(each.is_output for each in data):
-        return data, set()
+        cp2k = any(each.format == "cp2k-md" for each in data)
+        return data, {each.name for each in others if cp2k and _CP2K_PART.search(each.name)}
     kinds = {kind: set(paths) for kind, paths in mlatom_files(others[0].path.parent).items()}
     geometries, energies, forces = (
         [e for e in others if e.path in kinds[kind]] for kind in ("geometry", "energy", "forces")

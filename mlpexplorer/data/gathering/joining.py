@@ -3,20 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import astuple, replace
-from functools import lru_cache
 
 import numpy as np
 
+from mlpexplorer.data.checks.states import mixed_states
 from mlpexplorer.data.dataset import Dataset, Source
 from mlpexplorer.data.files import about
 from mlpexplorer.data.gathering.names import describe, listed
-from mlpexplorer.data.gathering.one_by_one import check_one_by_one
+from mlpexplorer.data.gathering.one_by_one import check_one_by_one, refuse_if_unlike
 from mlpexplorer.data.gathering.parts import Part
 from mlpexplorer.data.gathering.walking import Entry
 from mlpexplorer.data.interpreting import interpret
 from mlpexplorer.data.parsing.completeness import require_whole_file
 from mlpexplorer.data.parsing.contents import Contents, concatenate
-from mlpexplorer.data.parsing.options import NONE, ReadOptions, spell, units_in
+from mlpexplorer.data.parsing.options import NONE, ReadOptions, spell
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
@@ -36,10 +36,10 @@ def join(parts: list[Part], faults: dict[Entry, str], options: ReadOptions) -> D
     needed = not all(_states_units(group[0]) for group in groups.values())
     sets, alone = [], []
     for group in groups.values():
-        with about(name := describe([part.entry.name for part in group])):
-            own = _without_units(options, group[0]) if needed and _states_units(group[0]) else options
-            sets.append(interpret(_joined([part.contents for part in group]), own))
-        warnings += [f"{name}: {each}" for each in _source(sets[-1]).warnings]
+        own = _without_units(options, group[0]) if needed and _states_units(group[0]) else options
+        name = describe([part.entry.name for part in group])
+        sets.append(_interpreted(group, name, own))
+        warnings += [f"{name}: " * (len(groups) > 1) + each for each in _source(sets[-1]).warnings]
         alone += [(part, own) for part in _unsettled(group, _source(sets[-1]))]
     if len(parts) > 1:
         check_one_by_one(alone)
@@ -49,7 +49,41 @@ def join(parts: list[Part], faults: dict[Entry, str], options: ReadOptions) -> D
     frames = Dataset.concatenate(_with_all_labels(sets))
     rank = {part.entry.name: place for place, part in enumerate(parts)}
     assert frames.files is not None
-    return replace(frames[np.argsort([rank[name] for name in frames.files], kind="stable")], source=source)
+    frames = frames[np.argsort([rank[name] for name in frames.files], kind="stable")]
+    with about(describe(list(rank))):
+        return _compared(replace(frames, source=source), options.skip_suspect)
+
+
+def _interpreted(group: list[Part], name: str, options: ReadOptions) -> Dataset:
+    """Interpret files of one kind as if they were one."""
+    contents = _joined([part.contents for part in group])
+    try:
+        with about(name):
+            return interpret(contents, options)
+    except InputError:
+        if not group[0].entry.is_output:
+            refuse_if_unlike(contents, group, options)
+        raise
+
+
+def _compared(frames: Dataset, skip: bool | None) -> Dataset:
+    """Look for suspects and mixed states between the kinds of file, now that all are in eV and Å."""
+    if frames.energies is None:
+        return frames
+    labelled, source = frames.labelled(), _source(frames)
+    contents = Contents(replace(labelled, energies=None, flat_forces=None, stresses=None))
+    contents.energies = {"energy": frames.energies[~np.isnan(frames.energies)]}
+    contents.forces = {} if labelled.flat_forces is None else {"forces": labelled.flat_forces}
+    known = Units("eV", "Angstrom", "eV/Angstrom")
+    checked = interpret(contents, ReadOptions(known, gradients=False, skip_suspect=skip))
+    found = _source(checked)
+    suspects = {each.place: each for each in (*found.suspects, *source.suspects)}
+    said = found.warnings if len(suspects) > len(source.suspects) else filter(None, [mixed_states(frames)])
+    new = [warning for warning in said if not any(old.endswith(warning) for old in source.warnings)]
+    if len(checked) < len(labelled):
+        frames = frames[[at for at in range(len(frames)) if frames.place(at) not in suspects]]
+    source = replace(source, warnings=(*source.warnings, *new), suspects=tuple(suspects.values()))
+    return replace(frames, source=source)
 
 
 def _whole(parts: list[Part], faults: dict[Entry, str], skip: bool, warnings: list[str]) -> list[Part]:
@@ -131,15 +165,9 @@ def _by_reason(named: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def _kind(contents: Contents) -> Hashable:
-    """Return what files must share for their numbers to be in the same units."""
-    in_keys = _units_in_keys((*contents.energies, *contents.forces))
-    units = frozenset(contents.stated.items()), contents.convention, contents.gradients, in_keys
-    return contents.format, bool(contents.energies), bool(contents.forces), units
-
-
-@lru_cache
-def _units_in_keys(keys: tuple[str, ...]) -> frozenset[Units]:
-    return frozenset(units_in(key, key) for key in keys) - {Units()}
+    """Return what files must share for their labels to be the same, and in the same units."""
+    keys = frozenset(contents.energies), frozenset(contents.forces)
+    return contents.format, keys, frozenset(contents.stated.items()), contents.convention, contents.gradients
 
 
 def _states_units(part: Part) -> bool:

@@ -1,11 +1,12 @@
 """Reading each of a data set's files, with the place of every frame."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlpexplorer.data import limits
+from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.formats.readers import read_contents
 from mlpexplorer.data.gathering.run_folders import RUN, read_run
@@ -39,8 +40,13 @@ def read_part(entry: Entry, options: ReadOptions) -> Part:
         contents.convention = entry.published.otherwise(contents.convention)
     frames = contents.geometry
     steps = np.arange(len(frames)) if frames.steps is None else frames.steps
-    contents.geometry = replace(frames, files=np.array([entry.name], object).repeat(len(frames)), steps=steps)
+    contents.geometry = with_file(frames, entry.name, steps=steps)
     return Part(entry, contents, size)
+
+
+def with_file(frames: Dataset, name: str, **changes: Any) -> Dataset:
+    """All frames share one string, where an array of text would hold a copy for each."""
+    return replace(frames, files=np.array([name], object).repeat(len(frames)), **changes)
 
 
 def read_parts(entries: list[Entry], options: ReadOptions) -> tuple[list[Part], dict[Entry, str]]:
