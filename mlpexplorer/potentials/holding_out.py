@@ -54,11 +54,12 @@ class Kinship:
         if gap is not None:
             trajectories = [(system, gap) for system in systems if gap]
         else:
-            trajectories = []
-            for run in (run for system in systems for run in runs_of(data, system)):
-                if _stays_whole(run, len(distinct)):
+            trajectories, runs = [], [run for system in systems for run in runs_of(data, system)]
+            short = sum(len(run.frames) for run in runs if _is_short(run, len(distinct)))
+            for run in runs:
+                if _is_short(run, len(distinct)) and len(run.frames) * _WHOLE_ONE_IN <= short:
                     families.append(run.frames)
-                elif run.memory:
+                elif run.memory and len(run.frames) > 2:
                     trajectories.append((run.frames, _GAP_TIMES * run.memory))
         related = np.concatenate([distinct[:0], *families, *(each for each, _ in trajectories)])
         independent = np.setdiff1d(distinct, related)
@@ -110,7 +111,8 @@ class Kinship:
         return Division(held, pool, *(max(widths) if len(held) else (0, 0)))
 
 
-def _stays_whole(run: Run, total: int) -> bool:
+def _is_short(run: Run, total: int) -> bool:
+    """Whether a run is better held out whole than divided, if there are several such."""
     if len(run.frames) < 2:
         return False
     if not run.whole_system:

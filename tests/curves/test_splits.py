@@ -136,7 +136,16 @@ def test_short_runs_are_held_out_whole(ethanol, runs, length, in_files):
     data = replace(data, files=job.astype(str) if in_files else None, steps=step if in_files else None)
     parts = mx.hold_out(data)
     assert not set(job[parts.test]) & set(job[parts.pool])
-    assert (len(parts.test), len(parts.test) + len(parts.pool)) == (round(runs / 5) * length, len(data))
+    assert len(parts.test) == pytest.approx(len(data) / 5, abs=length)
+    assert len(parts.test) + len(parts.pool) == len(data)
+
+
+def test_one_run_among_independent_frames_is_both_trained_and_tested_on(ethanol):
+    data = mx.Dataset.concatenate([ethanol[:1000], wander(ethanol, 300, 5)])
+    job = np.arange(1300) // 1000
+    parts = mx.hold_out(replace(data, files=job.astype(str), steps=np.arange(1300) % 1000))
+    assert np.bincount(job[parts.test]).tolist() == [200, 60]
+    assert steps_between(parts.test[parts.test >= 1000], parts.pool[parts.pool >= 1000]) > 10
 
 
 @pytest.mark.parametrize("length", [1, 100])
