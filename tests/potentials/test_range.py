@@ -16,6 +16,7 @@ from ase.data import covalent_radii
 from ase.neighborlist import neighbor_list
 
 import mlpexplorer as mx
+from mlpexplorer.calculators.source import extrapolating
 from mlpexplorer.cli import main
 from mlpexplorer.data.sampling import Sampler
 from mlpexplorer.data.writing import write_dataset
@@ -193,3 +194,12 @@ def test_predict_names_the_frames_outside_and_refuses_unknown_energies(tmp_path,
     assert main(["predict", "auto.mlp", "a.xyz", "b.xyz", "--relative", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert (report["out_of_range"], report["energy_sigmas"][2]) == ([1], None)
+
+
+def test_a_model_guides_a_search_beyond_its_range(hop):
+    guide = mx.train("gp", rattled(hop, 6, 0, 0.03), sigma=1).calculator()
+    search = mx.ml_neb(*hop, EMT(), guide=guide)
+    assert search.barrier == pytest.approx(0.37, abs=0.01)
+    with pytest.raises(OutOfRangeError):
+        guide.get_forces(search.saddle)
+    assert extrapolating(guide).get_forces(search.saddle).any()
