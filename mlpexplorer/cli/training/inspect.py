@@ -12,7 +12,7 @@ from mlpexplorer.cli.options import add_data_arguments, add_data_files, read_dat
 from mlpexplorer.data.summary import describe_states, summarise
 from mlpexplorer.data.writing import check_new_file, write_dataset
 
-_LISTED = 8  # compositions or files that are printed; --json gives all
+_LISTED = 8  # compositions that are printed; --json gives all
 _LISTED_SUSPECTS = 30
 
 
@@ -49,8 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source, atoms = summary["source"], summary["atoms"]
-    files = [f"{name} ({frames})" for name, frames in summary["files"].items()]
-    yield ("File", *summary["files"]) if len(files) == 1 else ("Files", f"{len(files)}: {_first(files)}")
+    first, *rest = summary["files"]
+    yield ("Files", f"{len(rest) + 1}, from {first} to {rest[-1]}") if rest else ("File", first)
     yield "Format", source["format"]
     if source["description"]:
         yield "Description", source["description"]
