@@ -1,6 +1,7 @@
 """Reading a data set for a page."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,7 @@ from mlpexplorer.jobs.job import Report
 from mlpexplorer.jobs.snippets import call
 from mlpexplorer.jobs.uploads import check_format, is_plain_name
 
-_FOLDER = "folder-of-your-files"
+_FOLDER, _MOST_NAMED = "folder-of-your-files", 12
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,13 @@ class DataRequest:
         # Suspects are set aside and shown, until the user says what becomes of them.
         return _without_folder(read_dataset(paths, **{"skip_suspect": True} | self.options), folder)
 
-    def python(self) -> str:
-        """The line of Python that reads the same data."""
+    def python(self, read: Iterable[str] = ()) -> str:
+        """The line of Python that reads the same data. `read` names the files that gave frames, if known."""
         if len(self.files) < 2:
             return call("data = mx.read_dataset", self.title, **self.options)
+        names = list(dict.fromkeys(Path(name).parts[0] for name in read))
+        if 1 < len(names) <= _MOST_NAMED and set(names) <= {file.name for file in self.files}:
+            return call("data = mx.read_dataset", names, **self.options)
         archives = [file.name for file in self.files if ARCHIVE_NAME.search(file.name)]
         source = [*(f"{_FOLDER}/{name}" for name in archives), _FOLDER] if archives else _FOLDER
         return call("data = mx.read_dataset", source, **self.options)

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.formats.detection import DATA_SETS, file_format
-from mlpexplorer.data.formats.readers import _LABELLED as LABELLED
+from mlpexplorer.data.formats.readers import LABELLED
 from mlpexplorer.data.gathering.choosing import STRUCTURES
 from mlpexplorer.data.gathering.names import distinct_names
 from mlpexplorer.data.inputs import PROGRAMS, read_input
@@ -59,14 +59,18 @@ class Transfer:
         for name, size in announced:
             if not is_plain_name(name):
                 raise InputError(f"{str(name)[:80]!r} cannot be the name of an upload. Rename the file.")
-            if not isinstance(size, int) or size <= 0:
-                raise InputError(f"{name} is empty.")
+            if not isinstance(size, int) or size < 0:
+                raise InputError(f"{name} has no size.")
+        if not any(size for _, size in announced):
+            raise InputError(f"{announced[0][0]} is empty.")
         names = distinct_names(name for name, _ in announced)  # each job's output is called OUTCAR
-        self._missing: dict[str, int] = dict(zip(names, (size for _, size in announced), strict=True))
+        self._missing = {name: size for name, (_, size) in zip(names, announced, strict=True) if size}
         if (total := sum(self._missing.values())) > limit:
             raise InputError(f"That is {total / 1e6:,.1f} MB, and an upload may have {limit / 1e6:g} MB.")
         self._folder = workspace.new_folder("uploads", "upload", total)
-        self.files = [self._folder / name for name in self._missing]
+        self.files = [self._folder / name for name in names]
+        for name in set(names) - set(self._missing):  # a job leaves empty files, of which no piece will come
+            (self._folder / name).touch()
         self._discard = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
 
     def add(self, data: bytes) -> bool:

@@ -18,11 +18,11 @@ from mlpexplorer.jobs.workspace import Workspace
 
 
 def test_files_arrive_in_pieces():
-    transfer = Transfer(Workspace(), [["a b.xyz", 4], ["y.dat", 1]], limit=5)
+    transfer = Transfer(Workspace(), [["a b.xyz", 4], ["CHG", 0], ["y.dat", 1]], limit=5)
     assert [transfer.add(piece) for piece in (b"12", b"34", b"5")] == [False, False, True]
     files = transfer.files
     del transfer
-    assert {file.name: file.read_bytes() for file in files} == {"a b.xyz": b"1234", "y.dat": b"5"}
+    assert {file.name: file.read_bytes() for file in files} == {"a b.xyz": b"1234", "CHG": b"", "y.dat": b"5"}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def uploaded(files, *, options=None):
     return load_data(None, DataRequest(files=tuple(transfer.files), options=options or {}))
 
 
-def test_uploaded_files_are_one_data_set_also_under_one_name(tmp_path):
+def test_uploaded_files_are_one_data_set_also_under_one_name(tmp_path, monkeypatch):
     frames = mx.read_dataset("ethanol-xtb")[:40]
     for at, name in enumerate(["a/x.xyz", "b/x.xyz", "c/y.npz", "d/x.xyz"]):
         write_dataset(frames[10 * at : 10 * at + 10], tmp_path / name)
@@ -66,6 +66,10 @@ def test_uploaded_files_are_one_data_set_also_under_one_name(tmp_path):
     data = uploaded([*sorted(tmp_path.glob("[abc]/*")), archive, tmp_path / "notes.txt"]).data
     assert sorted(data.energies) == pytest.approx(sorted(frames.energies))
     assert set(data.files) == {"x.xyz", "x (2).xyz", "y.npz", "more.zip/x.xyz"}
+    request = DataRequest(files=tuple(Path(data.origin["path"][-1]).iterdir()))
+    monkeypatch.chdir(request.files[0].parent)
+    exec(request.python(data.files), names := {"mx": mx})
+    assert mx.fingerprint(names["data"]) == mx.fingerprint(data)
     assert data.source.warnings == ("No labelled frames are found in notes.txt.",)
 
 

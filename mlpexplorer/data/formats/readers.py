@@ -28,7 +28,7 @@ from mlpexplorer.errors import InputError
 _READERS = {"deepmd": read_deepmd, "mlatom": read_mlatom, "n2p2": read_n2p2, "npz": read_npz, "xyz": read_xyz}
 
 # The formats that may hold labelled frames.
-_LABELLED = {
+LABELLED = {
     *_READERS, *STEP_READERS, "aims-output", "castep-castep", "cp2k-md", "db", "gaussian-out", "gpaw-out",
     "hdf5", "json", "traj",
 }  # fmt: skip
@@ -58,7 +58,7 @@ def data_format(path: Path) -> str:
                 return ""
     except InputError:
         return ""
-    return format if format in _LABELLED else ""
+    return format if format in LABELLED else ""
 
 
 def _has_energy(xyz: Path) -> bool:

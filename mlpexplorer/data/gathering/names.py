@@ -31,10 +31,10 @@ def is_pattern(word: str) -> bool:
 
 
 def natural_key(path: str) -> list[tuple[list[str | int], str]]:
-    """Sort as people count, with job2 before job10."""
+    """Sort as people count, with job2 before job10, and a.xyz before a (2).xyz."""
     return [
         ([int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", part))], part)
-        for part in path.split(os.sep)  # noqa: PTH206
+        for part in path.replace(".", "\0").split(os.sep)  # noqa: PTH206
     ]
 
 

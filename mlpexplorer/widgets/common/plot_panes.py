@@ -9,6 +9,8 @@ import numpy as np
 import panel as pn
 import param
 
+_LEAST_WIDTH = 320  # pixels; a plot that needs more than its column of `side_by_side` is clipped
+
 
 def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) -> hv.DynamicMap:
     """A plot that calls `draw` again whenever one of the owner's named parameters changes."""
@@ -18,7 +20,8 @@ def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) 
 
 
 def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
-    plot = plot.opts(height=height, min_height=height)  # the pane's own height is lost at the first update
+    # The pane's own height is lost at the first update.
+    plot = plot.opts(height=height, min_height=height, min_width=_LEAST_WIDTH)
     return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
 
 

@@ -10,7 +10,6 @@ import panel as pn
 
 from mlpexplorer.data.catalogue import BUNDLED
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.gathering.names import listed
 from mlpexplorer.data.units import ENERGY, LENGTH, STRESS
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import BRIEF, Job
@@ -140,8 +139,8 @@ class DataForm:
         if self.choice.value != _UPLOAD or not self.job:
             return ""
         if self._uploaded and self._uploaded.undecided:
-            places = [each["place"] for each in self._uploaded.summary["suspects"]]
-            return alert(f"{self._uploaded.split} They are {listed(places)}.")
+            first = self._uploaded.summary["suspects"][0]
+            return alert(f"{self._uploaded.split} In {first['place']}, for one, {first['reason']}.")
         return muted(f"{len(self._uploaded.data):,} frames" if self._uploaded else "Reading…")
 
     def placeholder_view(self) -> pn.viewable.Viewable:
@@ -158,7 +157,7 @@ class DataForm:
 
     def python(self) -> str:
         if self.choice.value == _UPLOAD and self.job:
-            return str(self.job.about.python())
+            return str(self.job.about.python(self._uploaded.summary["files"] if self._uploaded else ()))
         if self.choice.value in BUNDLED:
             return DataRequest(self.choice.value).python()
         origin = dict(self.loaded.data.origin or {}) if self.loaded else {}

@@ -115,6 +115,7 @@ def _suspects(loaded: Loaded, unit: str, buttons: Any) -> list[Any]:
         listing.object = table(
             ["", "Place", "What is odd"], rows, ["chosen" * (at == index) for at, _ in page]
         )
+        listing.object += muted("The slider leads to the other suspects.") * (len(suspects) > _SUSPECT_ROWS)
 
     frames.slider.param.watch(lambda event: show(event.new), "value")
     frames.slider.visible = len(suspects) > 1
