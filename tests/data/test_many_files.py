@@ -127,7 +127,9 @@ def test_jobs_without_results_are_named(jobs, copper):
     put("jobs/11/OUTCAR", outcar(copper[:1], iterations=60))
     put("jobs/12/OUTCAR", "")
     put("jobs/13/INCAR", "ENCUT = 400\n")
-    put("jobs/1/pwscf.save/density.hdf5", "damaged")
+    put("jobs/1/out/pwscf.save/charge-density.hdf5", "a density")
+    put("jobs/2/out/pwscf.xml", "<qes/>")
+    np.savez("jobs/3/bands.npz", levels=np.ones(3))
     shutil.make_archive("jobs/backup", "zip", "jobs/1")
     sqlite3.connect("jobs/1/queue.db").execute("create table queue (job)").connection.close()
     before = Path("jobs/1/queue.db").read_bytes()
@@ -135,6 +137,7 @@ def test_jobs_without_results_are_named(jobs, copper):
     check(data, copper, jobs)
     said = " ".join(data.source.warnings)
     assert "jobs/11/OUTCAR: No frame has a converged SCF" in said
+    assert "jobs/3/bands.npz: " in said and "pwscf" not in said
     assert "found in jobs/12/, jobs/13/, jobs/backup.zip. To read an archive, name it." in said
     assert Path("jobs/1/queue.db").read_bytes() == before
 

@@ -35,11 +35,19 @@ def count_once(parts: list[Part]) -> list[Part]:
             own = [next(geometries) for _ in range(len(part.contents.geometry))]
             twins = [_twin(part, frame, held[geometry]) for frame, geometry in enumerate(own)]
             # Energies alone beside their run's forces are a by-product, such as ORCA's trajectory.
-            lesser = not part.contents.forces and any(twin and twin[0].contents.forces for twin in twins)
+            fuller = (
+                []
+                if part.contents.forces
+                else [twin[0] for twin in twins if twin and twin[0].contents.forces]
+            )
+            if fuller and not all(twins):
+                fuller[0].contents.warnings.append(
+                    f"{part.entry.name} has the same run without forces, and is not read."
+                )
             for frame, reason in part.contents.unconverged.items():  # which only one of the files may tell
                 if twin := twins[frame]:
                     twin[0].contents.unconverged.setdefault(twin[1], reason)
-            if all(twins) or lesser:
+            if all(twins) or fuller:
                 repeats.add(part.entry.path)
                 continue
             for frame, geometry in enumerate(own):

@@ -22,6 +22,8 @@ _FOLDER_FORMATS = ("deepmd", "mlatom", "bundletrajectory")
 # How the names of the formats end in which a DFT program reports a job, in units of its own.
 _OUTPUTS = ("-out", "-output", "-xml", "-engrad", "-md", "-ml-ab", "-castep", RUN)
 _HIDDEN = (".", "__MACOSX", "__pycache__")
+# These mark pw.x's folder of wave functions, whose HDF5 files would pass for data sets.
+_PW_SAVE = {"data-file-schema.xml", "charge-density.hdf5"}
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Walker:
                 continue
             with os.scandir(entry.path) as listing:
                 inside = {each.name: each for each in listing if not each.name.startswith(_HIDDEN)}
+            if _PW_SAVE.intersection(inside):
+                continue
             if format := self._format_of(entry, set(inside)):
                 # A study holds no frames of its own, and is worth a word only if it was named.
                 if format != RUN or entry.named or is_search(entry.path):
