@@ -3,7 +3,6 @@
 import re
 from dataclasses import astuple, dataclass
 
-import numpy as np
 from ase import units
 
 from mlpexplorer.errors import InputError
@@ -97,13 +96,6 @@ def force_factor(name: str) -> float:
     """Return the size of this force unit in eV/Å."""
     energy, _, length = name.rpartition("/")
     return ENERGY[energy] / LENGTH[length]
-
-
-def stress_factors(name: str, volumes: np.ndarray) -> np.ndarray:
-    """Return what turns this unit into a stress in eV/Å³ with ASE's sign, for cells of these volumes in Å³."""
-    unit = name.removeprefix("minus-")
-    per_volume = np.where(volumes > 0, volumes, np.nan) if "virial" in unit else np.ones_like(volumes)
-    return STRESS[unit] * (1 if unit == name else -1) / per_volume
 
 
 def _stress_name(text: str) -> str | None:

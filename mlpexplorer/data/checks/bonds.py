@@ -26,6 +26,8 @@ _FRAMES, _CENTRES = 40, 24  # to sample for lengths
 _STRAINED_FRAMES, _STRAINED_ATOMS = (15, 200), 1500  # the fewest and most frames, and the most atoms
 _STRAINED_PAIRS = 2_000_000
 _WIDEST_VIBRATION = 0.3  # Å; a distance that varies more is no lasting bond
+_BREAKING = 0.35  # of its length; a bond that changes more is made or broken
+_MIN_CORRELATION = 0.1  # between the energy and the bonds' strain energy
 _MIN_STRAIN_SPREAD = 0.03  # eV; between relaxed conformers the bonds hardly change
 _ONE_COORDINATE = 0.8  # share of the strain along one direction, above which the frames are a scan
 
@@ -50,26 +52,29 @@ def is_hydride(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first == 1) & (second >= 6) & (second <= 8)
 
 
-def nearest_distances(frames: Dataset, centres: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the frames of some atoms that may bond, and their nearest distances over the sums of the radii."""
+def nearest_distances(frames: Dataset, centres: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find the nearest neighbours of at most so many atoms of each frame.
+
+    Returns:
+        Each atom's frame, the distance over the sum of the covalent radii, and whether the two may bond.
+    """
     spacings = (np.abs(np.linalg.det(frames.cells)) / frames.sizes) ** (1 / 3)
-    owners, lengths = [np.empty(0, int)], [np.empty(0)]
+    found = [(np.empty(0, int), np.empty(0), np.empty(0, bool))]
     for near in surroundings(frames, spacings, centres):
         relative = near.distances / near.bond_lengths
         partners = np.take_along_axis(near.partners, relative.argmin(2, keepdims=True), 2)
-        nearest = relative.min(2)
-        bonding = (usual_stiffness(near.centres, partners, np.ones(1))[:, :, 0] > 0) & np.isfinite(nearest)
-        owners.append(frames.owners[near.rows[bonding]])
-        lengths.append(nearest[bonding])
-    return np.concatenate(owners), np.concatenate(lengths)
+        bonding = usual_stiffness(near.centres, partners, np.ones(1)) > 0
+        found.append((frames.owners[near.rows].ravel(), relative.min(2).ravel(), bonding.ravel()))
+    owners, nearest, bonding = map(np.concatenate, zip(*found, strict=True))
+    return owners, nearest, bonding & np.isfinite(nearest)
 
 
 def length_unit(frames: Dataset) -> str | None:
     """Return the unit in which the distances are bond lengths, or None if that is unclear."""
     # Dimers are stretched at will. A cell of one or two atoms may be a box, unless all are like it.
     several = np.flatnonzero(frames.sizes > 2 if frames.sizes.max() > 2 else frames.pbc.all(1))
-    lengths = nearest_distances(frames[several[spread_over(len(several), _FRAMES)]], _CENTRES)[1]
-    if not len(lengths):
+    _, lengths, bonding = nearest_distances(frames[several[spread_over(len(several), _FRAMES)]], _CENTRES)
+    if not len(lengths := lengths[bonding]):
         return None
     short, median = np.quantile(lengths, [0.1, 0.5])
     unit = next((unit for unit, (low, high) in _MEDIAN_LENGTH.items() if low < median < high), None)
@@ -78,7 +83,7 @@ def length_unit(frames: Dataset) -> str | None:
 
 
 def energy_spread(frames: Dataset) -> tuple[float, float] | None:
-    """Return the spread of the energies over that of the bonds' strain energy in eV, and their correlation.
+    """Return the spread of the energies over that of the bonds' strain energy in eV, and its highest sound value.
 
     The frames are in Å. The result is None unless one system vibrates in many of them.
     """
@@ -102,4 +107,8 @@ def energy_spread(frames: Dataset) -> tuple[float, float] | None:
         return None
     if np.linalg.eigvalsh(strain @ strain.T)[-1] > _ONE_COORDINATE * stored.sum():
         return None
-    return float(energies.std() / stored.std()), float(np.corrcoef(energies, stored)[0, 1])
+    # Angles and torsions add to the spread, and weaken the correlation. A reaction adds any amount.
+    correlation = np.corrcoef(energies, stored)[0, 1]
+    touching = distances.min(0) < _LONGEST_BOND * batches[0].bond_lengths[0, i, j]
+    reacting = (touching & (np.ptp(distances, 0) > _BREAKING * mean)).any() or correlation < _MIN_CORRELATION
+    return float(energies.std() / stored.std()), np.inf if reacting else 1.5 / max(correlation, 0.3)

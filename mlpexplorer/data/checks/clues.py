@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpexplorer.data.checks.bonds import energy_spread
-from mlpexplorer.data.checks.energy_force_consistency import model_ratio, work_ratio
+from mlpexplorer.data.checks.compositions import compositions
+from mlpexplorer.data.checks.energy_force_consistency import Work, model_ratio, work_ratio
 from mlpexplorer.data.checks.pair_model import PairModel, Stiffness
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY, LENGTH, Units, force_factor
@@ -24,20 +25,24 @@ _ATOMIC_ENERGIES = -(0.768745 * _Z ** (7 / 3) - _Z**2 / 2 + 0.2699 * _Z ** (5 / 
 _ESTIMATE_ERROR = 0.015  # relative, of the Thomas-Fermi energies
 _BINDING = 0.06 * ENERGY["Hartree"]  # eV per atom that bonds may add
 _MATCHING_SHARE = 0.7  # of the frames
+# xTB's energies of H, C, N and O in molecules, in eV. For some they add up to the all-electron ones in Rydberg.
+_XTB_ENERGIES, _XTB_ERROR = np.full(119, np.nan), 0.12
+_XTB_ENERGIES[[1, 6, 7, 8]] = -13.5, -58, -78, -110
 _LOWEST = 1.6  # times the estimate; relativity adds up to a quarter, and nothing else lowers an energy so far
 
 GOOD_EVIDENCE = 3.5  # by which another reading must beat the one claimed
 STILL_POSSIBLE = 4.6  # a reading this near the best is a candidate
 _IMPOSSIBLE = 30.0
 _BY_CHANCE = 5.0  # for valence energies in one unit to equal all-electron ones in another
-_WRONG_SIGN = 15.0
+WRONG_SIGN = 15.0
 # One measurement in a hundred errs four times as much as expected, so that no single one outvotes all others.
 _RARELY, _WIDER = 0.01, 4.0
 # The scatter of the logarithm of each measure among sound data sets. It grows with the measure's own error.
 _HYDRIDE_SCATTER, _STIFFNESS_SCATTER, _PER_STIFFNESS_ERROR = 0.08, 0.4, 2.5
-_WORK_SCATTER, _PER_WORK_SPREAD = 0.05, 0.4
+_SCF_NOISE = 1e-5  # eV; at the end of a relaxation, the energy changes by no more
 _SPREAD_SCATTER, _FORCE_SCATTER = 0.4, 0.3
-_STRONGEST_FORCE = 6.0  # eV/Å, on a typical atom; no bond pulls with much over 10
+_WIDEST_VARIATION, _VARIED_FRAMES = 3.0, 1000  # eV per atom between typical frames, and how many to sample
+_STRONGEST_FORCE = 7.0  # eV/Å, on a typical atom; no bond pulls with much over 10
 
 
 class Reading(NamedTuple):
@@ -69,7 +74,7 @@ class Clue:
 
 def misfit(ratio: float, scatter: float, low: float = 1.0, high: float = 1.0) -> float:
     """Return the cost of a ratio that should lie in a range, give or take `scatter` in its logarithm."""
-    deviation = max(log(low / ratio) if low else 0, log(ratio / high), 0) / scatter
+    deviation = log(max(low / ratio, ratio / high, 1)) / scatter
     near, far = deviation**2 / 2, (deviation / _WIDER) ** 2 / 2 - log(_RARELY / _WIDER)
     return min(min(near, far) - log(1 + exp(-abs(near - far))), _IMPOSSIBLE)
 
@@ -81,14 +86,10 @@ def gather_clues(frames: Dataset, length: str, model: PairModel | None) -> tuple
     """
     clues, atoms = _total_energy_clues(frames), float(np.median(frames.sizes))
     stiffness = model.stiffness() if model else None
-    consistency, sign = None, stiffness and stiffness.multiple
-    if model and (work := work_ratio(frames)):
-        scatter = float(np.hypot(_WORK_SCATTER, _PER_WORK_SPREAD * work[1]))
-        consistency, sign = _work_clue(abs(work[0]) * LENGTH[length], scatter, 1.0, atoms), work[0]
-    elif model and (rough := model_ratio(model)):
-        consistency = _work_clue(rough[0] * LENGTH[length], rough[1], rough[2], atoms)
-    if consistency:
-        clues.append(consistency)
+    consistency, sign = None, stiffness.multiple if stiffness and not stiffness.at_least else None
+    if model and (work := work_ratio(frames) or model_ratio(model)):
+        clues.append(consistency := _work_clue(work, LENGTH[length], atoms))
+        sign = work.ratio
     if sign:
         clues.append(_sign_clue(sign))
     if stiffness:
@@ -97,6 +98,8 @@ def gather_clues(frames: Dataset, length: str, model: PairModel | None) -> tuple
         clues.append(_force_clue(force))
     if not (stiffness and consistency) and (spread := energy_spread(frames)):
         clues.append(_spread_clue(*spread, atoms))
+    if not stiffness and (variation := _energy_variation(frames)):
+        clues.append(_variation_clue(variation))
     return clues, consistency
 
 
@@ -112,32 +115,35 @@ def _total_energy_clues(frames: Dataset) -> list[Clue]:
     )
     for unit, factor in ENERGY.items():
         if np.mean(np.abs(ratios * factor - 1) < tolerance) > _MATCHING_SHARE:
-            return [below, _all_electron_clue(unit)]
+            by_xtb = np.add.reduceat(_XTB_ENERGIES[frames.numbers], frames.starts)
+            like_xtb = np.mean(np.abs(frames.energies / by_xtb - 1) < _XTB_ERROR) > _MATCHING_SHARE
+            return [below, _all_electron_clue(unit, {unit, "eV"} if like_xtb else {unit})]
     return [below]
 
 
-def _all_electron_clue(unit: str) -> Clue:
-    # xTB's energies of organic molecules in eV look just like all-electron ones in Rydberg.
-    matching = {unit, "eV"} if unit == "Rydberg" else {unit}
+def _all_electron_clue(unit: str, matching: set[str]) -> Clue:
     return Clue(
         lambda reading: _BY_CHANCE * (reading.energy not in matching or reading.per_atom),
         lambda _: f"it is by chance that its energies are those of an all-electron calculation in {unit}",
     )
 
 
-def _work_clue(measured: float, scatter: float, lowest: float, atoms: float) -> Clue:
+def _work_clue(work: Work, length: float, atoms: float) -> Clue:
     def ratio(reading: Reading) -> float:
-        return measured * (atoms if reading.per_atom else 1) / reading.work_unit
+        return abs(work.ratio) * length * (atoms if reading.per_atom else 1) / reading.work_unit
+
+    def cost(reading: Reading) -> float:
+        noise = _SCF_NOISE / (work.change * max(ENERGY[reading.energy], 1))
+        return misfit(ratio(reading), work.scatter + noise, work.lowest)
 
     return Clue(
-        lambda reading: misfit(ratio(reading), scatter, lowest),
-        lambda reading: f"its energies change by {ratio(reading):.3g} times the work of its forces",
+        cost, lambda reading: f"its energies change by {ratio(reading):.3g} times the work of its forces"
     )
 
 
 def _sign_clue(sign: float) -> Clue:
     return Clue(
-        lambda reading: _WRONG_SIGN * (reading.gradients != (sign < 0)),
+        lambda reading: WRONG_SIGN * (reading.gradients != (sign < 0)),
         lambda reading: "its {} have the sign of {}".format(
             *(("gradients", "forces") if reading.gradients else ("forces", "gradients"))
         ),
@@ -152,7 +158,7 @@ def _stiffness_clue(stiffness: Stiffness) -> Clue:
         return abs(stiffness.multiple) * force_factor(reading.force)
 
     return Clue(
-        lambda reading: misfit(ratio(reading), scatter),
+        lambda reading: misfit(ratio(reading), scatter, low=not stiffness.at_least),
         lambda reading: f"its bonds are {_times(ratio(reading), 'stiffer', 'softer')} than usual",
     )
 
@@ -166,15 +172,33 @@ def _force_clue(force: float) -> Clue:
     )
 
 
-def _spread_clue(spread: float, correlation: float, atoms: float) -> Clue:
+def _spread_clue(spread: float, highest: float, atoms: float) -> Clue:
     def ratio(reading: Reading) -> float:
         return spread * ENERGY[reading.energy] * (atoms if reading.per_atom else 1)
 
-    # Angles and torsions add to the spread of the energies, and weaken their correlation with the bonds.
-    highest = 1.5 / max(correlation, 0.3)
     return Clue(
         lambda reading: misfit(ratio(reading), _SPREAD_SCATTER, 1.0, highest),
         lambda reading: f"its energies vary {_times(ratio(reading), 'more', 'less')} than its bonds explain",
+    )
+
+
+def _energy_variation(frames: Dataset) -> float:
+    """Return the median change of the energy per atom between frames of one formula, or 0 if there are few."""
+    assert frames.energies is not None
+    # Dimers are squeezed at will.
+    frames = frames[np.flatnonzero(frames.sizes > 2)[:_VARIED_FRAMES]]
+    if len(frames) < 4 or frames.energies is None:
+        return 0.0
+    formulas = compositions(frames)
+    order = np.argsort(formulas, kind="stable")
+    changes = np.diff((frames.energies / frames.sizes)[order])[np.diff(formulas[order]) == 0]
+    return float(np.median(np.abs(changes))) if len(changes) > 2 else 0.0
+
+
+def _variation_clue(variation: float) -> Clue:
+    return Clue(
+        lambda reading: misfit(variation * ENERGY[reading.energy], _FORCE_SCATTER, 0, _WIDEST_VARIATION),
+        lambda reading: f"its energies vary by {variation * ENERGY[reading.energy]:,.0f} eV per atom",
     )
 
 

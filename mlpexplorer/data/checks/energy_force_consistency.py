@@ -1,5 +1,7 @@
 """Evidence from frames of one system: the energy changes by the work done against the forces."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -14,17 +16,23 @@ _COMPARED_ATOMS = 16  # enough to find the nearest frame of a large system
 _SMALL = 40  # atoms, up to which a molecule is compared by its distances; more would be slow
 # The largest relative change of distances, the fewest pairs, and the largest scatter of their ratios. The
 # trapezoid rule is nearly exact for close pairs. Distant ones need more pairs, and say nothing beyond this.
-_CLOSE, _DISTANT = (0.05, 2, 0.05), (0.2, 8, 0.3)
+_CLOSE, _DISTANT = (0.05, 3, 0.05), (0.2, 8, 0.3)
+_PAIR_SCATTER, _PER_SPREAD = 0.05, 0.4  # the median of the pairs is surer than each
 # What a pair model needs in order to stand in for similar frames, and the scatter of its result's logarithm.
 _MIN_DIFFERENCES, _MIN_CORRELATION, _MODEL_SCATTER = 12, 0.6, 0.12
 
 
-def work_ratio(dataset: Dataset) -> tuple[float, float] | None:
-    """Return the energy change over the work, in the file's numbers, and its relative uncertainty.
+class Work(NamedTuple):
+    """How the energy changes compare with the work of the forces, in the file's numbers."""
 
-    The ratio is 1 for forces in the energy's unit per length unit, and -1 for gradients. The result is None
-    if the pairs of frames are too few or disagree.
-    """
+    ratio: float  # 1 for forces in the energy's unit per Å, and -1 for gradients
+    scatter: float  # of its logarithm, among sound data sets
+    change: float  # a typical one of those energy changes
+    lowest: float = 1.0  # the lowest ratio that sound data may give
+
+
+def work_ratio(dataset: Dataset) -> Work | None:
+    """Compare pairs of similar frames. The result is None if these are too few or disagree."""
     several = np.flatnonzero(dataset.sizes > 1)
     if dataset.flat_forces is None or len(several) < 2:
         return None
@@ -44,15 +52,15 @@ def work_ratio(dataset: Dataset) -> tuple[float, float] | None:
         ratios = change[usable] / work[usable]
         middle = float(np.median(ratios))
         if middle and (spread := float(np.quantile(np.abs(ratios / middle - 1), 0.75))) < scatter:
-            return middle, spread
+            typical = float(np.median(np.abs(change[usable])))
+            return Work(middle, float(np.hypot(_PAIR_SCATTER, _PER_SPREAD * spread)), typical)
     return None
 
 
-def model_ratio(model: PairModel) -> tuple[float, float, float] | None:
-    """Return the slope of the file's energies against those that its forces integrate to in a pair model.
+def model_ratio(model: PairModel) -> Work | None:
+    """Regress the energies on those that the forces integrate to in a pair model, which needs no similar frames.
 
-    This needs no similar frames. With the slope come the scatter of its logarithm and its lowest sound value,
-    since what the model misses flattens it. The result is None if the energies hardly follow the model's.
+    What the model misses flattens the slope. The result is None if the energies hardly follow the model's.
     """
     if not model.trusted:
         return None
@@ -64,11 +72,11 @@ def model_ratio(model: PairModel) -> tuple[float, float, float] | None:
     counts = np.bincount(groups)
     x, y = (values - (np.bincount(groups, values) / counts)[groups] for values in (energies, frames.energies))
     differences = len(frames) - len(counts)
-    if differences < _MIN_DIFFERENCES or not x @ y > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
+    if differences < _MIN_DIFFERENCES or not abs(x @ y) > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
         return None
     explained = min((x @ y) ** 2 / (x @ x) / (y @ y), 1)
     error = np.sqrt((1 / explained - 1) / differences)
-    return float(x @ y / (x @ x)), float(_MODEL_SCATTER + error), float(explained)
+    return Work(float(x @ y / (x @ x)), float(_MODEL_SCATTER + error), float(y.std()), float(explained))
 
 
 def _pairs(frames: Dataset, count: int) -> list[tuple[float, float, float]]:

@@ -10,17 +10,18 @@ from itertools import product
 
 from mlpexplorer.data.checks.clues import GOOD_EVIDENCE, STILL_POSSIBLE, Clue, Reading
 from mlpexplorer.data.parsing.options import ReadOptions, spell
-from mlpexplorer.data.units import ENERGY, Units
+from mlpexplorer.data.units import ENERGY, LENGTH, Units
 from mlpexplorer.errors import InputError
 
 # Differences of cost, which are logarithms of odds.
-_PROOF = 9.0  # by which another reading must beat the one that the file states
+_PROOF = 7.0  # by which another reading must beat the one that the file states
 _UNEXPLAINED = 12.0  # the cost of labels that are in no unit at all, or come from different calculations
 _OBJECTION = 2.0  # a clue that costs more is worth a mention
 # What an unusual way to write a file costs, before any evidence.
 _COMMON, _UNUSUAL, _RARE = 0.7, 2.5, 5.0
 _ATOMIC = "Hartree", "Rydberg"
 _USUAL_FORCES = [*(f"{unit}/Angstrom" for unit in ENERGY), "eV/Bohr", "Hartree/Bohr", "Rydberg/Bohr"]
+_USUAL_LENGTH = {"Hartree": "Bohr", "Rydberg": "Bohr", "kJ/mol": "nm"}
 _LISTED = 8
 
 
@@ -112,6 +113,9 @@ class Verdict:
         needed = _PROOF if stated else GOOD_EVIDENCE
         if not settled or self._evidence(claimed) - best_allowed > needed:
             raise InputError(self._refusal(allowed))
+        if self._evidence(claimed) - best_allowed > GOOD_EVIDENCE:
+            remedies = self._remedies(allowed, "The numbers fit")
+            warnings.append(f"{self._objections()} {remedies} It is read as it says.")
 
     def _evidence(self, reading: Reading) -> float:
         return sum(clue.cost(reading) for clue in self._clues)
@@ -122,7 +126,7 @@ class Verdict:
         claims, claimed = self._claims, self._claimed
         sure = self._length or claims.options.given.length or claims.stated.length
         readings = []
-        for energy, length in product(ENERGY, [claimed.length] if sure else ["Angstrom", "Bohr"]):
+        for energy, length in product(ENERGY, [claimed.length] if sure else LENGTH):
             plain = claims.reading(energy, length)
             readings.append(plain)
             if self._has_forces:
@@ -138,7 +142,7 @@ class Verdict:
         claimed, atomic = self._claimed, reading.energy in _ATOMIC
         cost = _RARE * (reading.gradients != claimed.gradients) + _RARE * reading.per_atom
         if reading.length != claimed.length:
-            cost += _COMMON if atomic == (reading.length == "Bohr") else _RARE
+            cost += _COMMON if _USUAL_LENGTH.get(reading.energy, "Angstrom") == reading.length else _RARE
         if reading.force in (self._claims.units.force, f"{reading.energy}/{reading.length}"):
             return cost
         # People convert one label and forget the other.
@@ -192,7 +196,7 @@ class Verdict:
                 "length_unit unless forces are per Å and lengths in Å."
             )
         return (
-            f"{note}The numbers leave several candidates. Look up where the labels were made which holds: "
+            f"{note}The numbers leave several candidates. Look up which holds, and pass "
             f"{'; or '.join(spelled)}."
         )
 

@@ -14,15 +14,16 @@ from mlpexplorer.data.checks.neighbours import surroundings
 from mlpexplorer.data.checks.pair_basis import GRID, HATS, INTEGRALS, SLOPES, SMOOTHNESS, Pairs, bins, cutoff
 from mlpexplorer.data.dataset import Dataset
 
-_MIN_ATOMS, _MIN_BONDS = 12, 6
+_MIN_ATOMS, _MIN_BONDS, _MIN_STEPS = 12, 8, 5
 _MIN_FREEDOM = 0.3  # share of the data that a fit must leave unused, for its residuals to mean anything
 _MIN_EXPLAINED = 0.5  # share of the forces' variance
-_REFITS, _OTHER_SIZE = (
-    3,
-    4.0,
-)  # a frame whose forces are so many times the model's is left out of the next fit
+_MAX_ERROR = 0.7  # of the typical force; a relaxation, whose forces vanish, has more
+# In each fit in turn, a frame has less weight if its forces are more than so many times the typical ones.
+_FULL_WEIGHT = 5.0, 1.0, 1.0
+_OTHER_SIZE = 4.0  # a frame whose forces are so many times the model's, or less, is left out of the next fit
 _INDEPENDENT_ATOMS = 150  # the model errs systematically, so more atoms than this make it no surer
 _MIN_SIGNIFICANCE = 3.0  # standard errors
+_MIN_CORRELATION, _DIRECT_ERROR = 0.8, 0.05  # of pull and length without the model, and the relative error
 _MIN_VIBRATION = 0.012  # Å between the short and the long bonds of a kind; with less, they are at rest
 # Å from the usual length, and from where it would be at rest, for a bond to show its usual stiffness.
 _HYDRIDE_AT_REST, _AT_REST = 0.07, 0.3
@@ -38,7 +39,8 @@ class Stiffness:
 
     multiple: float
     error: float  # relative
-    of_hydrides: bool
+    of_hydrides: bool = False
+    at_least: bool = False  # a poor fit errs on the soft side
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,10 @@ class PairModel:
             return np.bincount(owners, products.sum(1)) / atoms
 
         squares = by_frame(forces**2)
-        balance = np.median(squares) / squares.clip(np.median(squares))  # no frame with huge forces rules
         agreeing = np.ones(len(atoms), bool)
-        for _ in range(_REFITS):
+        for largest in np.median(squares) * np.square(_FULL_WEIGHT):
             kept = agreeing
-            self._importance = (balance * kept)[owners]
+            self._importance = (kept * largest / squares.clip(largest))[owners]
             # Forces sum to zero and exert no torque, so a frame has fewer components than it seems to.
             self._components = kept @ np.maximum(3 * atoms - 6, 1) / (3 * kept @ atoms)
             self._fit = self._regress(self._design, forces, 3 * (kept @ atoms) * self._components)
@@ -90,11 +91,11 @@ class PairModel:
             slopes = by_frame(forces * predicted) / by_frame(predicted**2).clip(1e-300)
             usual = np.median(slopes)
             agreeing = (slopes > usual / _OTHER_SIZE) & (slopes < usual * _OTHER_SIZE)
-            if agreeing.mean() < 0.5 or (agreeing == kept).all():
-                break
-        self.trusted = self._fit.explained > _MIN_EXPLAINED
+            if agreeing.mean() < 0.5:
+                agreeing = kept
         self.error = np.sqrt(np.median(by_frame((forces - predicted) ** 2)[kept]) / self._fit.freedom)
         self.size = np.sqrt(np.median(by_frame(predicted**2)[kept]))
+        self.trusted = self._fit.explained > _MIN_EXPLAINED and self.error < _MAX_ERROR * self.size
 
     def _regress(self, design: np.ndarray, forces: np.ndarray, components: float) -> _Fit:
         """Fit by Bayesian linear regression to (atoms, 3) forces with so many independent components."""
@@ -116,10 +117,8 @@ class PairModel:
 
         Where the frames are alike, as in a relaxation, the model's constant error would pass for softness.
         """
-        frames, rows, importance = self._pairs.frames, self._rows, self._importance
-        owners = frames.owners[rows]
-        places = frames.systems[owners] * frames.sizes.max() + rows - frames.starts[owners]
-        sites = np.unique(places, return_inverse=True)[1]
+        rows, importance = self._rows, self._importance
+        sites = np.unique(self._sites(rows), return_inverse=True)[1]
         counts = np.bincount(sites, importance > 0)
         shares = importance / np.bincount(sites, importance).clip(1e-300)[sites] * (counts > 1)[sites]
 
@@ -140,12 +139,51 @@ class PairModel:
         """Return the median force on bonded atoms that are not squeezed, or 0 if there are too few."""
         pairs = self._pairs
         bonding = ~np.isnan(usual_stiffness(*pairs.elements, pairs.lengths))
+        bonding &= pairs.frames.sizes[pairs.frames.owners[pairs.rows]] > 2  # dimers are stretched at will
         rows = pairs.rows[pairs.nearest & bonding & (pairs.relative_lengths > 0.9)]
         return float(np.median(np.linalg.norm(self._forces[rows], axis=1))) if len(rows) > 2 else 0.0
 
     def stiffness(self) -> Stiffness | None:
         """Return the stiffness of the shortest bonds, or None if the forces do not show it."""
-        if len(self._rows) < _MIN_ATOMS or self._vibration_fit.explained < _MIN_EXPLAINED:
+        if len(self._rows) < _MIN_ATOMS:
+            return None
+        fitted = self._fitted_stiffness()
+        return fitted if fitted and not fitted.at_least else self._direct_stiffness() or fitted
+
+    def _direct_stiffness(self) -> Stiffness | None:
+        """Regress each atom's pull on its shortest bond's length. The first steps of a relaxation show this."""
+        pairs = self._pairs
+        bonds = pairs.nearest & np.isin(pairs.rows, self._rows) & are_bonded(*pairs.elements, pairs.lengths)
+        if (hydrides := bonds & is_hydride(*pairs.elements)).sum() >= _MIN_ATOMS:
+            bonds = hydrides
+        sites = self._sites(pairs.rows) * 119 + pairs.elements[1]
+        sites = np.unique(sites, return_inverse=True)[1]
+        counts = np.bincount(sites, bonds)
+        bonds &= counts[sites] >= _MIN_STEPS
+        if bonds.sum() < _MIN_ATOMS:
+            return None
+        sites, lengths = sites[bonds], pairs.lengths[bonds].astype(float)
+        stretch = self._pulls[bonds] / usual_stiffness(*pairs.elements[:, bonds], lengths)
+        x, y = (values - np.bincount(sites, values)[sites] / counts[sites] for values in (lengths, stretch))
+        if np.ptp(x) < _MIN_VIBRATION or not abs(x @ y) > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
+            return None
+        multiple = float(x @ y / (x @ x))
+        return Stiffness(multiple, _DIRECT_ERROR) if abs(stretch.mean() / multiple) < _AT_REST else None
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        """The force on each pair's centre towards its partner."""
+        pairs = self._pairs
+        return np.einsum("px,xp->p", self._forces[pairs.rows], pairs.vectors) / pairs.lengths
+
+    def _sites(self, rows: np.ndarray) -> np.ndarray:
+        """Return a number for each atom, which the same atom has in all frames of a system."""
+        frames = self._pairs.frames
+        owners = frames.owners[rows]
+        return frames.systems[owners] * frames.sizes.max() + rows - frames.starts[owners]
+
+    def _fitted_stiffness(self) -> Stiffness | None:
+        if self._vibration_fit.explained < _MIN_EXPLAINED:
             return None
         pairs = self._pairs
         bonds = pairs.nearest & self._fitted & are_bonded(*pairs.elements, pairs.lengths)
@@ -166,20 +204,21 @@ class PairModel:
         return typical
 
     def _stiffness_of(self, bonds: np.ndarray, hydrides: bool) -> Stiffness | None:
-        if bonds.sum() < _MIN_BONDS:
-            return None
         pairs, fit = self._pairs, self._vibration_fit
+        if len(np.unique(pairs.lengths[bonds].round(4))) < _MIN_BONDS * (1 if hydrides else 2):
+            return None
         shares = np.where(bonds, 1 / usual_stiffness(*pairs.elements, pairs.lengths), 0) / bonds.sum()
         functional = pairs.sums(shares, SLOPES)[0]
         multiple, error = functional @ fit.weights, np.sqrt(functional @ fit.covariance @ functional)
         if not abs(multiple) > _MIN_SIGNIFICANCE * error:
             return None
         # Bonds far from rest, and those of a toy potential, such as EMT for a molecule, have any stiffness.
-        pulls = np.einsum("px,xp->p", self._forces[pairs.rows], pairs.vectors) / pairs.lengths
-        stretch, excess = abs(shares @ pulls / multiple), abs(GRID[pairs.bins[bonds]].mean())
+        stretch, excess = abs(shares @ self._pulls / multiple), abs(GRID[pairs.bins[bonds]].mean())
         if (max(stretch, excess) > _HYDRIDE_AT_REST) if hydrides else (stretch > _AT_REST):
             return None
-        return Stiffness(float(multiple), float(error / abs(multiple)), hydrides)
+        return Stiffness(
+            float(multiple), float(error / abs(multiple)), hydrides, not (hydrides or self.trusted)
+        )
 
     def energies_and_virials(self) -> tuple[Dataset, np.ndarray, np.ndarray]:
         """Return some frames, their energies up to a constant, and dE/d(strain), shape (frames, 3, 3)."""
