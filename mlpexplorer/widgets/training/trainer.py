@@ -52,7 +52,7 @@ class Trainer(JobPage):
     """The page that trains a potential: it shows the data, advises a method, fits it and tests it.
 
     Args:
-        data: A `Dataset`, or a path or name for `read_dataset`. By default the page offers the bundled sets.
+        data: A `Dataset`, or paths or a name for `read_dataset`. By default the page offers the bundled sets.
         workspace: Where jobs and files are kept. The default is `runs/lab/notebook`.
         **params: The `tab` and the `unit` to open with.
 
@@ -63,7 +63,8 @@ class Trainer(JobPage):
     _long_jobs, _brief_jobs = ("train",), ("data",)
 
     def __init__(self, data: Any = None, *, workspace: Workspace | None = None, **params: Any) -> None:
-        data = read_dataset(data) if isinstance(data, str | Path | list) else data
+        paths = data if isinstance(data, list) else [data]
+        data = read_dataset(paths) if all(isinstance(each, str | Path) for each in paths) else data
         if not isinstance(data, Dataset | None) or (data is not None and not len(data)):
             raise InputError("Trainer takes a Dataset with frames in it, as read_dataset gives.")
         super().__init__(workspace)
