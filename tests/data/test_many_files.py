@@ -336,7 +336,8 @@ def test_inspect_shows_files_and_suspects(jobs, copper, capsys):
     assert main(["inspect", *jobs]) == 0
     shown = capsys.readouterr().out
     assert (
-        "9, from jobs/1/OUTCAR to jobs/10/OUTCAR" in shown and "frame 1 of jobs/4/OUTCAR: the forces have the opposite" in shown
+        "9, from jobs/1/OUTCAR to jobs/10/OUTCAR" in shown
+        and "frame 1 of jobs/4/OUTCAR: the forces have the opposite" in shown
     )
     assert main(["inspect", "jobs", "--json", "--no-skip-suspect"]) == 0
     summary = json.loads(capsys.readouterr().out)
