@@ -177,6 +177,16 @@ def test_the_stress_file_of_a_cp2k_md_is_not_a_label(written):
     assert "count as a molecule" in read(path, forces_key="none").source.warnings[0]
 
 
+def test_a_cp2k_input_gives_a_fixed_cell(written):
+    (path := written("cp2k md")).with_name("md.out").unlink()
+    path.with_name("md-1.cell").unlink()
+    job = "&GLOBAL\nPROJECT md\n&END\n&FORCE_EVAL\n&SUBSYS\n&CELL\nABC 4 4 4\n&END\n&COORD\nCu 0 0 0\n"
+    path.with_name("job.inp").write_text(job := job + "&END\n" * 3)
+    assert read_structure(path).cell.lengths() == pytest.approx([4, 4, 4])
+    path.with_name("job.inp").write_text(job + "&MOTION\n&MD\nENSEMBLE NPT_I\n&END\n&END\n")
+    assert not read_structure(path).cell.any()
+
+
 def test_a_cp2k_barostat_does_not_turn_the_cell(written):
     (path := written("cp2k md")).with_name("md-1.cell").unlink()
     first, *steps = path.with_name("md.out").read_text().split("  *** SCF")
@@ -237,7 +247,7 @@ def test_each_energy_of_qm7x_has_its_own_forces(written):
 
 def test_n2p2_with_listed_columns_charges_and_a_bad_line(tmp_path, refusal):
     frames = [
-        f"begin position(3) element forces(3) charge\n"
+        "begin position(3) element forces(3) charge\n"
         + rows(
             "atom {} {} {} {} {} {} {} 0",
             a.positions / Bohr,

@@ -11,6 +11,8 @@ from ase.units import Bohr, Hartree, Pascal
 from mlpexplorer.data import limits
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.formats.xyz import read_xyz
+from mlpexplorer.data.inputs.cp2k import locate
+from mlpexplorer.data.inputs.text import read_text
 from mlpexplorer.data.outputs.cp2k import PRESSURES, Evaluation, Run, runs_in
 from mlpexplorer.data.parsing.contents import Contents, open_text
 from mlpexplorer.data.parsing.options import ReadOptions
@@ -62,6 +64,8 @@ def read_cp2k_md(path: Path, folder: Path, options: ReadOptions) -> Contents:
         _add_forces(contents, _beside(folder, *_names(path, "frc", "force", "forces")), steps, logged)
     base = _PART.sub("", path.name).removesuffix(".xyz").replace("--", "-").rstrip("-_.")
     _add_cells(contents, _table(folder, base, ".cell"), steps, logged)
+    if not contents.geometry.cells.any():
+        _add_given_cell(contents, folder, base.removesuffix("-1"))
     _add_stresses(contents, _table(folder, base, ".stress"), steps, logged)
     if logged:
         runs = [logged[at][0] if at in logged else None for at in range(len(frames))]
@@ -186,13 +190,27 @@ def _add_cells(
             if key in rows or constant:
                 cells[at] = rows.get(key, next(iter(rows.values())))[1:].reshape(3, 3)
     elif np.isnan(cells).all():
-        contents.warnings.append(
-            "Neither CP2K's .cell file nor its main output gives a cell, so the atoms count as a molecule. "
-            "If they are periodic, put one of these beside it."
-        )
         return
     pbc = next(iter(logged.values()))[0].pbc if logged else (True,) * 3
     contents.geometry = replace(frames, cells=cells, pbc=np.tile(pbc, (len(frames), 1)))
+
+
+def _add_given_cell(contents: Contents, folder: Path, project: str) -> None:
+    """Take the cell from the project's input or restart file, unless the run changed it."""
+    frames = contents.geometry
+    for file in sorted(file for file in folder.iterdir() if file.suffix in (".inp", ".restart")):
+        with suppress(InputError), parsing():
+            text = read_text(file)
+            ours = re.search(rf'(?m)^ *(?i:PROJECT(?:_NAME)?)\s+"?{re.escape(project)}"?\s', text)
+            if ours and not re.search(r"(?im)^ *(?:ENSEMBLE\s+NP|RUN_TYPE\s+CELL_OPT)", text):
+                given = locate(text, folder).frames[0]
+                cells, pbc = np.tile(given.cell, (len(frames), 1, 1)), np.tile(given.pbc, (len(frames), 1))
+                contents.geometry = replace(frames, cells=cells, pbc=pbc)
+                return
+    contents.warnings.append(
+        "No .cell file, main output or input beside it gives its cell, so the atoms count as a molecule. "
+        "If they are periodic, put one of these there."
+    )
 
 
 def _add_stresses(

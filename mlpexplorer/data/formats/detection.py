@@ -86,7 +86,7 @@ def file_format(path: Path, given: str | None = None) -> str:
 
 
 def _text(raw: bytes) -> str:
-    return raw.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return raw.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def unrecognised() -> InputError:

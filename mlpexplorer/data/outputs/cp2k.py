@@ -34,6 +34,7 @@ _ENERGY = re.compile(
 _FORCES = re.compile(r"FORCES(?: in|\| Atomic forces) \[(.{1,30})\]")
 _STRESS = re.compile(r"STRESS(?:\| (?:Analytical|Numerical) stress tensor| TENSOR) \[(\w+)\]")
 _VECTOR = re.compile(rf"CELL\| Vector [abc] \[angstrom\]:{_XYZ} +\|.\| = +({NUMBER})")
+_BAROSTAT = ("MD| Cell lengths", "\n CELL LNTHS", "  NPT_", "  NPE_")
 _ROUNDING = 5.1e-4  # Å, of cell vectors that are printed with three decimals
 
 
@@ -88,7 +89,7 @@ class Run:
     def evaluations(self) -> Iterator[Evaluation]:
         before, *rest = _ENERGY.split(self.text)
         cell = self.cell
-        breathes = self.type == "MD" and ("MD| Cell lengths" in self.text or "\n CELL LNTHS" in self.text)
+        breathes = self.type == "MD" and any(sign in self.text for sign in _BAROSTAT)
         for at, (energy, after) in enumerate(zip(rest[::2], rest[1::2], strict=True)):
             known = True
             if at and self.type == "CELL_OPT":

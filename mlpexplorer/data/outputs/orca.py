@@ -10,7 +10,13 @@ from mlpexplorer.data.outputs.atom_types import element_number
 from mlpexplorer.data.parsing.contents import element_numbers
 from mlpexplorer.data.parsing.request import Request
 from mlpexplorer.data.parsing.steps import Step
-from mlpexplorer.data.parsing.tables import ends_mid_row, lines_after, numbers_in, plain_numbers
+from mlpexplorer.data.parsing.tables import (
+    CutShortError,
+    ends_mid_row,
+    lines_after,
+    numbers_in,
+    plain_numbers,
+)
 from mlpexplorer.errors import InputError
 
 _ENERGY = b"FINAL SINGLE POINT ENERGY"
@@ -35,7 +41,9 @@ def read_orca_output(request: Request) -> Iterator[Step]:
             continue
         step = _structure(piece, state)
         step.failure = failure
-        if not failure and (energy := re.compile(rb" +(-?\d+\.\d+)\s").match(piece, at + len(_ENERGY))):
+        if not failure:
+            if not (energy := re.compile(rb" +(-?\d+\.\d+)\s").match(piece, at + len(_ENERGY))):
+                raise CutShortError("its final energy is no number")
             step.energies = dict.fromkeys(("energy", "free_energy"), float(energy[1]) * Hartree)
             step.forces = _forces(piece, len(step.numbers))
         if (

@@ -38,6 +38,7 @@ class Request:
     def data(self) -> bytes:
         """Return the text undecoded, which is faster to search, with plain ends of lines."""
         data = self.path.read_bytes().removeprefix(BOM_UTF8)
+        data = data if data.isascii() else data.replace("\xa0".encode(), b" ")  # from a web page
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
