@@ -1,5 +1,7 @@
 """Frames that repeat a geometry, which must not end up on both sides of a split."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -10,8 +12,11 @@ from mlpexplorer.data.dataset import Dataset
 TOLERANCE = 1e-5  # Å, root mean square; it allows for files that round their positions
 _SAME_ENERGY = 1e-6  # eV; a frame whose energy differs more counts as a new calculation
 _LARGEST_MOLECULE = 200  # atoms; the distances between more would cost too much
-_DIMENSIONS = 10  # of the random projection; more keep distances better, but slow the k-d tree
-_BATCH = 10**6  # atoms or pairs that are described at once; more take more memory
+_DIMENSIONS = 10  # of the random projection; more keep distances better
+_SEARCHED = 3  # of those, in the k-d tree, which is slow in many dimensions
+# A row of integers times these names its cell. Two cells get one name with a chance of 10⁻¹⁹.
+_HASH = np.random.default_rng(0).integers(2**63, size=_DIMENSIONS, dtype=np.uint64) * 2 + 1
+_BATCH = 200_000  # atoms or pairs that are described at once; these fit the processor's cache
 
 
 def duplicate_groups(dataset: Dataset) -> np.ndarray:
@@ -48,12 +53,15 @@ def repeated_frames(dataset: Dataset) -> np.ndarray:
 
 
 def _sorted_distances(frames: Dataset) -> np.ndarray:
-    positions, numbers = frames.positions.reshape(len(frames), -1, 3), frames.numbers.reshape(len(frames), -1)
+    numbers = frames.numbers.reshape(len(frames), -1)
     i, j = np.triu_indices(numbers.shape[1], 1)
-    distances = np.linalg.norm(positions[:, i] - positions[:, j], axis=2)
+    # With the frames last, each pair of atoms is one long row, which is several times quicker.
+    x, y, z = np.ascontiguousarray(frames.positions.reshape(len(frames), -1, 3).T)
+    distances = np.sqrt(np.square(x[i] - x[j]) + np.square(y[i] - y[j]) + np.square(z[i] - z[j])).T
     # A large offset for each pair of elements makes one sort order the distances within each.
-    pair = 128 * np.maximum(numbers[:, i], numbers[:, j]) + np.minimum(numbers[:, i], numbers[:, j])
-    return np.hstack([np.sort(distances + 1000.0 * pair, axis=1), numbers.sum(1, keepdims=True)])
+    elements = numbers[:1] if (numbers == numbers[0]).all() else numbers
+    pair = 128 * np.maximum(elements[:, i], elements[:, j]) + np.minimum(elements[:, i], elements[:, j])
+    return np.hstack([np.sort(np.add(distances, 1000.0 * pair, order="C")), numbers.sum(1, keepdims=True)])
 
 
 def _relative_positions(frames: Dataset) -> np.ndarray:
@@ -76,16 +84,23 @@ def _relative_positions(frames: Dataset) -> np.ndarray:
 
 def _project(features: np.ndarray) -> np.ndarray:
     """Project onto a few random directions, so that distances approximate root mean square differences."""
-    directions = np.random.default_rng(0).normal(size=(features.shape[1], _DIMENSIONS))
-    return features @ directions / np.sqrt(directions.size)
+    return features @ _directions(features.shape[1])
+
+
+@lru_cache(maxsize=1)
+def _directions(features: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(features, _DIMENSIONS)) / np.sqrt(features * _DIMENSIONS)
 
 
 def _first_of_each_cluster(points: np.ndarray) -> np.ndarray:
     # Copies are merged on a grid first, or many copies of one frame would give quadratically many pairs.
-    grid = np.ascontiguousarray(np.round(points / (TOLERANCE / 4)).astype(np.int64))
-    rows = grid.view(f"V{grid.itemsize * _DIMENSIONS}").ravel()
-    _, distinct, copy_of = np.unique(rows, return_index=True, return_inverse=True)
-    pairs = KDTree(points[distinct]).query_pairs(TOLERANCE, output_type="ndarray")
+    cells = np.rint(points / (TOLERANCE / 4)).astype(np.int64).view(np.uint64)
+    _, distinct, copy_of = np.unique(cells @ _HASH, return_index=True, return_inverse=True)
+    points = points[distinct]
+    # Points that are near each other are so in any few of their coordinates.
+    tree = KDTree(points[:, :_SEARCHED], balanced_tree=False, compact_nodes=False)
+    pairs = tree.query_pairs(TOLERANCE, output_type="ndarray")
+    pairs = pairs[np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1) <= TOLERANCE]
     graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(distinct),) * 2)
     clusters = connected_components(graph, directed=False)[1][copy_of]
     return np.unique(clusters, return_index=True)[1][clusters]

@@ -22,7 +22,6 @@ _PROOF, _HINT = (0.6, 1.3, 0.2), (0.3, 0.3, 0.05)
 _SAME_FACTOR = 2.2  # within which the model cannot tell two sizes apart
 # The least distinct atoms, and standard errors of the cosine, for a frame with such peers and for one without.
 _AMONG_PEERS, _ALONE = (2, 4.0), (5, 6.0)
-_MIN_PARTICIPATION = 2.3  # the number of atoms that the forces are spread over, in effect
 _ACCURATE = (
     0.4  # the model's relative error, for it to judge frames with fewer distinct atoms than the latter
 )
@@ -53,13 +52,9 @@ def _faults(frames: Dataset, model: PairModel, has_peers: np.ndarray) -> dict[st
     # Atoms that symmetry makes equal count once: the one force in a dimer always lies along the model's.
     lengths = np.rint(1e3 * np.linalg.norm(predicted, axis=1) / model.size).clip(max=2**20 - 1).astype(int)
     distinct = np.bincount(np.unique(frames.owners[rows] << 20 | lengths) >> 20, minlength=len(frames))
-    # So does one stretched bond, if it causes nearly all the force.
-    squares, owners = np.square(predicted).sum(1), frames.owners[rows]
-    powers = [np.bincount(owners, squares**power, len(frames)) for power in (1, 2)]
-    shared = powers[0] ** 2 > _MIN_PARTICIPATION * powers[1]
     fewest, errors = np.where(has_peers[:, None], _AMONG_PEERS, _ALONE).T
     known = (
-        shared & (distinct >= fewest) & (cosine**2 * (3 * distinct - 6).clip(2) > errors**2 * (1 - cosine**2))
+        (distinct >= fewest) & (cosine**2 * (3 * distinct - 6).clip(2) > errors**2 * (1 - cosine**2))
     )
     proved, hinted = (
         (np.abs(cosine) > aligned) & (size > max(errors * model.error, typical * model.size))

@@ -27,10 +27,9 @@ _MIN_CORRELATION, _DIRECT_ERROR = 0.8, 0.05  # of pull and length without the mo
 _MIN_VIBRATION = 0.012  # Å between the short and the long bonds of a kind; with less, they are at rest
 # Å from the usual length, and from where it would be at rest, for a bond to show its usual stiffness.
 _HYDRIDE_AT_REST, _AT_REST = 0.07, 0.3
-_SEEN, _BOND_RANGE = (
-    1.5,
-    0.6,
-)  # the model knows a distance if it saw so many pairs near it; beyond, it is weak
+# The model knows a distance if the knots that make up nearly all of it had so many pairs. Beyond the range of
+# bonds, in Å past the covalent radii, forces are too weak for that to matter.
+_SEEN, _UNSEEN, _BOND_RANGE = 3, 0.25, 0.6
 
 
 @dataclass(frozen=True)
@@ -240,7 +239,7 @@ class PairModel:
         pairs = self._pairs
         seen = pairs.sums(self._fitted / 2, HATS).reshape(pairs.kind_count, -1)
         table = (self._fit.weights.reshape(seen.shape) @ HATS.T).astype(np.float32)
-        table[((seen < _SEEN) @ HATS.T > 0.5) & (GRID < _BOND_RANGE)] = table[:, 0] = np.nan
+        table[((seen < _SEEN) @ HATS.T > _UNSEEN) & (GRID < _BOND_RANGE)] = table[:, 0] = np.nan
         offsets, rows, forces = (pairs.kind_table * len(GRID)).astype(np.int32), [], []
         for near in surroundings(frames, cutoff(frames), centres):
             tensions = table.take(offsets.take(near.centres * len(offsets) + near.partners) + bins(near))
