@@ -38,11 +38,11 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_train_reports_the_errors_of_the_saved_model_on_frames_that_it_has_not_seen(run):
-    report = json.loads(run("train sgdml data.xyz --frames 30 --json"))
+    report = json.loads(run("train sgdml data.xyz --json"))
     assert sorted(report["train_frames"] + report["test_frames"]) == list(range(40))
     model, test = load("data-sgdml.mlp"), ethanol()[report["test_frames"]]
     assert report["settings"]["sigma"] == model.method.sigma
-    assert report["errors"]["frames"] == 10
+    assert report["errors"]["frames"] == 8
     assert report["errors"]["force_rmse"] == pytest.approx(force_rmse(model, test))
     assert report["errors"]["energy_rmse"] == pytest.approx(energy_rmse(model, test))
     assert report["errors"]["energy_rmse_per_atom"] == pytest.approx(energy_rmse(model, test) / 9)
@@ -54,7 +54,7 @@ def test_a_seed_repeats_the_split(run):
         return json.loads(run(f"train kreg data.xyz {QUICK} --overwrite --json {options}"))["test_frames"]
 
     assert split("--seed 1") == split("--seed 1") != split("--seed 2")
-    assert split("--in-order") == [36, 37, 38, 39]
+    assert split("--in-order") == list(range(32, 40))
 
 
 def test_errors_on_screen_are_in_the_unit_that_they_name(run):
@@ -84,7 +84,7 @@ def test_every_method_has_its_options(name, capsys):
         ("kreg data.xyz --out old.mlp", "exists already"),
         ("kreg data.xyz --out old.mlp/model.mlp", "Cannot write"),
         ("kreg data.xyz --test missing.xyz", "missing.xyz"),
-        ("kreg data.xyz --frames 41", "from 1 to 40"),
+        ("kreg data.xyz --frames 41", "Train on 1 to 40"),
         ("kreg data.xyz --sigma -1", "sigma must be"),
         ("kreg data.xyz --seed -1", "seed must be"),
         ("sgdml data.xyz --no-forces", "needs forces"),
@@ -107,7 +107,7 @@ def test_a_refusal_numbers_the_frame_as_the_file_does(run, options):
     frames[33].calc.atoms = frames[33].copy()
     ase.io.write("mixed.xyz", frames)
     message = run(f"train kreg mixed.xyz --energy-unit eV {QUICK} {options}", status=2)
-    assert "frame 33 has the composition" in message
+    assert "frame 33 of mixed.xyz has the composition" in message
     assert Path("mixed-kreg.mlp").exists() == ("is saved" in message) == ("--in-order" in options)
 
 
@@ -130,6 +130,11 @@ def test_predict_writes_and_prints_the_model_s_numbers(run, out):
     for key, values in [("energies", expected.energies), ("forces", expected.forces)]:
         np.testing.assert_allclose(report[key], values, atol=1e-9)
     np.testing.assert_allclose(report["energy_sigmas"], expected.sigmas, atol=1e-9)
+    if out.endswith(".npz"):
+        written = np.load(out)["E_sigma"] * kcal / mol
+    else:
+        written = [atoms.info["energy_sigma"] for atoms in ase.io.read(out, ":")]
+    np.testing.assert_allclose(written, expected.sigmas, atol=1e-9)
 
 
 def test_predict_lists_bare_geometries_without_errors(run):

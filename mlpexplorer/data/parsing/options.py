@@ -13,6 +13,7 @@ NONE = "none"  # as a key: leave these labels out
 _LONGEST = 500  # characters; the time to look for a unit in a key grows with their square
 _ENERGY = re.compile(r"\w*energ(y|ies)\w*|e|ener?|ene|e(tot|pot|dft|scf|ref|total)|toten|pe|poteng")
 _FORCES = re.compile(r"\w*forces?\w*|f|frc|f(tot|dft|ref)|\w*grad(ient)?s?|dedx")
+_STRESS = re.compile(r"stress(es)?|virials?")
 # Words that mark a setting, a statistic or a part of the label, and so not the label.
 _OTHER = re.compile(
     r"kin(etic)?|cut(off)?|tol(erance)?|conv(ergence)?|mode|fermi|homo|lumo|orbitals?|band|zpe|zpve|zero"
@@ -33,6 +34,7 @@ class ReadOptions:
     skip_incomplete: bool = False
     format: str | None = None
     skip_suspect: bool | None = None  # True leaves suspect frames out, False keeps them, None stops
+    stress_key: str | None = None
 
     @cached_property
     def _named(self) -> dict[str, Literal["energy", "forces"]]:
@@ -44,6 +46,12 @@ class ReadOptions:
             return None
         kind = self._named.get(key.lower()) or label_kind(key)
         return None if kind == "forces" and self.forces_key == NONE else kind
+
+    def is_stress(self, key: str) -> bool:
+        """Return whether a reader should collect this key as a stress or a virial."""
+        if NONE in (self.energy_key, self.stress_key):
+            return False
+        return key.lower() == self.stress_key.lower() if self.stress_key else _names_stress(key)
 
 
 def split_elements(elements: Sequence[str] | str | None) -> tuple[str, ...] | None:
@@ -79,6 +87,12 @@ def label_kind(key: str) -> Literal["energy", "forces"] | None:
     return "energy" if any(map(_ENERGY.fullmatch, words)) else None
 
 
+@lru_cache(maxsize=4096)
+def _names_stress(key: str) -> bool:
+    words = _words(key) if len(key) <= _LONGEST else []
+    return any(map(_STRESS.fullmatch, words)) and not any(map(_OTHER.fullmatch, words))
+
+
 def key_stem(key: str) -> str:
     """Return what an energy key shares with its forces key: `dft` in `dft_energy` and `DFT_force`."""
     words = "_".join(_words(key))
@@ -90,6 +104,7 @@ def names_gradients(key: str) -> bool:
     return "grad" in key.lower() or "dedx" in key.lower()
 
 
+@lru_cache(maxsize=4096)
 def units_in(energy_key: str, forces_key: str) -> Units:
     """Return the units in keys such as `energy_kcal_mol` and `forces_eV_per_A`."""
     return Units(energy=_unit_suffix(energy_key)[1], force=force_name(_unit_suffix(forces_key)[1] or ""))

@@ -43,6 +43,7 @@ class _FitRequest:
     forces: bool
     settings: dict[str, Any]
     tested: np.ndarray
+    caveat: str  # of the split
     file: Path
     python: str
 
@@ -62,7 +63,7 @@ class Trainer(JobPage):
     _long_jobs, _brief_jobs = ("train",), ("data",)
 
     def __init__(self, data: Any = None, *, workspace: Workspace | None = None, **params: Any) -> None:
-        data = read_dataset(data) if isinstance(data, str | Path) else data
+        data = read_dataset(data) if isinstance(data, str | Path | list) else data
         if not isinstance(data, Dataset | None) or (data is not None and not len(data)):
             raise InputError("Trainer takes a Dataset with frames in it, as read_dataset gives.")
         super().__init__(workspace)
@@ -131,7 +132,9 @@ class Trainer(JobPage):
         configured, train = make_method(name, forces=forces, **settings), split.train(size)
         file = self.workspace.new_folder("models", name) / f"{name}.mlp"
         code = self._python(name, size, forces, settings)
-        fit = _FitRequest(self.data_form.title, name, size, forces, settings, split.test, file, code)
+        fit = _FitRequest(
+            self.data_form.title, name, size, forces, settings, split.test, split.caveat, file, code
+        )
         if done := self._trained_job():
             self.workspace.jobs["trained"] = done  # so that a failed fit does not lose the last model
         arguments = configured, loaded.data[train], loaded.data[split.test], file
@@ -243,7 +246,7 @@ class Trainer(JobPage):
 
     def _data_tab(self) -> Any:
         if loaded := self.data_form.loaded:
-            return DataView(loaded, self.unit)
+            return DataView(loaded, self.unit, self.data_form.suspect_buttons)
         return self.data_form.placeholder_view()
 
     def _methods_key(self) -> Any:
