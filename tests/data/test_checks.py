@@ -9,24 +9,76 @@ from ase import Atoms
 from ase.build import bulk, fcc111, molecule
 from ase.calculators.lj import LennardJones
 from ase.cluster import Icosahedron
+from ase.optimize import BFGS
 from ase.units import Bohr
 
-from mlpexplorer import read_dataset
+from mlpexplorer import InputError, read_dataset
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.examples import xtb
 from mlpexplorer.data.units import ENERGY
+from tests.data.mistakes import SYSTEMS, follow, read, remedies, written_in
 
 
 def relative(data):
     return replace(data, energies=data.energies - data.energies.min())
 
 
-@pytest.mark.parametrize("unit", ["kcal/mol", "kJ/mol", "meV", "Hartree"])
-@pytest.mark.parametrize("prepare", [relative, lambda data: data])
-@pytest.mark.parametrize("with_forces", [True, False])
-def test_another_unit_under_ase_keys(ethanol, xyz, refusal, unit, prepare, with_forces):
-    data, factor = prepare(ethanol), 1 / ENERGY[unit]
-    path = xyz(data, energy=factor, forces=factor if with_forces else None)
+@pytest.fixture(scope="module")
+def kinds(ethanol, copper, label, rattled):
+    """Data sets whose evidence differs: bonds to H or none, similar frames or none, forces or none."""
+    pytest.importorskip("tblite")
+    strained, relaxation = rattled(molecule("CH3CH2OH"), 0.05, 1)[0], []
+    strained.calc = xtb()
+    optimiser = BFGS(strained, logfile=None)
+    optimiser.attach(lambda: relaxation.append(Dataset.from_labelled([strained])))
+    optimiser.run(0.01, 15)
+    alloys = rattled(bulk("Pd", cubic=True) * (2, 1, 1), 0.08, 12)
+    for index, alloy in enumerate(alloys):
+        alloy.symbols[: index % 7] = "Ag"
+    return [
+        ethanol,
+        relative(ethanol),
+        replace(ethanol, energies=ethanol.energies - 3900),  # as large as all-electron energies
+        replace(ethanol, flat_forces=None),
+        copper,
+        label(alloys),
+        Dataset.concatenate(relaxation),
+    ]
+
+
+def test_following_a_message_never_gives_wrong_numbers(kinds):
+    rng = np.random.default_rng(0)
+    for data in kinds:
+        for system in rng.permutation(len(SYSTEMS))[:5]:
+            part = data[np.sort(rng.permutation(len(data))[: rng.integers(len(data) * 2 // 3, len(data))])]
+            assert follow(part, SYSTEMS[system]) in ("one remedy", "among candidates"), SYSTEMS[system]
+
+
+@pytest.mark.parametrize("unit", [unit for unit in ENERGY if unit != "eV"])
+def test_bonds_to_hydrogen_leave_one_unit(ethanol, xyz, refusal, unit):
+    data, factor = relative(ethanol), 1 / ENERGY[unit]
+    path = xyz(data, energy=factor, forces=factor)
     assert f'Pass energy_unit="{unit}" (--energy-unit {unit})' in refusal(path)
     np.testing.assert_allclose(read_dataset(path, energy_unit=unit).energies, data.energies, atol=1e-9)
+
+
+def test_a_metal_leaves_hartree_and_rydberg(copper, xyz, refusal):
+    message = refusal(xyz(copper, energy=1 / ENERGY["Rydberg"], forces=1 / ENERGY["Rydberg"]))
+    assert {options["energy_unit"] for options in remedies(message)} == {"Hartree", "Rydberg"}
+
+
+@pytest.mark.parametrize(("true", "claimed"), [("kcal/mol", "kJ/mol"), ("Rydberg", "Hartree")])
+@pytest.mark.parametrize("frames", [8, 60])
+def test_a_neighbouring_unit_is_noticed(ethanol, true, claimed, frames):
+    file = written_in(relative(ethanol)[:frames], true, "Angstrom", f"{true}/Angstrom", False)
+    source = read(file, energy_unit=claimed).source
+    assert f'energy_unit="{true}"' in source.warnings[0]
+    assert not source.forces_match_energies
+
+
+def test_a_stated_unit_yields_to_proof(ethanol):
+    with pytest.raises(InputError, match='Pass energy_unit="kcal/mol"'):
+        read(written_in(ethanol, "kcal/mol", "Angstrom", "kcal/mol/Angstrom", False), {"energy": "kJ/mol"})
 
 
 @pytest.mark.parametrize("system", ["ethanol", "copper"])
@@ -53,17 +105,11 @@ def test_energies_per_atom(ethanol, xyz, refusal):
     assert "per atom" in refusal(xyz(ethanol, energy=1 / 9))
 
 
-def test_one_frame_in_another_unit(ethanol, xyz, refusal):
-    energies = ethanol.energies.copy()
-    energies[7] *= 1000
-    assert "frame 7 " in refusal(xyz(replace(ethanol, energies=energies)))
-
-
 def test_options_always_win_and_warn(ethanol, xyz, caplog):
     path = xyz(ethanol, energy=1000, forces=-5)
     data = read_dataset(path, energy_unit="eV", force_unit="eV/A", gradients=False)
     np.testing.assert_allclose(data.flat_forces, -5 * ethanol.flat_forces, atol=1e-9)
-    assert caplog.text.count("read as you said") == 3
+    assert caplog.text.count("read as you said") == 1
 
 
 def test_an_unknown_unit_lists_the_known(ethanol, xyz, refusal):

@@ -7,6 +7,7 @@ import pytest
 
 from mlpexplorer import InputError, read_dataset
 from mlpexplorer.data.units import ENERGY, force_factor, force_name
+from tests.data.mistakes import SYSTEMS, follow
 
 
 def test_every_file_gives_its_answers(test_data):
@@ -33,6 +34,12 @@ def test_every_file_gives_its_answers(test_data):
 def test_one_message_names_unit_sign_and_bohr(test_data, refusal):
     message = refusal(test_data / "formats/sgdml_xyz/lookalike_gradients_bohr.xyz")
     assert 'energy_unit="Hartree", gradients=True, force_unit="Hartree/Bohr"' in message
+
+
+@pytest.mark.parametrize(("name", "frames"), [("rmd17/aspirin.npz", 40), ("formats/deepmd/npy_water", 6)])
+def test_real_frames_in_every_unit_system(test_data, name, frames):
+    data = read_dataset(test_data / name)[:frames]
+    assert {follow(data, system) for system in SYSTEMS[::2]} <= {"one remedy", "among candidates"}
 
 
 def test_shuffled_frames_confirm_their_forces(test_data):

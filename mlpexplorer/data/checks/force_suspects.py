@@ -53,9 +53,7 @@ def _faults(frames: Dataset, model: PairModel, has_peers: np.ndarray) -> dict[st
     lengths = np.rint(1e3 * np.linalg.norm(predicted, axis=1) / model.size).clip(max=2**20 - 1).astype(int)
     distinct = np.bincount(np.unique(frames.owners[rows] << 20 | lengths) >> 20, minlength=len(frames))
     fewest, errors = np.where(has_peers[:, None], _AMONG_PEERS, _ALONE).T
-    known = (
-        (distinct >= fewest) & (cosine**2 * (3 * distinct - 6).clip(2) > errors**2 * (1 - cosine**2))
-    )
+    known = (distinct >= fewest) & (cosine**2 * (3 * distinct - 6).clip(2) > errors**2 * (1 - cosine**2))
     proved, hinted = (
         (np.abs(cosine) > aligned) & (size > max(errors * model.error, typical * model.size))
         for aligned, errors, typical in (_PROOF, _HINT)

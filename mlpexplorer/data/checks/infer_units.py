@@ -99,23 +99,23 @@ class Verdict:
         settled = claims.units.energy and claimed.length == claims.reading().length
         if settled and self._evidence(claimed) <= GOOD_EVIDENCE:
             return
-        allowed = {reading: cost for reading, cost in self._costs.items() if claims.allow(reading)}
-        best, best_allowed = min(*self._costs.values(), _UNEXPLAINED), min(*allowed.values(), _UNEXPLAINED)
-        beaten = self._evidence(claimed) - best > GOOD_EVIDENCE
-        given = claims.options.given
-        # If the energy unit that the user gave is the fault, no other option may be offered to make up for it.
-        overruled = min(allowed.values()) - best > GOOD_EVIDENCE
-        if settled and beaten and overruled and (given.energy or min(allowed.values()) == allowed[claimed]):
-            remedies = self._remedies(self._costs, "The numbers fit")
-            warnings.append(f"{self._objections()} {remedies} It is read as you said.")
+        costs, cost = self._costs, self._costs[claimed]
+        allowed = {reading: costs[reading] for reading in costs if claims.allow(reading)}
+        best, best_allowed = min(costs.values()), min(allowed.values())
+        # If an option is the fault, no other may be offered to make up for it.
+        overruled = best_allowed - min(best, _UNEXPLAINED) > _OBJECTION
+        given = claims.options.given.energy
+        margin = cost - min(best if overruled else best_allowed, _UNEXPLAINED)
+        if settled and margin <= GOOD_EVIDENCE:
             return
-        stated = claims.stated.energy and not given.energy
-        needed = _PROOF if stated else GOOD_EVIDENCE
-        if not settled or self._evidence(claimed) - best_allowed > needed:
-            raise InputError(self._refusal(allowed))
-        if self._evidence(claimed) - best_allowed > GOOD_EVIDENCE:
-            remedies = self._remedies(allowed, "The numbers fit")
-            warnings.append(f"{self._objections()} {remedies} It is read as it says.")
+        if settled and overruled and (given or best_allowed == cost):
+            warnings.append(
+                f"{self._objections()} {self._remedies(costs, 'It fits')} It is read as you said."
+            )
+        elif settled and claims.stated.energy and not given and margin <= _PROOF:
+            warnings.append(f"{self._objections()} {self._remedies(costs, 'It fits')} It is read as it says.")
+        else:
+            raise InputError(self._refusal(costs if best < best_allowed else allowed))
 
     def _evidence(self, reading: Reading) -> float:
         return sum(clue.cost(reading) for clue in self._clues)
@@ -151,20 +151,20 @@ class Verdict:
             return cost + (_COMMON if atomic else _UNUSUAL if half_converted else _RARE)
         return cost + (_UNUSUAL + 1 if half_converted else _RARE + 1)
 
-    def _refusal(self, allowed: dict[Reading, float]) -> str:
+    def _refusal(self, costs: dict[Reading, float]) -> str:
         claims, claimed, plain = self._claims, self._claimed, self._claims.reading()
         reasons, insist = [], dict[str, str | bool]()
         if claimed.length != plain.length:
             reasons.append(_other_length(claimed.length, plain.length))
             insist["length_unit"] = plain.length
         if not claims.units.energy:
-            return " ".join([*reasons, "It does not state its energy unit.", self._remedies(allowed, "Pass")])
+            return " ".join([*reasons, "It does not state its energy unit.", self._remedies(costs, "Pass")])
         if objections := self._objections():
             reasons.append(objections)
             insist["energy_unit"] = plain.energy
             if self._has_forces:
                 insist |= {"gradients": plain.gradients, "force_unit": plain.force}
-        remedies = self._remedies(allowed, "Pass")
+        remedies = self._remedies(costs, "Pass")
         return f"{' '.join(reasons)} {remedies} If the file is right as it stands, pass {spell(**insist)}."
 
     def _objections(self) -> str:
