@@ -6,7 +6,6 @@ Their frames are compared, since names prove nothing: OUTCAR.1 and vasprun.xml m
 from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -22,9 +21,9 @@ _FURTHEST = 1e6  # Å; larger coordinates are faults, which a later check names
 
 def count_once(parts: list[Part]) -> list[Part]:
     """Leave out each file whose frames another file in its folder holds too."""
-    folders: dict[Path, list[Part]] = defaultdict(list)
+    folders: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
-        folders[part.entry.path.parent].append(part)
+        folders[part.entry.folder].append(part)
     crowded = [sorted(files, key=_worth, reverse=True) for files in folders.values() if _may_repeat(files)]
     if not crowded:
         return parts
@@ -36,11 +35,19 @@ def count_once(parts: list[Part]) -> list[Part]:
             own = [next(geometries) for _ in range(len(part.contents.geometry))]
             twins = [_twin(part, frame, held[geometry]) for frame, geometry in enumerate(own)]
             # Energies alone beside their run's forces are a by-product, such as ORCA's trajectory.
-            lesser = not part.contents.forces and any(twin and twin[0].contents.forces for twin in twins)
+            fuller = (
+                []
+                if part.contents.forces
+                else [twin[0] for twin in twins if twin and twin[0].contents.forces]
+            )
+            if fuller and not all(twins):
+                fuller[0].contents.warnings.append(
+                    f"{part.entry.name} has the same run without forces, and is not read."
+                )
             for frame, reason in part.contents.unconverged.items():  # which only one of the files may tell
                 if twin := twins[frame]:
                     twin[0].contents.unconverged.setdefault(twin[1], reason)
-            if all(twins) or lesser:
+            if all(twins) or fuller:
                 repeats.add(part.entry.path)
                 continue
             for frame, geometry in enumerate(own):

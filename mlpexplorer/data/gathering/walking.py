@@ -22,6 +22,8 @@ _FOLDER_FORMATS = ("deepmd", "mlatom", "bundletrajectory")
 # How the names of the formats end in which a DFT program reports a job, in units of its own.
 _OUTPUTS = ("-out", "-output", "-xml", "-engrad", "-md", "-ml-ab", "-castep", RUN)
 _HIDDEN = (".", "__MACOSX", "__pycache__")
+# These mark pw.x's folder of wave functions, whose HDF5 files would pass for data sets.
+_PW_SAVE = {"data-file-schema.xml", "charge-density.hdf5"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Entry:
     named: bool = False  # by the user, and not merely found
     in_archive: bool = False
     published: Units = field(default_factory=Units)
+
+    @property
+    def folder(self) -> str:
+        return str(self.path).rpartition(os.sep)[0] or os.sep  # far quicker than `path.parent`
 
     @property
     def is_output(self) -> bool:
@@ -86,6 +92,8 @@ class Walker:
                 continue
             with os.scandir(entry.path) as listing:
                 inside = {each.name: each for each in listing if not each.name.startswith(_HIDDEN)}
+            if _PW_SAVE.intersection(inside):
+                continue
             if format := self._format_of(entry, set(inside)):
                 # A study holds no frames of its own, and is worth a word only if it was named.
                 if format != RUN or entry.named or is_search(entry.path):
@@ -107,10 +115,13 @@ class Walker:
 
     def _is_new(self, path: Path) -> bool:
         """Return whether this is the first name of the file. Links give it others, and may form a loop."""
-        status = path.stat() if path.exists() else path.lstat()
+        try:
+            status = path.stat()
+        except OSError:  # a broken link
+            status = path.lstat()
         key = (
             (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-        )  # some drives give no number
+        )  # some drives have no inodes
         count = len(self._seen)
         self._seen.add(key)
         limits.check_files(len(self._seen))
@@ -127,11 +138,11 @@ def _matches(pattern: str) -> list[Entry]:
     wanted = Path(os.path.expanduser(pattern))  # noqa: PTH111, as Path.expanduser raises on an unknown user
     with about(pattern), parsing("It is no valid pattern"):
         paths = Path(wanted.anchor).glob(str(wanted.relative_to(wanted.anchor)))
-        hidden = {part for part in wanted.parts if not glob.has_magic(part)}
+        spelled = {part for part in wanted.parts if not glob.has_magic(part)}
         names = [
             str(path)
             for path in paths
-            if not any(part.startswith(_HIDDEN) and part not in hidden for part in path.parts)
+            if not any(part.startswith(_HIDDEN) and part not in spelled for part in path.parts)
         ]
     if not names:
         raise InputError(f"{pattern}: no such file or folder, and none matches it as a pattern.")
