@@ -25,7 +25,8 @@ def written(tmp_path):
 
 
 def edit(path, old, new, count=-1):
-    assert old in (text := path.read_text())
+    text = path.read_text()
+    assert old in text
     path.write_text(text.replace(old, new, count))
     return path
 
@@ -202,7 +203,8 @@ def test_a_cp2k_barostat_does_not_turn_the_cell(written):
 
 
 def test_a_dump_invents_no_element_and_no_energy(written, refusal):
-    assert "--elements" in refusal(path := written("lammps dump"))
+    path = written("lammps dump")
+    assert "--elements" in refusal(path)
     data = read(edit(path, "c_pe", "c_mine"))
     assert data.energies is None and "no energies" in data.source.warnings[0]
     agree(read(path, energy_key="c_mine"), alloy())
@@ -216,7 +218,8 @@ def test_a_dump_invents_no_element_and_no_energy(written, refusal):
 
 
 def test_mtp_marks_and_types(written, refusal):
-    assert "Name its 2 atom types" in refusal(path := written("mtp"))
+    path = written("mtp")
+    assert "Name its 2 atom types" in refusal(path)
     agree(read(edit(path, "VASP", "VASP_not_converged", 1)), alloy()[1:])
     assert read_frames(edit(path, "PlusStress", "Stress"), elements="Cu,Au")[1].get_stress() == pytest.approx(
         -alloy().stresses[1]

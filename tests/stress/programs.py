@@ -66,7 +66,7 @@ XYZ = " {:16.10f}" * 3
 def outcar_header(electrons=44):
     titles = " POTCAR:    PAW_PBE Cu_pv 06Sep2000\n POTCAR:    PAW_PBE Au 04Oct2007\n"
     return (
-        f" vasp.6.4.2\n{titles * 2}   number of ions     NIONS =      4\n   ions per type =               3   1\n"
+        f" vasp.6.4.2\n{titles * 2}   NIONS =      4\n   ions per type =               3   1\n"
         "   NELM   =     60;   NELMIN=  2\n   EDIFF  = 0.1E-05\n   ZVAL   =  11.00 11.00\n"
         f"   NELECT = {electrons:12.4f}    total number\n   NUPDOWN=      -1.0000\n"
     )
@@ -105,8 +105,8 @@ def _vasprun(folder):
     )
     head = (
         '<?xml version="1.0"?>\n<modeling>\n<i name="version" type="string">6.4.2 </i>\n<parameters>\n'
-        '<i name="NELM"> 60</i><i name="EDIFF"> 0.0001</i><i name="NELECT"> 44.0</i><i name="PSTRESS"> 5.0</i>\n'
-        f'</parameters>\n<array name="atomtypes" >\n{types}</array>\n'
+        '<i name="NELM"> 60</i><i name="EDIFF"> 0.0001</i><i name="NELECT"> 44.0</i>'
+        f'<i name="PSTRESS"> 5.0</i>\n</parameters>\n<array name="atomtypes" >\n{types}</array>\n'
     )
     steps = (
         f"<calculation>\n<scstep>{energy(atoms.get_potential_energy())}</scstep>\n<structure>\n"
@@ -139,7 +139,8 @@ def _ml_ab(folder):
 def _pw(folder):
     first, alat = alloy()[0], 7 * Bohr
     parts = [
-        "     Program PWSCF v.7.5\n     number of atoms/cell      =   4\n     number of electrons       =  44.00\n"
+        "     Program PWSCF v.7.5\n     number of atoms/cell      =   4\n"
+        "     number of electrons       =  44.00\n"
         "     scf convergence threshold =  1.0E-06\n     celldm(1)=   7.000000  celldm(2)=   0.000000\n"
         "     crystal axes: (cart. coord. in units of alat)\n",
         rows(f"   a(1) = ({XYZ} )", first.cell.array / alat),
@@ -182,7 +183,7 @@ def _cp2k_header(atoms, run):
 def _cp2k_results(atoms):
     return (
         "  *** SCF run converged in     9 steps ***\n"
-        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]:   {atoms.get_potential_energy() / Hartree:.15f}\n\n"
+        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]: {atoms.get_potential_energy() / Hartree:.15f}\n\n"
         " ATOMIC FORCES in [a.u.]\n\n # Atom   Kind   Element  X  Y  Z\n"
         + rows("   1  1  {}" + XYZ, list(atoms.symbols), atoms.get_forces() * Bohr / Hartree)
         + " SUM OF ATOMIC FORCES\n\n STRESS| Analytical stress tensor [bar]\n STRESS|    x    y    z\n"
@@ -198,7 +199,7 @@ def _cp2k_md(folder):
     data = alloy()
     for name, values in ("pos", lambda a: a.positions), ("frc", lambda a: a.get_forces() * Bohr / Hartree):
         frames = (
-            f"       4\n i = {i:8}, time = {i / 2:12.3f}, E = {atoms.get_potential_energy() / Hartree:20.10f}\n"
+            f"  4\n i = {i:8}, time = {i / 2:12.3f}, E = {atoms.get_potential_energy() / Hartree:20.10f}\n"
             + rows(" {}" + XYZ, list(atoms.symbols), values(atoms))
             for i, atoms in enumerate(data)
         )
@@ -250,9 +251,11 @@ def _aenet(folder):
 
 def _orca(folder):
     frames = (
-        f"CARTESIAN COORDINATES (ANGSTROEM)\n-----\n{rows('  {}' + XYZ, list(atoms.symbols), atoms.positions)}\n"
+        f"CARTESIAN COORDINATES (ANGSTROEM)\n-----\n"
+        f"{rows('  {}' + XYZ, list(atoms.symbols), atoms.positions)}\n"
         " Total Charge      Charge     ....    0\n Multiplicity      Mult       ....    1\n"
-        f"FINAL SINGLE POINT ENERGY   {atoms.get_potential_energy() / Hartree:.12f}\nCARTESIAN GRADIENT\n-----\n\n"
+        f"FINAL SINGLE POINT ENERGY   {atoms.get_potential_energy() / Hartree:.12f}\n"
+        "CARTESIAN GRADIENT\n-----\n\n"
         + rows("   1   {}   :" + XYZ, list(atoms.symbols), -atoms.get_forces() * Bohr / Hartree)
         for atoms in water()
     )

@@ -84,7 +84,7 @@ def _element(label: bytes) -> int:
 
 def _move(run: _Run, before: bytes, piece: bytes) -> None:
     """Take the cell at the end of the piece before, and the positions at the start of this one."""
-    size, cell = len(run.start.numbers), run.start.cell
+    size, cell = len(run.start.numbers), np.asarray(run.start.cell)
     lengths = {b"angstrom": 1.0, b"bohr": _BOHR, b"alat": run.alat}
     if (at := before.rfind(b"\nCELL_PARAMETERS")) >= 0:
         unit = lines_after(before, at + 1, 0, 1)
@@ -116,9 +116,9 @@ def _results(run: _Run, piece: bytes, energies: list[bytes], request: Request) -
                 _RYDBERG / _BOHR
             )
     if (at := piece.rfind(b"total   stress")) >= 0:
-        rows = [re.findall(rb"-?\d+\.\d{8}", row)[:3] for row in lines_after(piece, at, 1, 3).splitlines()]
-        if [len(row) for row in rows] == [3, 3, 3]:  # pw.x prints it as a pressure
-            step.stress = tensor(np.array(rows, float) * (-_RYDBERG / _BOHR**3))
+        table = [re.findall(rb"-?\d+\.\d{8}", row)[:3] for row in lines_after(piece, at, 1, 3).splitlines()]
+        if [len(row) for row in table] == [3, 3, 3]:  # pw.x prints it as a pressure
+            step.stress = tensor(np.array(table, float) * (-_RYDBERG / _BOHR**3))
     if not request.for_training and (at := piece.rfind(b"Magnetic moment per site")) >= 0:
         moments = re.findall(rb"magn[=:] *(\S+)", lines_after(piece, at, 1, size))
         step.magmoms = np.array(moments, float) if len(moments) == size else None

@@ -65,8 +65,9 @@ def _run(request: Request, text: bytes) -> Iterator[Step]:
         step.frozen, (step.charge, step.multiplicity) = frozen, state
         history = [_value(scf, at, _FREE) for at in occurrences(scf, _FREE)]
         step.failure = limits.failure(len(history), list(np.diff(history[-2:])))
+        volume = abs(np.linalg.det(np.asarray(step.cell)))
         # Here, unlike in the OUTCAR, the energy includes PV. Before VASP 6, its e_0_energy is wrong.
-        free = _value(total, total.find(_FREE), _FREE) - pressure * KBAR * abs(np.linalg.det(step.cell))
+        free = _value(total, total.find(_FREE), _FREE) - pressure * KBAR * volume
         smearing = _value(scf, scf.rfind(_EXTRAPOLATED), _EXTRAPOLATED) - history[-1] if history else 0
         step.energies = {"energy": free + np.nan_to_num(smearing), "free_energy": free}
         if forces := _vectors(rest, b"forces"):

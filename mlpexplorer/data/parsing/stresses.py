@@ -23,7 +23,7 @@ from mlpexplorer.data.units import ENERGY, LENGTH, Units
 
 KBAR = 0.1 * GPa  # eV/Å³
 _PRESSURE_UNIT = re.compile(r"(?i)(?<![a-z])(?:[gmk]?pa|k?bar|kb|atm)(?![a-z])")
-_AGREEING = 1e-3, 1e-6  # relative and absolute; two keys that differ by less are one label, rounded
+_ROUNDED, _TINY = 1e-3, 1e-6  # relative and absolute; two keys that differ by less are one label
 
 
 def tensor(value: Any) -> np.ndarray | None:
@@ -65,9 +65,7 @@ def choose_stresses(
             candidates[key] = rows
     merged = None
     for rows in candidates.values():
-        if merged is not None and not np.allclose(
-            *np.where(np.isnan(rows + merged), 0, [rows, merged]), *_AGREEING
-        ):
+        if merged is not None and (np.abs(rows - merged) > _ROUNDED * np.abs(merged) + _TINY).any():
             contents.warnings.append(
                 f"Its stresses are left out, since {' and '.join(candidates)} disagree. "
                 f"Choose with {spell(stress_key='KEY')}."
