@@ -1,4 +1,4 @@
-"""Writes sound frames with a mistake, and follows the message as a user would. A benchmark runs it at length."""
+"""Sound frames with a mistake, and a user who follows the message. A benchmark runs this at length."""
 
 import re
 from dataclasses import replace

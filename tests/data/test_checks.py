@@ -16,7 +16,8 @@ from mlpexplorer import InputError, read_dataset
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.examples import xtb
 from mlpexplorer.data.units import ENERGY
-from tests.data.mistakes import SYSTEMS, follow, read, remedies, written_in
+
+from .mistakes import SYSTEMS, follow, read, remedies, written_in
 
 
 def relative(data):

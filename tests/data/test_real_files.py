@@ -7,7 +7,8 @@ import pytest
 
 from mlpexplorer import InputError, read_dataset
 from mlpexplorer.data.units import ENERGY, force_factor, force_name
-from tests.data.mistakes import SYSTEMS, follow
+
+from .mistakes import SYSTEMS, follow
 
 
 def test_every_file_gives_its_answers(test_data):

@@ -15,7 +15,8 @@ from mlpexplorer.data.checks.neighbours import surroundings
 from mlpexplorer.data.checks.states import require_one_state
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.examples import xtb
-from tests.data.mistakes import FAULTS, read, remedies, spoilt, suspects
+
+from .mistakes import FAULTS, read, remedies, spoilt, suspects
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -132,7 +133,7 @@ def test_stresses_are_converted_with_the_units(stressed):
 @pytest.mark.parametrize("name", ["charges", "multiplicities"])
 def test_mixed_states_of_the_same_atoms(ethanol, copper, name):
     values = np.array([1, np.nan, 1, 3, 1, 3])
-    mixed = replace(ethanol[:6], **{name: values})
+    mixed = replace(ethanol[:6], files=None, **{name: values})
     assert "of 1 in frames 0, 2, 4, but of 3 in frames 3, 5" in read(mixed).source.warnings[0]
     with pytest.raises(InputError, match="frames 3, 5"):
         require_one_state(mixed)

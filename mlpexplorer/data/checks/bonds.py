@@ -83,7 +83,7 @@ def length_unit(frames: Dataset) -> str | None:
 
 
 def energy_spread(frames: Dataset) -> tuple[float, float] | None:
-    """Return the spread of the energies over that of the bonds' strain energy in eV, and its highest sound value.
+    """Return the spread of the energies over that of the bonds' strain in eV, and its highest sound value.
 
     The frames are in Å. The result is None unless one system vibrates in many of them.
     """

@@ -25,8 +25,8 @@ _ATOMIC_ENERGIES = -(0.768745 * _Z ** (7 / 3) - _Z**2 / 2 + 0.2699 * _Z ** (5 / 
 _ESTIMATE_ERROR = 0.015  # relative, of the Thomas-Fermi energies
 _BINDING = 0.06 * ENERGY["Hartree"]  # eV per atom that bonds may add
 _MATCHING_SHARE = 0.7  # of the frames
-# xTB's energies of H, C, N and O in molecules, in eV. For some they add up to the all-electron ones in Rydberg.
-_XTB_ENERGIES, _XTB_ERROR = np.full(119, np.nan), 0.12
+# xTB's energies of bound H, C, N and O in eV. For some molecules they add up to all-electron ones in Rydberg.
+_XTB_ENERGIES, _XTB_ERROR = np.full(119, np.nan), 0.05
 _XTB_ENERGIES[[1, 6, 7, 8]] = -13.5, -58, -78, -110
 _LOWEST = 1.6  # times the estimate; relativity adds up to a quarter, and nothing else lowers an energy so far
 
@@ -183,7 +183,7 @@ def _spread_clue(spread: float, highest: float, atoms: float) -> Clue:
 
 
 def _energy_variation(frames: Dataset) -> float:
-    """Return the median change of the energy per atom between frames of one formula, or 0 if there are few."""
+    """Return the median change of the energy per atom between frames of one formula, or 0 for too few."""
     assert frames.energies is not None
     # Dimers are squeezed at will.
     frames = frames[np.flatnonzero(frames.sizes > 2)[:_VARIED_FRAMES]]

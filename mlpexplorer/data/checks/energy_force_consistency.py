@@ -58,7 +58,7 @@ def work_ratio(dataset: Dataset) -> Work | None:
 
 
 def model_ratio(model: PairModel) -> Work | None:
-    """Regress the energies on those that the forces integrate to in a pair model, which needs no similar frames.
+    """Regress the energies on those that a pair model integrates the forces to. No frames need be similar.
 
     What the model misses flattens the slope. The result is None if the energies hardly follow the model's.
     """

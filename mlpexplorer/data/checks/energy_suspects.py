@@ -51,14 +51,15 @@ def energy_suspects(frames: Dataset, unit: float, doubted: np.ndarray) -> dict[s
         return {}
 
     # Squeezed atoms may have any higher energy, and scattered ones that of free atoms, which may be zero.
-    crushed, squeezed, scattered = np.zeros((3, len(frames)), bool)
+    crushed, squeezed, scattered, repelling = np.zeros((4, len(frames)), bool)
     owners, nearest, bonding = nearest_distances(frames[odd], _CENTRES)
     crushed[odd[owners[nearest < _CRUSHED]]] = True
-    squeezed[odd[owners[(nearest < _SQUEEZED) | ~bonding]]] = True
+    squeezed[odd[owners[nearest < _SQUEEZED]]] = True
+    repelling[odd[owners[~bonding]]] = True  # noble gases and toy particles may do so at any distance
     scattered[odd] = np.bincount(owners, bonding * np.sign(nearest - _SCATTERED), len(odd)) > 0
     zero &= impossible | ~scattered
     converted &= (impossible & ~crushed) | ~(scattered | squeezed)
-    impossible &= ~(squeezed & (energies > by_elements))
+    impossible &= ~((squeezed | repelling) & (energies > by_elements))
     formulas = compositions(frames)  # beside crushed frames, a sound one may seem far too low
     impossible &= ~np.isin(formulas, formulas[crushed & (energies > by_elements)])
     return {

@@ -22,9 +22,7 @@ _PROOF, _HINT = (0.6, 1.3, 0.2), (0.3, 0.3, 0.05)
 _SAME_FACTOR = 2.2  # within which the model cannot tell two sizes apart
 # The least distinct atoms, and standard errors of the cosine, for a frame with such peers and for one without.
 _AMONG_PEERS, _ALONE = (2, 4.0), (5, 6.0)
-_ACCURATE = (
-    0.4  # the model's relative error, for it to judge frames with fewer distinct atoms than the latter
-)
+_ACCURATE = 0.4  # the model's relative error, for it to judge a frame with fewer than the latter atoms
 
 
 def force_suspects(frames: Dataset, model: PairModel) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Inferring a file's units and sign, by scoring every way to read it against all the evidence.
 
 An option always wins. A unit that the file states yields only to proof, and a format's convention to good
-evidence. Nothing is guessed: a message names one remedy if the evidence leaves one, and else all that are left.
+evidence. Nothing is guessed: a message names one remedy if the evidence leaves one, and else all candidates.
 """
 
 from dataclasses import dataclass
@@ -138,7 +138,7 @@ class Verdict:
         return costs | {claimed: self._evidence(claimed)}
 
     def _oddness(self, reading: Reading) -> float:
-        """Return the cost of what is unusual in a reading, such as forces in another unit than the energies."""
+        """Return the cost of what is unusual in a reading, such as forces and energies in unlike units."""
         claimed, atomic = self._claimed, reading.energy in _ATOMIC
         cost = _RARE * (reading.gradients != claimed.gradients) + _RARE * reading.per_atom
         if reading.length != claimed.length:

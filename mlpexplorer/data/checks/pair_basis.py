@@ -44,7 +44,7 @@ class Pairs:
         self.kind_count = int(self.kind_table.max()) + 1
 
     def sums(self, values: np.ndarray, basis: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-        """Sum each pair's value times its kind's functions, by group. The shape is (groups, all functions)."""
+        """Sum each pair's value times its kind's functions by group, shape (groups, all functions)."""
         groups = np.zeros_like(self.kinds) if groups is None else groups
         count = groups.max(initial=0) + 1
         indices = groups * self.kind_count + self.kinds, self.bins

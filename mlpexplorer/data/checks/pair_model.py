@@ -18,6 +18,7 @@ _MIN_ATOMS, _MIN_BONDS, _MIN_STEPS = 12, 8, 5
 _MIN_FREEDOM = 0.3  # share of the data that a fit must leave unused, for its residuals to mean anything
 _MIN_EXPLAINED = 0.5  # share of the forces' variance
 _MAX_ERROR = 0.7  # of the typical force; a relaxation, whose forces vanish, has more
+_FADING = 4.0  # the factor by which the forces of a relaxation fall, at least
 # In each fit in turn, a frame has less weight if its forces are more than so many times the typical ones.
 _FULL_WEIGHT = 5.0, 1.0, 1.0
 _OTHER_SIZE = 4.0  # a frame whose forces are so many times the model's, or less, is left out of the next fit
@@ -39,7 +40,7 @@ class Stiffness:
     multiple: float
     error: float  # relative
     of_hydrides: bool = False
-    at_least: bool = False  # a poor fit errs on the soft side
+    at_least: bool = False  # the fit to a relaxation errs on the soft side
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class PairModel:
         self.error = np.sqrt(np.median(by_frame((forces - predicted) ** 2)[kept]) / self._fit.freedom)
         self.size = np.sqrt(np.median(by_frame(predicted**2)[kept]))
         self.trusted = self._fit.explained > _MIN_EXPLAINED and self.error < _MAX_ERROR * self.size
+        fading = squares[kept].max() > _FADING**2 * squares[kept].min()
+        self._relaxing = not self.trusted and (fading or self.error > self.size)
 
     def _regress(self, design: np.ndarray, forces: np.ndarray, components: float) -> _Fit:
         """Fit by Bayesian linear regression to (atoms, 3) forces with so many independent components."""
@@ -150,7 +153,7 @@ class PairModel:
         return fitted if fitted and not fitted.at_least else self._direct_stiffness() or fitted
 
     def _direct_stiffness(self) -> Stiffness | None:
-        """Regress each atom's pull on its shortest bond's length. The first steps of a relaxation show this."""
+        """Regress each atom's pull on its shortest bond's length. A relaxation's first steps show this."""
         pairs = self._pairs
         bonds = pairs.nearest & np.isin(pairs.rows, self._rows) & are_bonded(*pairs.elements, pairs.lengths)
         if (hydrides := bonds & is_hydride(*pairs.elements)).sum() >= _MIN_ATOMS:
@@ -216,7 +219,7 @@ class PairModel:
         if (max(stretch, excess) > _HYDRIDE_AT_REST) if hydrides else (stretch > _AT_REST):
             return None
         return Stiffness(
-            float(multiple), float(error / abs(multiple)), hydrides, not (hydrides or self.trusted)
+            float(multiple), float(error / abs(multiple)), hydrides, self._relaxing and not hydrides
         )
 
     def energies_and_virials(self) -> tuple[Dataset, np.ndarray, np.ndarray]:

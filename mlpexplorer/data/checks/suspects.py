@@ -32,7 +32,8 @@ def find_suspects(frames: Dataset, energy_unit: float) -> tuple[Faults, Dataset,
 
 def settle(frames: Dataset, faults: Faults, skip: bool | None, warnings: list[str]) -> tuple[Suspect, ...]:
     """Return the suspects and add a warning that names them, or raise an InputError if `skip` is None."""
-    found = f"The labels of {sum(map(len, faults.values())):,} of its {len(frames):,} frames do not fit the others."
+    count = sum(map(len, faults.values()))
+    found = f"The labels of {count:,} of its {len(frames):,} frames do not fit the others."
     for reason, indices in faults.items():
         found += f" In {frames.place(indices)} (counting from 0), {reason}."
     if skip is None:
