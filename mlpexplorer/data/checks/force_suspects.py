@@ -20,7 +20,7 @@ _OTHER_UNIT = 6.0  # the least factor between forces in two units that the model
 # forces and the model's, and the least size of those, in units of its error and of its typical force.
 _PROOF, _HINT = (0.6, 1.3, 0.2), (0.3, 0.3, 0.05)
 _SAME_FACTOR = 2.2  # within which the model cannot tell two sizes apart
-# The least distinct atoms, and standard errors of the cosine, for a frame with such peers and for one without.
+# The least distinct atoms, and standard errors of the cosine, for a frame with peers and for one without.
 _AMONG_PEERS, _ALONE = (2, 4.0), (5, 6.0)
 _ACCURATE = 0.4  # the model's relative error, for it to judge a frame with fewer than the latter atoms
 
@@ -45,7 +45,7 @@ def _faults(frames: Dataset, model: PairModel, has_peers: np.ndarray) -> dict[st
     assert frames.flat_forces is not None
     rows, predicted = model.forces(frames, _MANY_ATOMS)
     found, both, expected = _products(frames, rows, predicted)
-    cosine, ratio = both / np.sqrt(found * expected).clip(1e-300), np.sqrt(found / expected.clip(1e-300))
+    cosine, ratio = both / np.sqrt(found * expected).clip(1e-150), np.sqrt(found / expected.clip(1e-150))
     size = np.sqrt(expected)
     # Atoms that symmetry makes equal count once: the one force in a dimer always lies along the model's.
     lengths = np.rint(1e3 * np.linalg.norm(predicted, axis=1) / model.size).clip(max=2**20 - 1).astype(int)

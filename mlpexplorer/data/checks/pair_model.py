@@ -15,6 +15,7 @@ from mlpexplorer.data.checks.pair_basis import GRID, HATS, INTEGRALS, SLOPES, SM
 from mlpexplorer.data.dataset import Dataset
 
 _MIN_ATOMS, _MIN_BONDS, _MIN_STEPS = 12, 8, 5
+_TINY = 1e-60
 _MIN_FREEDOM = 0.3  # share of the data that a fit must leave unused, for its residuals to mean anything
 _MIN_EXPLAINED = 0.5  # share of the forces' variance
 _MAX_ERROR = 0.7  # of the typical force; a relaxation, whose forces vanish, has more
@@ -65,7 +66,7 @@ class PairModel:
         assert pairs.frames.flat_forces is not None
         self._forces = pairs.frames.flat_forces
         # A force of exactly zero is a constraint's, or symmetry's, and teaches nothing.
-        self._rows = np.unique(pairs.rows[self._forces[pairs.rows].any(1)])
+        self._rows = np.unique(pairs.rows[np.square(self._forces[pairs.rows]).sum(1) > _TINY])
         self.trusted, self.size, self.error = False, 0.0, np.inf
         if len(self._rows) >= _MIN_ATOMS:
             directions = pairs.vectors / pairs.lengths
@@ -193,6 +194,11 @@ class PairModel:
         vibrating = self._vibrating(hydrides)
         if hydrides.sum() > _MIN_BONDS and not vibrating.any():
             return None  # relaxed molecules, whose other bonds differ in order and not in strain
+        # Between unlike molecules, too, the other bonds may differ in order alone.
+        frames = pairs.frames
+        bonds &= (frames.pbc.any(1) | (np.bincount(frames.systems) > 2)[frames.systems])[
+            frames.owners[pairs.rows]
+        ]
         return self._stiffness_of(vibrating, True) or self._stiffness_of(self._vibrating(bonds), False)
 
     def _vibrating(self, bonds: np.ndarray) -> np.ndarray:
