@@ -168,8 +168,11 @@ def validation_split(data: Dataset, count: int, random: Generator) -> Validation
     if not count:
         return Validation(order, order[:0], order[:0], False)
     kinship = Kinship.of(data, np.arange(len(data)))
+    count = count * len(kinship.distinct) // len(data)
     division = kinship.divide(count, np.concatenate([others, needed]), random)
     held, trained = np.isin(order, division.held), np.isin(kinship.originals[order], division.pool)
+    trained |= np.isin(order, data.owners[~np.isin(data.numbers, data[order[trained]].numbers)])
+    held &= ~trained  # even a share near 1 leaves every element to train on
     training = np.concatenate(_one_for_each_element(data, order[trained]))
     return Validation(training, order[held], order[~held & ~trained], kinship.related)
 
