@@ -127,7 +127,9 @@ def test_jobs_without_results_are_named(jobs, copper):
     put("jobs/11/OUTCAR", outcar(copper[:1], iterations=60))
     put("jobs/12/OUTCAR", "")
     put("jobs/13/INCAR", "ENCUT = 400\n")
-    put("jobs/1/pwscf.save/density.hdf5", "damaged")
+    put("jobs/1/out/pwscf.save/charge-density.hdf5", "a density")
+    put("jobs/2/out/pwscf.xml", "<qes/>")
+    np.savez("jobs/3/bands.npz", levels=np.ones(3))
     shutil.make_archive("jobs/backup", "zip", "jobs/1")
     sqlite3.connect("jobs/1/queue.db").execute("create table queue (job)").connection.close()
     before = Path("jobs/1/queue.db").read_bytes()
@@ -135,6 +137,7 @@ def test_jobs_without_results_are_named(jobs, copper):
     check(data, copper, jobs)
     said = " ".join(data.source.warnings)
     assert "jobs/11/OUTCAR: No frame has a converged SCF" in said
+    assert "jobs/3/bands.npz: " in said and "pwscf" not in said
     assert "found in jobs/12/, jobs/13/, jobs/backup.zip. To read an archive, name it." in said
     assert Path("jobs/1/queue.db").read_bytes() == before
 
@@ -197,6 +200,20 @@ def test_a_file_that_is_refused_alone_is_refused_in_company(ethanol, xyz, other,
         mx.read_dataset("b.xyz")
     with pytest.raises(mx.InputError, match=r"b\.xyz"):
         mx.read_dataset(["a.xyz", "b.xyz"])
+
+
+def test_no_one_remedy_is_offered_for_files_that_need_different_ones(ethanol, xyz):
+    xyz(ethanol[:30], "{}", name="a.xyz")
+    xyz(ethanol[30:], "{}", name="b.xyz", energy=1000, forces=1000)
+    with pytest.raises(mx.InputError, match=r"^a\.xyz: .*Not all of the other files need the same"):
+        mx.read_dataset("*.xyz")
+
+
+def test_files_of_different_kinds_are_compared(jobs, copper):
+    write_dataset(replace(copper, energies=copper.energies - 4 * 44_000)[:2], "all-electron.xyz")
+    with pytest.raises(mx.InputError, match=r"frames 0, 1 of all-electron\.xyz"):
+        mx.read_dataset(".")
+    check(mx.read_dataset(".", skip_suspect=True), copper, jobs)
 
 
 def test_a_unit_that_suits_only_some_files_is_refused(ethanol, xyz):
@@ -319,7 +336,7 @@ def test_inspect_shows_files_and_suspects(jobs, copper, capsys):
     assert main(["inspect", *jobs]) == 0
     shown = capsys.readouterr().out
     assert (
-        "9: jobs/1/OUTCAR (2)" in shown and "frame 1 of jobs/4/OUTCAR: the forces have the opposite" in shown
+        "9, from jobs/1/OUTCAR to jobs/10/OUTCAR" in shown and "frame 1 of jobs/4/OUTCAR: the forces have the opposite" in shown
     )
     assert main(["inspect", "jobs", "--json", "--no-skip-suspect"]) == 0
     summary = json.loads(capsys.readouterr().out)
@@ -337,16 +354,15 @@ def test_inspect_shows_stresses_and_states(copper, capsys):
     assert f"{copper.stresses.max() * 160.21766:.4f} GPa" in shown
 
 
-def test_a_study_of_many_files_outlives_them(jobs, copper, capsys):
-    study = ["--methods", "gp", "--sizes", "4", "--repeats", "1", "--gap", "0", "--plots"]
+def test_a_study_of_many_files_outlives_them(jobs, copper, capsys, monkeypatch):
+    monkeypatch.setattr("mlpexplorer.curves.study._run", lambda *_: None)  # the fits take seconds
+    study = ["--methods", "gp", "--sizes", "4", "--repeats", "1", "--plots"]
     assert main(["curves", *jobs, *study]) == 2
     assert "--join" in capsys.readouterr().err
-    assert main(["curves", *jobs, "--join", *study]) == 0
-    first = mx.load("runs/jobs-curves")
-    again = mx.learning_curves("jobs/*/OUTCAR", ["gp"], [4], 1, folder=first.folder)
-    assert again.table.equals(first.table)
+    first = mx.learning_curves([jobs], ["gp"], [4], 1, folder="study")
+    assert mx.learning_curves("jobs/*/OUTCAR", ["gp"], [4], 1, folder="study").subjects == first.subjects
     shutil.rmtree("jobs")
-    (record,) = first.subjects.values()
-    check(first.store.get_frames(record["frames"]), copper, jobs)
-    (copy,) = first.folder.glob("data-*.xyz")
-    assert mx.fingerprint(mx.read_dataset(copy)) == record["fingerprint"]
+    reopened = mx.load("study")
+    check(reopened.store.get_frames(reopened.subjects["jobs"]["frames"]), copper, jobs)
+    copy = mx.read_dataset(reopened.export("exported")[-1])
+    assert mx.fingerprint(copy) == reopened.subjects["jobs"]["fingerprint"]
