@@ -181,9 +181,10 @@ def _cp2k_header(atoms, run):
 
 
 def _cp2k_results(atoms):
+    energy = atoms.get_potential_energy() / Hartree
     return (
         "  *** SCF run converged in     9 steps ***\n"
-        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]: {atoms.get_potential_energy() / Hartree:.15f}\n\n"
+        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]: {energy:.15f}\n\n"
         " ATOMIC FORCES in [a.u.]\n\n # Atom   Kind   Element  X  Y  Z\n"
         + rows("   1  1  {}" + XYZ, list(atoms.symbols), atoms.get_forces() * Bohr / Hartree)
         + " SUM OF ATOMIC FORCES\n\n STRESS| Analytical stress tensor [bar]\n STRESS|    x    y    z\n"

@@ -85,10 +85,11 @@ def read_dump(request: Request) -> Iterator[Step]:
         count = items.get(b"NUMB", b"").partition(b"\n")[2].strip()
         size = int(count) if count.isdigit() and len(count) < 15 else 0
         short = not words or len(words) < size * len(names)
-        if at + 1 == len(blocks) and (
-            short or ends_mid_number(rows.decode(errors="replace").splitlines(True))
-        ):
-            raise CutShortError("the file ends before its last atom does")
+        if at + 1 == len(blocks):
+            lines = rows.decode(errors="replace").splitlines(keepends=True)
+            if short or ends_mid_number(lines):
+                whole = rows.count(b"\n")
+                raise CutShortError(f"it gives {size:,} atoms, but has only {whole:,} whole rows")
         with in_frame(at):
             check_count(request, size, len(block))
             if not names or len(words) != size * len(names):
