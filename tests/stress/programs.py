@@ -167,7 +167,8 @@ def _pw(folder):
 
 def _cp2k_header(atoms, run):
     return (
-        f" CP2K| version string:   CP2K version 2024.2\n GLOBAL| Project name   md\n GLOBAL| Run type   {run}\n"
+        " CP2K| version string:   CP2K version 2024.2\n GLOBAL| Project name   md\n"
+        f" GLOBAL| Run type   {run}\n"
         + rows(
             " CELL| Vector {} [angstrom]:" + " {:9.3f}" * 3 + "   |a| = {:.6f}",
             list("abc"), atoms.cell, atoms.cell.lengths(),
