@@ -167,7 +167,8 @@ def _pw(folder):
 
 def _cp2k_header(atoms, run):
     return (
-        f" CP2K| version string:   CP2K version 2024.2\n GLOBAL| Project name   md\n GLOBAL| Run type   {run}\n"
+        " CP2K| version string:   CP2K version 2024.2\n GLOBAL| Project name   md\n"
+        f" GLOBAL| Run type   {run}\n"
         + rows(
             " CELL| Vector {} [angstrom]:" + " {:9.3f}" * 3 + "   |a| = {:.6f}",
             list("abc"), atoms.cell, atoms.cell.lengths(),
@@ -181,9 +182,10 @@ def _cp2k_header(atoms, run):
 
 
 def _cp2k_results(atoms):
+    energy = atoms.get_potential_energy() / Hartree
     return (
         "  *** SCF run converged in     9 steps ***\n"
-        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]: {atoms.get_potential_energy() / Hartree:.15f}\n\n"
+        f" ENERGY| Total FORCE_EVAL ( QS ) energy [a.u.]: {energy:.15f}\n\n"
         " ATOMIC FORCES in [a.u.]\n\n # Atom   Kind   Element  X  Y  Z\n"
         + rows("   1  1  {}" + XYZ, list(atoms.symbols), atoms.get_forces() * Bohr / Hartree)
         + " SUM OF ATOMIC FORCES\n\n STRESS| Analytical stress tensor [bar]\n STRESS|    x    y    z\n"
