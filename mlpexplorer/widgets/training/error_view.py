@@ -140,8 +140,8 @@ class ErrorView(pn.viewable.Viewer):
             if self._colour_atoms.value:
                 colours = colormaps["Purples"](0.12 + 0.88 * sizes / (sizes.max() or 1))[:, :3]
             largest = np.argsort(-sizes)[:_NAMED_ATOMS]
-            named = ", ".join(f"{atoms.symbols[i]}{i} <b>{scale * sizes[i]:.3g}</b>" for i in largest)
-            worst = f"Force error by atom{', darkest first' * self._colour_atoms.value} ({unit}/Å): {named}"
+            listed = ", ".join(f"{atoms.symbols[i]}{i} <b>{scale * sizes[i]:.3g}</b>" for i in largest)
+            worst = f"Force error by atom{', darkest first' * self._colour_atoms.value} ({unit}/Å): {listed}"
         self._structure.show(atoms, arrows, colours)
         in_order = errors.test.steps is None or np.array_equal(errors.test.steps, errors.frames)
         name = f"Frame {errors.frames[self.chosen]}" if in_order else named(errors.test, self.chosen)
