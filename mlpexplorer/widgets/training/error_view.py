@@ -15,6 +15,7 @@ from mlpexplorer.plots.errors import error_histogram, parity, relative_energies,
 from mlpexplorer.plots.style import PREDICTED, TRUE
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.potentials.base import Prediction
+from mlpexplorer.potentials.domain import named
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.controls import player
 from mlpexplorer.widgets.common.layout import column, html, muted, side_by_side, tiles
