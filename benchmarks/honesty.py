@@ -51,7 +51,9 @@ def alarms():
     """Count rMD17's 1000 test frames that lie outside the range of a model of a few training frames."""
     for path in sorted((DATA / "rmd17").glob("*.npz")):
         data = mx.read_dataset(path)
-        models = {f"{name} on {size}": mx.train(name, data[:size]) for name, size in [("gp", 20), ("sgdml", 50)]}
+        models = {
+            f"{name} on {size}": mx.train(name, data[:size]) for name, size in [("gp", 20), ("sgdml", 50)]
+        }
         print(path.stem, {name: len(model.out_of_range(data[1000:2000])) for name, model in models.items()})
 
 
@@ -75,7 +77,9 @@ def cost():
     for name in "sgdml", "gap-soap", "auto":
         model = mx.train(name, data[:100], **QUICK.get(name, {}))
         calls = [partial(model.calculator(extrapolate=off).calculate, data[-1]) for off in (True, False)]
-        times = [[timeit.timeit(call, number=20, timer=time.process_time) for call in calls] for _ in range(9)]
+        times = [
+            [timeit.timeit(call, number=20, timer=time.process_time) for call in calls] for _ in range(9)
+        ]
         print(name, "{:.2f} ms without, {:.2f} ms with".format(*np.min(times, 0) / 20 * 1000))
 
 
