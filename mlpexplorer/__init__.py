@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from mlpexplorer.errors import CalculatorError, InputError
+from mlpexplorer.errors import CalculatorError, InputError, OutOfRangeError
 
 # Resolved on first use, so that importing the package loads neither torch nor Panel.
 _HOMES = {
@@ -44,7 +44,7 @@ _HOMES = {
     "write_report": "widgets.report",
 }
 
-__all__ = ["CalculatorError", "InputError"]
+__all__ = ["CalculatorError", "InputError", "OutOfRangeError"]
 __all__.extend(_HOMES)
 
 

@@ -43,7 +43,8 @@ def interpret(contents: Contents, options: ReadOptions) -> Dataset:
         check_geometries(claims, length)
         frames = replace(frames, stresses=None)
     else:
-        frames, suspects, confirmed = _check_labels(frames, claims, seen and length, warnings)
+        fixed = "stress" in contents.stated
+        frames, suspects, confirmed = _check_labels(frames, claims, seen and length, fixed, warnings)
     if mixed := mixed_states(frames):
         warnings.append(mixed)
     source = Source(
@@ -62,7 +63,7 @@ def interpret(contents: Contents, options: ReadOptions) -> Dataset:
 
 
 def _check_labels(
-    frames: Dataset, claims: Claims, length: str | None, warnings: list[str]
+    frames: Dataset, claims: Claims, length: str | None, fixed_stress: bool, warnings: list[str]
 ) -> tuple[Dataset, tuple[Suspect, ...], bool]:
     """Return the frames in eV, the suspects, and whether the forces were seen to match the energies."""
     assert frames.energies is not None
@@ -78,7 +79,7 @@ def _check_labels(
     energy, force = ENERGY[reading.energy], force_factor(reading.force) * (-1 if reading.gradients else 1)
     frames = _scaled(frames, energies=energy, flat_forces=force)
     if frames.stresses is not None:
-        unit = StressUnit(claims.options.given.stress, energy / LENGTH[reading.length] ** 3)
+        unit = StressUnit(claims.options.given.stress, energy / LENGTH[reading.length] ** 3, fixed_stress)
         check_stresses(_scaled(sound, energies=energy, flat_forces=force), unit, model, force, warnings)
         frames = replace(frames, stresses=unit.convert(frames))
     if not (faults and trusted):

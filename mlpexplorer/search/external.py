@@ -26,10 +26,10 @@ from mlpexplorer.calculators.true_calculator import (
 )
 from mlpexplorer.data.dataset import stored_results
 from mlpexplorer.data.inputs.templates import JobWriter, job_writer
+from mlpexplorer.data.parsing.journal_lines import SEARCHES
 from mlpexplorer.data.structures import placed, read_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import NAME, Journal, Record, open_journal, read_header
-from mlpexplorer.runs.search_records import KINDS
 from mlpexplorer.search.geometry.free_coordinates import rotated_onto
 from mlpexplorer.search.records import History
 from mlpexplorer.search.result import remove_files
@@ -172,7 +172,7 @@ def tell(
     if header.get("kind") == "analysis":
         return tell(folder.resolve().parent, outputs, failed, format)
     refusal = InputError(f"{folder} holds no search that waits for your own jobs. Start one with `ask`.")
-    if header.get("kind") not in KINDS:
+    if header.get("kind") not in SEARCHES:
         raise refusal
     with ExitStack() as stack:
         journals = [journal := stack.enter_context(open_journal(folder, header))]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mlpexplorer.calculators.jumps import jumps_among
 from mlpexplorer.calculators.true_calculator import Failure, Outcome, SinglePoint, TrueCalculator, is_at
+from mlpexplorer.data.checks.jumps import jumps_among
 from mlpexplorer.runs.ranks import agreed, on_first_rank
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, evaluated_images
 from mlpexplorer.search.geometry.plane import Plane

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.calculators.jumps import conflicts
 from mlpexplorer.calculators.true_calculator import SinglePoint
+from mlpexplorer.data.checks.jumps import conflicts
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.structures import name_atoms, placed
@@ -28,8 +29,11 @@ Data = Source | Sequence[Source]
 
 
 def _frames(data: Data) -> list[Atoms]:
-    if isinstance(data, str | os.PathLike):
-        data = Search.load(data) if Path(data, NAME).exists() else read_dataset(data)
+    names: Any = data if isinstance(data, list | tuple) else [data]
+    if names and all(isinstance(name, str | os.PathLike) and not Path(name, NAME).exists() for name in names):
+        data = read_dataset(names)
+    elif isinstance(data, str | os.PathLike):
+        data = Search.load(data)  # whose calls need no check of their units
     if isinstance(data, Dataset) and len(data) > MAX_FRAMES:
         raise InputError(f"data takes up to {MAX_FRAMES} frames, not {len(data)}. Pass those near the path.")
     if isinstance(data, Search):

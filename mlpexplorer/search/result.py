@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.calculators.jumps import jumps_among
 from mlpexplorer.calculators.true_calculator import Failure, SinglePoint, is_at, labelled
+from mlpexplorer.data.checks.jumps import jumps_among
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.structures import name_atoms, write_frames
 from mlpexplorer.errors import InputError

@@ -12,13 +12,14 @@ import pytest
 from ase import Atoms
 from ase.calculators.emt import EMT
 from ase.calculators.fd import calculate_numerical_stress
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.units import GPa
 
 from mlpexplorer import Dataset, read_dataset
 from mlpexplorer.data.writing import write_dataset
 
 from ..calculators.test_real_programs import BIN, ENVIRONMENT, PSEUDO, required
-from ..stress.programs import alloy, water
+from ..stress.programs import alloy, outcar_header, outcar_step, water
 
 
 def words(values):
@@ -153,3 +154,13 @@ def test_the_stress_of_real_pw_x_is_the_derivative_of_its_energy(tmp_path):
     assert np.diff(data.energies) == pytest.approx([work], rel=0.05)
     assert data[0].get_stress() == pytest.approx(ase.io.read(tmp_path / "a.out").get_stress())
     assert list(data.charges) == [0.5, 0.5]
+
+
+def test_a_programs_own_stress_is_never_refused(tmp_path):
+    atoms = alloy()[0].copy()
+    labels = {"energy": -20.0, "forces": np.zeros((4, 3)), "stress": np.full(6, 6000 * GPa)}
+    atoms.calc = SinglePointCalculator(atoms, **labels)
+    (tmp_path / "OUTCAR").write_text(outcar_header() + outcar_step(atoms))
+    data = read_dataset(tmp_path / "OUTCAR")
+    assert data.stresses[0] == pytest.approx(labels["stress"], rel=1e-5)
+    assert "6,000 GPa" in data.source.warnings[0]

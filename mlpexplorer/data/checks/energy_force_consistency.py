@@ -20,6 +20,7 @@ _CLOSE, _DISTANT = (0.05, 3, 0.05), (0.2, 8, 0.3)
 _PAIR_SCATTER, _PER_SPREAD = 0.05, 0.4  # the median of the pairs is surer than each
 # What a pair model needs in order to stand in for similar frames, and the scatter of its result's logarithm.
 _MIN_DIFFERENCES, _MIN_CORRELATION, _MODEL_SCATTER = 12, 0.6, 0.12
+_ROUNDING = 1e-9  # in the file's unit of energy
 
 
 class Work(NamedTuple):
@@ -73,6 +74,8 @@ def model_ratio(model: PairModel) -> Work | None:
     x, y = (values - (np.bincount(groups, values) / counts)[groups] for values in (energies, frames.energies))
     differences = len(frames) - len(counts)
     if differences < _MIN_DIFFERENCES or not abs(x @ y) > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
+        return None
+    if y.std() < _ROUNDING:  # copies of one frame
         return None
     explained = min((x @ y) ** 2 / (x @ x) / (y @ y), 1)
     error = np.sqrt((1 / explained - 1) / differences)

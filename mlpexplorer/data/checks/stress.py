@@ -34,6 +34,7 @@ class StressUnit:
 
     name: str | None
     own: float = 1.0
+    fixed: bool = False  # by the program that wrote the file, so that no other unit is worth a thought
 
     def factors(self, volumes: np.ndarray) -> np.ndarray:
         """Return what turns this unit into eV/Å³ with ASE's sign, for cells of these volumes in Å³."""
@@ -91,9 +92,9 @@ def check_stresses(
     if measured:
         reason = f"Its energies and forces ask for {measured.ratio(claimed):.3g} times its stresses."
         remedy = _remedies(costs)
-    if not claimed.name:
+    if not (claimed.name or claimed.fixed):
         raise InputError(f"{reason} {remedy} To leave the stresses out, pass {spell(stress_unit=NONE)}.")
-    warnings.append(f"{reason} They are read as you said.")
+    warnings.append(f"{reason} They are read as {'you said' if claimed.name else 'they stand'}.")
 
 
 def _remedies(costs: dict[str, float]) -> str:

@@ -96,7 +96,7 @@ def read_contents(path: Path, folder: Path, options: ReadOptions) -> Contents:
     request = Request(path, format, folder, options.elements, needs_forces=needs_forces, for_training=True)
     contents = (_read_steps if format in STEP_READERS else read_ase_dataset)(request, options)
     if format in _IN_EV:
-        contents.stated["energy"] = "eV"
+        contents.stated |= {"energy": "eV", "stress": "eV/Angstrom^3"}
     return contents
 
 

@@ -7,7 +7,7 @@ from ase import Atoms
 from mlpexplorer.calculators.electrons import ElectronicState, settle_state
 from mlpexplorer.calculators.named import CALCULATORS, canonical, check_elements, guides_for, named_calculator
 from mlpexplorer.calculators.programs import check_settings
-from mlpexplorer.calculators.source import CalculatorSource, display_name, resolve_calculator
+from mlpexplorer.calculators.source import CalculatorSource, display_name, extrapolating, resolve_calculator
 from mlpexplorer.calculators.true_calculator import Failure, SinglePoint
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.ranks import agreed
@@ -36,7 +36,7 @@ class GuideMaker:
             if self.molecule and name in CALCULATORS and CALCULATORS[name].systems == "molecular":
                 atoms.pbc = False  # the box of a plane-wave code is no part of the molecule
         else:
-            calculator = resolve_calculator(source)
+            calculator = extrapolating(resolve_calculator(source))
             name = display_name(calculator)
         check_settings(calculator)
         settle_state(atoms, calculator, strict=False)
