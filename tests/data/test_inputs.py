@@ -338,7 +338,7 @@ def test_cp2k_output_gives_the_cell_to_more_than_three_decimals(tmp_path):
         " MODULE QUICKSTEP:  ATOMIC COORDINATES IN angstrom\n",
         "  Atom Kind Element X Y Z\n\n  1 1 H 1 0.1 0.2 0.3 1 1\n\n",
     ]
-    (tmp_path / "job.out").write_text(OUTPUT + "\n".join(rows))
+    (tmp_path / "job.out").write_text(OUTPUT.replace("  Leaving", "\n".join(rows) + "  Leaving"))
     (atoms,) = read_frames(tmp_path / "job.out")
     assert atoms.cell.array == pytest.approx(cell.array, abs=1e-5)
     assert atoms.positions.tolist() == [[0.1, 0.2, 0.3]]
