@@ -275,7 +275,7 @@ class Dataset:
             return self
         return self[np.flatnonzero(~bare)]
 
-    def place(self, frames: int | Sequence[int] | np.ndarray) -> str:
+    def place(self, frames: int | np.integer | Sequence[int] | np.ndarray) -> str:
         """Name frames as the user finds them in the files, for a message.
 
         Args:
@@ -302,7 +302,7 @@ class Dataset:
         return map(self._frame, range(len(self)))
 
     @overload
-    def __getitem__(self, index: int | np.integer) -> Atoms: ...
+    def __getitem__(self, index: int) -> Atoms: ...
     @overload
     def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> Self: ...
     def __getitem__(self, index: Any) -> Any:

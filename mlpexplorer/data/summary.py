@@ -70,7 +70,7 @@ def _states(dataset: Dataset) -> list[dict[str, Any]]:
     if dataset.charges is None and dataset.multiplicities is None:
         return []
     columns = (
-        [None] * len(dataset) if values is None else np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+        [None] * len(dataset) if values is None else np.where(np.isnan(values), None, values).tolist()
         for values in (dataset.charges, dataset.multiplicities)
     )
     counts = Counter(zip(*columns, strict=True)).most_common()

@@ -222,7 +222,7 @@ class TwoWells:
         first, second = frames[0][:2], frames[1][:2]
 
         def derivatives(weights: np.ndarray) -> np.ndarray:
-            well, step, bump, shared = *weights[:3], weights[3:]
+            (well, step, bump), shared = weights[:3], weights[3:]
             by_share = share * rest * (2 * step / norm**2 + 32 * bump * (rest - share))
             by_share = (by_share + (shared * (second - first)).sum(0)) / (a + b)
             by_strain = well * rest**2 + by_share * rest, well * share**2 - by_share * share

@@ -48,7 +48,8 @@ class DataRequest:
         folder = self.files[0].parent
         paths = self.files if len(self.files) == 1 else [*archives, folder]
         # Suspects are set aside and shown, until the user says what becomes of them.
-        return _without_folder(read_dataset(paths, **{"skip_suspect": True} | self.options), folder)
+        options: dict[str, Any] = {"skip_suspect": True} | self.options
+        return _without_folder(read_dataset(paths, **options), folder)
 
     def python(self, read: Iterable[str] = ()) -> str:
         """The line of Python that reads the same data. `read` names the files that gave frames, if known."""

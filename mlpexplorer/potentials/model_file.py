@@ -41,7 +41,7 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
     arrays |= {f"model/{k}": np.asarray(v) for k, v in model.arrays.items()}
     arrays |= {"checksum": np.array(_checksum(arrays))} | foreign_arrays
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+        np.savez(file, **arrays)
 
 
 def read_model(archive: Archive) -> StoredModel:

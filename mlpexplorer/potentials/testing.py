@@ -281,7 +281,9 @@ def calculators_tell_different_fits_apart(case: Contract) -> None:
 def a_local_model_takes_any_atom_order(case: Contract) -> None:
     atoms, order = case.molecules[0], [2, 0, 3, 1]
     before = case.model.predict(atoms)
-    assert_same(case.model.predict(atoms[order]), replace(before, flat_forces=before.flat_forces[order]))
+    assert_same(
+        case.model.predict(Atoms(atoms[order])), replace(before, flat_forces=before.flat_forces[order])
+    )
 
 
 @_rule(lambda method: method.local)
@@ -316,6 +318,6 @@ def a_global_model_refuses_other_structures(case: Contract) -> None:
     crystal = Atoms(atoms.numbers, atoms.positions, cell=[3.5, 3.5, 3.5], pbc=True)
     for structure, cause in (atoms[::-1], "atom order"), (atoms[:3], "composition"), (crystal, "periodic"):
         with _refused(cause):
-            case.model.predict(structure)
+            case.model.predict(Atoms(structure))
     with _refused(case.method.name):
         case.method.fit(mixed())

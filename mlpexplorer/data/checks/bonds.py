@@ -1,5 +1,7 @@
 """What real bonds are like: their lengths fix the length unit, and their stiffness the size of the labels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from ase.data import covalent_radii
 
@@ -32,19 +34,21 @@ _MIN_STRAIN_SPREAD = 0.03  # eV; between relaxed conformers the bonds hardly cha
 _ONE_COORDINATE = 0.8  # share of the strain along one direction, above which the frames are a scan
 
 
-def usual_stiffness(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def usual_stiffness(elements: Sequence[np.ndarray], lengths: np.ndarray) -> np.ndarray:
     """Return the force constants in eV/Å² of bonds between these elements, or NaN if they form none.
 
     Toy models use H for any particle, so H–H counts as no bond.
     """
+    first, second = elements
     return np.where(first + second > 2, np.sqrt(_RIGIDITY[first] * _RIGIDITY[second]), np.nan) / lengths**3
 
 
-def are_bonded(first: np.ndarray, second: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def are_bonded(elements: Sequence[np.ndarray], lengths: np.ndarray) -> np.ndarray:
     """Return which pairs of these elements, at these distances in Å, are bonds of an ordinary length."""
+    first, second = elements
     relative = lengths / (covalent_radii[first] + covalent_radii[second])
     shortest = np.where(np.minimum(first, second) < 10, _SHORTEST_LIGHT_BOND, _SHORTEST_HEAVY_BOND)
-    return (relative > shortest) & (relative < _LONGEST_BOND) & (usual_stiffness(first, second, lengths) > 0)
+    return (relative > shortest) & (relative < _LONGEST_BOND) & (usual_stiffness(elements, lengths) > 0)
 
 
 def is_hydride(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -63,7 +67,7 @@ def nearest_distances(frames: Dataset, centres: int) -> tuple[np.ndarray, np.nda
     for near in surroundings(frames, spacings, centres):
         relative = near.distances / near.bond_lengths
         partners = np.take_along_axis(near.partners, relative.argmin(2, keepdims=True), 2)
-        bonding = usual_stiffness(near.centres, partners, np.ones(1)) > 0
+        bonding = usual_stiffness((near.centres, partners), np.ones(1)) > 0
         found.append((frames.owners[near.rows].ravel(), relative.min(2).ravel(), bonding.ravel()))
     owners, nearest, bonding = map(np.concatenate, zip(*found, strict=True))
     return owners, nearest, bonding & np.isfinite(nearest)
@@ -99,8 +103,9 @@ def energy_spread(frames: Dataset) -> tuple[float, float] | None:
     i, j = np.triu_indices(size, 1)
     distances = np.concatenate([near.distances[:, i, j] for near in batches]).clip(max=1e6)
     mean = distances.mean(0)
-    stiffness = usual_stiffness(frames.numbers[i], frames.numbers[j], mean)
-    bonded = are_bonded(frames.numbers[i], frames.numbers[j], mean) & (distances.std(0) < _WIDEST_VIBRATION)
+    elements = frames.numbers[i], frames.numbers[j]
+    stiffness = usual_stiffness(elements, mean)
+    bonded = are_bonded(elements, mean) & (distances.std(0) < _WIDEST_VIBRATION)
     strain = (distances - mean)[:, bonded] * np.sqrt(stiffness[bonded] / 2)
     stored = np.square(strain).sum(1)
     if stored.std() < _MIN_STRAIN_SPREAD or not energies.std():

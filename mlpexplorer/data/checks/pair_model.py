@@ -141,7 +141,7 @@ class PairModel:
     def typical_force(self) -> float:
         """Return the median force on bonded atoms that are not squeezed, or 0 if there are too few."""
         pairs = self._pairs
-        bonding = ~np.isnan(usual_stiffness(*pairs.elements, pairs.lengths))
+        bonding = ~np.isnan(usual_stiffness(pairs.elements, pairs.lengths))
         bonding &= pairs.frames.sizes[pairs.frames.owners[pairs.rows]] > 2  # dimers are stretched at will
         rows = pairs.rows[pairs.nearest & bonding & (pairs.relative_lengths > 0.9)]
         return float(np.median(np.linalg.norm(self._forces[rows], axis=1))) if len(rows) > 2 else 0.0
@@ -156,7 +156,7 @@ class PairModel:
     def _direct_stiffness(self) -> Stiffness | None:
         """Regress each atom's pull on its shortest bond's length. A relaxation's first steps show this."""
         pairs = self._pairs
-        bonds = pairs.nearest & np.isin(pairs.rows, self._rows) & are_bonded(*pairs.elements, pairs.lengths)
+        bonds = pairs.nearest & np.isin(pairs.rows, self._rows) & are_bonded(pairs.elements, pairs.lengths)
         if (hydrides := bonds & is_hydride(*pairs.elements)).sum() >= _MIN_ATOMS:
             bonds = hydrides
         sites = self._sites(pairs.rows) * 119 + pairs.elements[1]
@@ -166,7 +166,7 @@ class PairModel:
         if bonds.sum() < _MIN_ATOMS:
             return None
         sites, lengths = sites[bonds], pairs.lengths[bonds].astype(float)
-        stretch = self._pulls[bonds] / usual_stiffness(*pairs.elements[:, bonds], lengths)
+        stretch = self._pulls[bonds] / usual_stiffness(pairs.elements[:, bonds], lengths)
         x, y = (values - np.bincount(sites, values)[sites] / counts[sites] for values in (lengths, stretch))
         if np.ptp(x) < _MIN_VIBRATION or not abs(x @ y) > _MIN_CORRELATION * np.sqrt((x @ x) * (y @ y)):
             return None
@@ -189,7 +189,7 @@ class PairModel:
         if self._vibration_fit.explained < _MIN_EXPLAINED:
             return None
         pairs = self._pairs
-        bonds = pairs.nearest & self._fitted & are_bonded(*pairs.elements, pairs.lengths)
+        bonds = pairs.nearest & self._fitted & are_bonded(pairs.elements, pairs.lengths)
         hydrides = bonds & is_hydride(*pairs.elements)
         vibrating = self._vibrating(hydrides)
         if hydrides.sum() > _MIN_BONDS and not vibrating.any():
@@ -215,7 +215,7 @@ class PairModel:
         pairs, fit = self._pairs, self._vibration_fit
         if len(np.unique(pairs.lengths[bonds].round(4))) < _MIN_BONDS * (1 if hydrides else 2):
             return None
-        shares = np.where(bonds, 1 / usual_stiffness(*pairs.elements, pairs.lengths), 0) / bonds.sum()
+        shares = np.where(bonds, 1 / usual_stiffness(pairs.elements, pairs.lengths), 0) / bonds.sum()
         functional = pairs.sums(shares, SLOPES)[0]
         multiple, error = functional @ fit.weights, np.sqrt(functional @ fit.covariance @ functional)
         if not abs(multiple) > _MIN_SIGNIFICANCE * error:

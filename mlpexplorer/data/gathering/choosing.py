@@ -35,7 +35,7 @@ def choose(entries: list[Entry], format: str) -> tuple[list[Entry], list[str]]:
     folders: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         folders[entry.folder].append(entry)
-    chosen, companions = {}, set()
+    chosen, companions = dict[str, Entry](), set()
     for files in folders.values():
         data, more = _data_in(files)
         chosen |= {each.name: each for each in data if each.named or format in ("", each.format)}

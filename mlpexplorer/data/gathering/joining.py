@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import astuple, replace
+from typing import Any
 
 import numpy as np
 
@@ -178,7 +179,7 @@ def _states_units(part: Part) -> bool:
 def _without_units(options: ReadOptions, part: Part) -> ReadOptions:
     options = replace(options, given=Units(), gradients=None)
     keys = ("energy_key", "forces_key", "stress_key") if part.entry.is_output else ()
-    return replace(options, **{key: None for key in keys if getattr(options, key) != NONE})
+    return replace(options, **dict[str, Any]((key, None) for key in keys if getattr(options, key) != NONE))
 
 
 def _unsettled(group: list[Part], source: Source) -> list[Part]:
@@ -230,9 +231,10 @@ def _merged(sources: list[Source]) -> Source:
         return " or ".join(dict.fromkeys(filter(None, values)))
 
     texts = [name for name, value in vars(sources[0]).items() if isinstance(value, str)]
+    listings: dict[str, Any] = {name: either(getattr(each, name) for each in sources) for name in texts}
     return replace(
         sources[0],
-        **{name: either(getattr(source, name) for source in sources) for name in texts},
+        **listings,
         units=Units(*map(either, zip(*(astuple(source.units) for source in labelled), strict=True))),
         gradients=all(source.gradients for source in labelled),
         forces_match_energies=all(source.forces_match_energies for source in labelled),

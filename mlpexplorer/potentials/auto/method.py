@@ -165,7 +165,8 @@ class Auto(NetworkMethod):
         with paired_training(self.device) as loop:
             network, examples = method._train(dataset, report, loop)
         bonded = np.flatnonzero(~isolated_frames(dataset))
-        parts = Validation(*(bonded[frames] for frames in examples.parts[:3]), examples.parts.related)
+        training, held, between = (bonded[frames] for frames in examples.parts[:3])
+        parts = Validation(training, held, between, examples.parts.related)
         del examples
         dataset = dataset if self.forces else replace(dataset, flat_forces=None)
         arrays = correct(network, dataset, parts, method.cutoff, self.functions, report)

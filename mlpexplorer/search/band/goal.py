@@ -8,8 +8,9 @@ from ase import Atoms
 from mlpexplorer.calculators.true_calculator import SinglePoint, is_at
 from mlpexplorer.potentials.gp.evidence import Hyperparameters
 from mlpexplorer.potentials.gp.model import GPPosterior
-from mlpexplorer.search.band.acquisition import ACCURACY, Acquisition
+from mlpexplorer.search.band.acquisition import Acquisition
 from mlpexplorer.search.band.chain import Chain, Leg
+from mlpexplorer.search.band.guidance import Guidance
 from mlpexplorer.search.band.leg import WELL, Decision
 from mlpexplorer.search.band.verification import resample, settle, unverified
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
@@ -25,8 +26,6 @@ UNKNOWN = 0.1  # eV; with a larger σ half way, the first call goes there before
 DETOUR, RESTARTS = 1.6, 4  # a band this much longer than the first path is tried afresh, so many times
 SHORTCUT = 0.8, 0.3  # the fresh band is taken at this share of the length, if it is under so many eV higher
 KICK = 0.8  # Å by which the middle of another first path is pushed aside
-OTHER_PASS = 0.7  # Å from the top of the first path, beyond which a saddle lies on another way
-GUIDE_ERROR = 0.5  # eV that a guide may be off by there, however well it does at that saddle
 INFORMATIVE = 0.003  # eV; a call at a smaller σ would tell nothing
 
 NO_BARRIER = (
@@ -44,8 +43,7 @@ class BandState:
     minima: list[np.ndarray] = field(default_factory=list)  # positions of the true calls between the legs
     stations: list[int] = field(default_factory=list)  # the images of `path` that are saddles or such minima
     dropped: str | None = None  # the name of a guide that did not help
-    rivalled: int = 0  # the calls that there were when the first path was held against a guide's saddle
-    to_beat: float | None = None  # that saddle's energy, until the call on the first path has been judged
+    guidance: Guidance = field(default_factory=Guidance)
     # The band of the user's size, once images of it have been evaluated.
     band: np.ndarray | None = None
     top: int = 0
@@ -77,7 +75,11 @@ class BandGoal:
         self, calls: list[SinglePoint], state: BandState | None, surrogate: SurrogateOptions
     ) -> SearchPlan:
         space, options, known = self._space, self._options, [*surrogate.prior_data, *calls]
-        if state and surrogate.guide and self._is_direct_lower(known, calls, state):
+
+        def alone() -> Acquisition:
+            return self._acquisition(self._process.fit(known), calls)
+
+        if state and surrogate.guide and state.guidance.has_misled(len(calls), self._first, alone):
             state = BandState(Hyperparameters(), space.positions(self._first), dropped=surrogate.guide.name)
         # A guide that was dropped stays so, and the band that it led to is no place to go on from.
         guide = (
@@ -113,15 +115,14 @@ class BandGoal:
             [leg.held for leg in chain.legs],
             [minimum.positions for minimum in chain.minima[1:-1]],
             dropped=dropped,
-            rivalled=state.rivalled if state else 0,
         )
-        saddle = chain.saddles[0] if surface.guide and len(chain.legs) == 1 else None
-        if (
-            saddle
-            and following.rivalled in (0, len(calls))
-            and (rival := self._direct_rival(surface, saddle))
-        ):
-            return _plan(surface, rival, replace(following, rivalled=len(calls), to_beat=saddle.energy))
+        if surface.guide:
+            strays = bool(wanted and wanted[1].reason == "explore")
+            guidance = (state.guidance if state else Guidance()).after(len(calls), strays)
+            following = replace(following, guidance=guidance)
+            saddle = chain.saddles[0] if len(chain.legs) == 1 else None
+            if saddle and (rival := guidance.rival(chain.acquisition(0), self._first, saddle)):
+                return _plan(surface, rival[0], replace(following, guidance=rival[1]))
         if wanted:
             return self._asking(model, surface, _on_path(chain, *wanted), following)
         if surrogate.method and options.verify == "band":
@@ -156,9 +157,12 @@ class BandGoal:
             band, top = respace(self._pairs, path, top, self._options.images)
         return plan._replace(points=band[[top or 0]], shown=ShownPath(band, (top or 0,)))
 
+    def _acquisition(self, surface: GPPosterior, calls: list[SinglePoint]) -> Acquisition:
+        return Acquisition(surface, self._space, calls, self._options.fmax, (self._ends[0], self._ends[1]))
+
     def _chain(self, surface: GPPosterior, calls: list[SinglePoint], state: BandState | None) -> Chain:
         options, (initial, final) = self._options, self._ends
-        acquisition = Acquisition(surface, self._space, calls, options.fmax, (initial, final))
+        acquisition = self._acquisition(surface, calls)
         path, held = (self._space.coordinates(state.path), state.held) if state else (self._first, [False])
         minima = [
             call
@@ -217,26 +221,6 @@ class BandGoal:
         margin = -WELL if decision.reason == "converged" else SHORTCUT[1]
         shorter = _length(direct.band) < SHORTCUT[0] * _length(decision.band)
         return direct if excess < margin and shorter else None
-
-    def _direct_rival(self, surface: GPPosterior, saddle: SinglePoint) -> Decision | None:
-        """A call on the first path, if a guide has led away from it and it may be the lower way.
-
-        A guide can rank two passes wrongly, and no call near one of them would show that.
-        """
-        energies, sigmas = surface(self._first)[0], surface.sigmas(self._first)
-        top = int(energies[1:-1].argmax()) + 1
-        apart = self._space.distance(self._space.positions(self._first[top]), saddle.positions)
-        if apart < OTHER_PASS or (energies - np.maximum(2 * sigmas, GUIDE_ERROR)).max() > saddle.energy:
-            return None
-        return Decision(self._first, top, "rival")
-
-    def _is_direct_lower(self, known: list[SinglePoint], calls: list[SinglePoint], state: BandState) -> bool:
-        """Whether that call has been made, and the true calls alone now put a lower pass beside it."""
-        if state.to_beat is None or len(calls) <= state.rivalled:
-            return False
-        surface, (initial, final) = self._process.fit(known), self._ends
-        acquisition = Acquisition(surface, self._space, calls, self._options.fmax, (initial, final))
-        return bool(surface(acquisition.decide(self._first).band)[0].max() < state.to_beat - ACCURACY)
 
     def _whole_band(self, model: Model, decision: Decision) -> tuple[Decision, int]:
         """Asks for every inner image of a band of the user's size. Also gives the index of its top."""
