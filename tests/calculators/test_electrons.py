@@ -179,7 +179,10 @@ def test_a_data_sets_charge_reaches_probe_and_curves(dications, xtb, run):
     assert reference["force_rmse"] < 1e-3
     dications[3].info["charge"] = 0
     ase.io.write("mixed.xyz", dications)
-    assert "The frames differ in charge" in run("probe model.mlp mixed.xyz --calculator xtb")[2]
+    assert "with charge 0" in run("probe model.mlp mixed.xyz --frame 3 --femtoseconds 5 --calculator xtb")[2]
+    assert (
+        "The frames differ in charge" in run("curves mixed.xyz --methods kreg --sizes 6 --calculator xtb")[2]
+    )
     assert "need a --calculator" in run("probe model.mlp ions.xyz --charge 2")[2]
 
 

@@ -100,7 +100,7 @@ def test_physnet_molecules_beyond_the_messages_interact_by_coulombs_law(water):
 def test_lone_atoms_and_straight_molecules_have_finite_forces(method, water):
     straight = Atoms("HOH", molecule("CO2").positions[[1, 0, 2]])
     potential = method(epochs=1).fit(water)
-    assert not potential.predict(Atoms("H")).flat_forces.any()
+    assert not potential.predict(Atoms("H"), relative=True).flat_forces.any()
     np.testing.assert_allclose(potential.predict(straight).flat_forces[:, :2], 0, atol=1e-12)
 
 

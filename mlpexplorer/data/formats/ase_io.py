@@ -139,5 +139,8 @@ _READERS: dict[str, Callable[[Request], Iterable[Atoms]]] = {
 def unconverged_steps(path: Path, format: str) -> dict[int, str]:
     """Return why the SCF failed, by step, in an uncompressed output. `format` is ASE's name for it."""
     with parsing(f"Cannot read {path}"):
-        frames = read_atoms(Request(path, format, path.parent, needs_forces=False))
+        request = Request(path, format, path.parent, needs_forces=False)
+        if format == "vasp-out":
+            return outcar.scf_failures(request.data())
+        frames = read_atoms(request)
         return {at: atoms.info[UNCONVERGED] for at, atoms in enumerate(frames) if UNCONVERGED in atoms.info}

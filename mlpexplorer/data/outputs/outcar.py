@@ -55,7 +55,7 @@ def read_outcar(request: Request) -> Iterator[Step]:
                 bare += 1
             elif energies := _ENERGIES.match(text, end, stop):
                 step = _step(text, run, cell, table, slice(begin, end), energies)
-                step.failure = _failure(text, run, text.rfind(_ITERATION, header, end), end)
+                step.failure = _failure(text, run.limits, text.rfind(_ITERATION, header, end), end)
                 if not request.for_training:
                     step.magmoms = _moments(text, begin, table, len(run.numbers))
                 done += 1
@@ -75,6 +75,23 @@ def read_outcar(request: Request) -> Iterator[Step]:
         raise InputError("It has no ionic step with positions, forces and an energy.")
 
 
+def scf_failures(text: bytes) -> dict[int, str]:
+    """Return why the SCF failed, by ionic step of one run. That shows even if the atoms cannot be read."""
+    limits = _limits(text, 0, max(text.find(_COUNTS), 0))
+    reasons = (_failure(text, limits, text.rfind(_ITERATION, 0, end), end) for end in occurrences(text, _END))
+    return {step: reason for step, reason in enumerate(reasons) if reason}
+
+
+def _limits(text: bytes, start: int, header: int) -> ScfLimits:
+    parameters = text[header : header + _PARAMETERS]
+    version = text.rfind(b" vasp.", 0, header) if start else text.find(b" vasp.", 0, header + _PARAMETERS)
+    return ScfLimits(
+        _setting(parameters, rb"NELM += *(\d+)") or _setting(text[start:header], rb"NELM *= *(\d+)"),
+        _setting(parameters, rb"EDIFF += *(\S+)"),
+        _setting(text[version : version + 10], rb"vasp\.(\d+)"),
+    )
+
+
 def _header(request: Request, text: bytes, start: int, header: int) -> _Run:
     parameters = text[header : header + _PARAMETERS]
     listed = parameters[len(_COUNTS) :].partition(b"\n")[0].rstrip()
@@ -88,17 +105,11 @@ def _header(request: Request, text: bytes, start: int, header: int) -> _Run:
         raise InputError("Its counts of atoms do not fit its potentials. Read the vasprun.xml instead.")
     check_count(request, sum(counts), len(text))
     elements = [_element(title) for title in titles[: len(counts)]]
-    version = text.rfind(b" vasp.", 0, header) if start else text.find(b" vasp.", 0, header)
-    limits = ScfLimits(
-        _setting(parameters, rb"NELM += *(\d+)") or _setting(text[start:header], rb"NELM *= *(\d+)"),
-        _setting(parameters, rb"EDIFF += *(\S+)"),
-        _setting(text[version : version + 10], rb"vasp\.(\d+)"),
-    )
     listed = lines_after(parameters, parameters.find(b"  ZVAL   ="), 0, 1)
     valences = [float(valence) for valence in re.findall(rb"\d+\.\d\d", listed)]
     electrons = _setting(parameters, rb"NELECT += *(\S+)")
     state = electronic_state(counts, valences, electrons, _setting(parameters, rb"NUPDOWN *= *(\S+)", -1))
-    return _Run(np.repeat(elements, counts), limits, state)
+    return _Run(np.repeat(elements, counts), _limits(text, start, header), state)
 
 
 def _setting(text: bytes, pattern: bytes, default: float = 0) -> float:
@@ -129,17 +140,17 @@ def _step(text: bytes, run: _Run, cell: int, table: int, span: slice, energies: 
     return step
 
 
-def _failure(text: bytes, run: _Run, last: int, end: int) -> str:
+def _failure(text: bytes, limits: ScfLimits, last: int, end: int) -> str:
     """Judge the SCF by its last iteration, which starts at `last`."""
     if last < 0 or not (found := re.compile(rb"[^(\n]*\( *(\d+)\)").match(text, last)):
         return ""
     iterations = int(found[1])
     if (at := text.find(b"aborting loop", last, end)) >= 0 and b"not reached" in lines_after(text, at, 0, 1):
-        return run.limits.reason(iterations)
+        return limits.reason(iterations)
     changes = []
     if (at := text.find(b"total energy-change", last, end)) >= 0:  # and that of the band energy
         changes = re.findall(rb"[^\s()]+", lines_after(text, at, 0, 1).partition(b":")[2])
-    return run.limits.failure(iterations, [real(change) for change in changes])
+    return limits.failure(iterations, [real(change) for change in changes])
 
 
 def _moments(text: bytes, begin: int, end: int, size: int) -> np.ndarray | None:
