@@ -40,7 +40,7 @@ def errors():
 def extrapolation():
     """Fit each curve without its larger sizes, and ask for the frames that reach their measured errors."""
     found = []
-    for name in (RUNS / "ethanol", RUNS / "molecules", "ethanol-study"):
+    for name in (RUNS / "molecules", "ethanol-study"):
         curves = mx.load(name)
         for (dataset, _, forces), rows in curves.succeeded().groupby(["dataset", "method", "forces"]):
             subject, sizes = curves.subjects[dataset], sorted(set(rows["size"]))
