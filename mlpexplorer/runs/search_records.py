@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.data.parsing.journal_lines import SEARCHES
 from mlpexplorer.data.structures import structure_fault
 from mlpexplorer.runs.schema import Nullable, Optional, array, check
 
-KINDS = SEARCHES
 _STATUSES = {"converged", "out-of-calls", "no-barrier", "stalled", "failed"}
 _CALCULATOR: dict[str, Any] = {"class": str, "parameters": dict}
 _CALCULATOR["parts"] = [_CALCULATOR]
