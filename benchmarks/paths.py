@@ -97,7 +97,7 @@ def summarise(rows):
         return np.array([row[name] for row in rows if name in row], float)
 
     excess = column("barrier") - column("reference")
-    print(f"{len(rows)} reactions, {np.isfinite(excess).sum()} converged")
+    print(f"{len(rows)} reactions, {np.isfinite(column('barrier')).sum()} converged")
     print(f"the reference barrier or a lower saddle: {(excess < TOLERANCE).sum()}")
     print(f"false verdicts: {(column('false') > 0).sum()}")
     print(f"bands that pass their saddle by {VISIBLE} eV: {(column('above') > VISIBLE).sum()}")
