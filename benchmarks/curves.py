@@ -10,16 +10,19 @@ import argparse
 import os
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlpexplorer as mx
 from mlpexplorer.curves.result import BUNDLED
 from mlpexplorer.data.examples import xtb
+from mlpexplorer.potentials.registry import working_methods
 
 RUNS = Path("runs/benchmarks")
 GLOBAL = ["krr-axyz", "krr-cm", "kreg", "pkreg"]
 LOCAL = ["gap-soap", "bpnn", "ani", "dpmd", "physnet"]
+REPEATED = [*GLOBAL, "sgdml", "gap-soap", "ani"]  # in the bundled study
 MOLECULES = ["benzene", "ethanol", "toluene", "salicylic", "naphthalene", "aspirin", "azobenzene"]
 
 
@@ -76,15 +79,16 @@ def larger():
 
 
 def bundle():
-    methods, target = ["krr-cm", "kreg", "pkreg", "sgdml", "gap-soap", "ani"], BUNDLED["ethanol-study"]
+    """Every method, with forces and, if it can, without. Only the quicker ones are repeated."""
+    methods, sizes = working_methods(), [25, 50, 100, 200]
     with TemporaryDirectory() as folder:
-        references = {"GFN1-xTB": xtb(method="GFN1-xTB")}
-        sizes = [25, 50, 100, 200]
-        mx.learning_curves(
-            "ethanol-xtb", methods, sizes, 3, forces="both", references=references, folder=folder
-        )
-        mx.learning_curves("ethanol-xtb", methods[:3], [400, 800, 1400], 3, forces=False, folder=folder)
-        shutil.copytree(folder, target, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+        run = partial(mx.learning_curves, "ethanol-xtb", folder=folder)
+        for names, repeats in (list(methods), 1), (REPEATED, 3):
+            run(names, sizes, repeats)
+            run([name for name in names if not methods[name].needs_forces], sizes, repeats, forces=False)
+        run(GLOBAL, [400, 800, 1400], 3, forces=False, references={"GFN1-xTB": xtb(method="GFN1-xTB")})
+        ignore = shutil.ignore_patterns(".*")
+        shutil.copytree(folder, BUNDLED["ethanol-study"], ignore=ignore, dirs_exist_ok=True)
 
 
 def run_parts(description, functions):

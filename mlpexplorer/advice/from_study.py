@@ -42,24 +42,26 @@ def frames_needed(
         dataset: The data set's name; by default the first.
 
     Returns:
-        One row for each curve, fewest `frames` first. `low` and `high` bound a 90% interval. Infinity stands
-        for more than ten times the `largest` size, and NaN for a curve that has not begun to fall.
-        `train_seconds` is the expected time of that fit.
+        One row for each curve, fewest `frames` first, and among equals the lowest error. `low` and `high`
+        bound a 90% interval. Infinity stands for more than ten times the `largest` size, and NaN for a curve
+        that has not begun to fall. `train_seconds` is the expected time of that fit.
     """
     target, found = positive("The target", target), []
     record = curves.subjects[curves.choose(dataset)]
     for key, rows in _fits_with_errors(curves, quantity, dataset).groupby(SERIES, sort=False):
         if rows["size"].nunique() > 1:
             tested, baseline = record["counts"]["test"], record["baseline"][error_column(quantity)]
-            need = Curve(rows["size"].to_numpy(), rows.error.to_numpy(), tested, baseline).need(target)
-            found.append((*key, *need, rows["size"].max(), _train_seconds(rows, need.frames)))
+            curve = Curve(rows["size"].to_numpy(), rows.error.to_numpy(), tested, baseline)
+            need, largest = curve.need(target), rows["size"].max()
+            error = np.interp(np.fmin(need.frames, largest), [*curve.means], [*curve.means.values()])
+            found.append((*key, *need, largest, _train_seconds(rows, need.frames), error))
     if not found:
         raise InputError(
             "A power law needs a method with errors at two sizes or more. Add a size to the study."
         )
     columns = [*SERIES, "frames", "low", "high", "slope", "largest", "train_seconds"]
-    table = pd.DataFrame(found, columns=columns)
-    return table.sort_values(["frames", "low"], kind="stable", ignore_index=True)
+    table = pd.DataFrame(found, columns=[*columns, "error"])
+    return table.sort_values(["frames", "error", "train_seconds"], ignore_index=True)[columns]
 
 
 def _train_seconds(rows: pd.DataFrame, size: float) -> float:
@@ -95,7 +97,7 @@ def best_within(
     groups = _fits_with_errors(curves, quantity, dataset).groupby([*SERIES, "size"], sort=False)
     points = groups.agg(error=("error", "mean"), std=("error", "std"), train_seconds=("seconds", "mean"))
     affordable = points[points.train_seconds <= positive("The time budget", seconds)].reset_index()
-    return affordable.sort_values("error").drop_duplicates(SERIES).reset_index(drop=True)
+    return affordable.sort_values(["error", "train_seconds"]).drop_duplicates(SERIES).reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,29 +1,27 @@
-"""What the curve browser needs of the plots: their names, filters, and the fit behind a point."""
+"""What the curve browser needs of the plots: their names, their filters, and the line of chemical accuracy."""
 
 import copy
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import holoviews as hv
-import numpy as np
 import pandas as pd
 
-from mlpexplorer.advice.from_study import error_column
-from mlpexplorer.curves.result import KEY, LearningCurves
-from mlpexplorer.plots import curves as plots
-from mlpexplorer.plots.figure import SeriesStyle, line, log_axis
+from mlpexplorer.curves.result import LearningCurves
+from mlpexplorer.plots.charts import curves as plots
+from mlpexplorer.plots.charts.chart import Chart, Line
+from mlpexplorer.plots.figure import Axis, SeriesStyle, log_axis
 from mlpexplorer.plots.units import CHEMICAL_ACCURACY, energy_scale
 
 
 @dataclass(frozen=True)
 class PlotKind:
-    draw: Callable[..., hv.Overlay]
+    draw: Callable[..., Chart]  # `plots.curves` has a function of the same name and arguments
     filters: tuple[str, ...]  # the arguments of `draw` that the user chooses
     fixed: dict[str, Any] = field(default_factory=dict)  # its other arguments
 
 
-_ASPECT = 2  # a plot's usual width over its height, for judging which point looks nearest
 _ERROR = ("quantity", "dataset", "forces", "unit")
 PLOT_KINDS = {
     "Error against size": PlotKind(plots.error_against_size, _ERROR),
@@ -40,12 +38,13 @@ PLOT_KINDS = {
 }
 
 
-def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
-    """Leaves all other methods out of a study's plots and advice.
+def only(curves: LearningCurves, methods: Collection[str], forces: bool | None = None) -> LearningCurves:
+    """Leaves all other fits out of a study's plots and advice.
 
     Args:
         curves: The study, which does not change.
         methods: The methods to keep, as the study's table names them.
+        forces: Whether to keep the fits with forces or those without. None keeps both.
 
     Returns:
         A view of the study.
@@ -53,7 +52,7 @@ def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
 
     def succeeded(**equal: Any) -> pd.DataFrame:
         rows = curves.succeeded(**equal)
-        return rows[rows.method.isin(methods)]
+        return rows[rows.method.isin(methods) & (forces is None or rows.forces == forces)]
 
     chosen = copy.copy(curves)
     chosen.succeeded = succeeded  # type: ignore[method-assign]
@@ -83,35 +82,18 @@ def with_chemical_accuracy(plot: hv.Overlay, quantity: str = "energy", unit: str
     Returns:
         The plot with the line.
     """
-    level, options = energy_scale(unit) * CHEMICAL_ACCURACY, dict(plot.opts.get("plot").kwargs)
-    if not options["ylim"][0] < level < options["ylim"][1]:
-        axis = log_axis("", [*options["ylim"], level])
-        options |= {"ylim": axis.limits, "yticks": list(axis.ticks)}
+    options = dict(plot.opts.get("plot").kwargs)
+    axes = Axis("", limits=options["xlim"]), Axis("", True, options["yticks"], options["ylim"])
+    level = chart_with_chemical_accuracy(Chart([], *axes), quantity, unit)
+    options |= {"ylim": level.y.limits, "yticks": list(level.y.ticks)}
+    return (plot * level.overlay().values()[0]).opts(**options)
+
+
+def chart_with_chemical_accuracy(chart: Chart, quantity: str, unit: str) -> Chart:
+    level, y = energy_scale(unit) * CHEMICAL_ACCURACY, chart.y
+    assert y.limits
+    if not y.limits[0] < level < y.limits[1]:
+        y = log_axis(y.label, [*y.limits, level])
     name = "1 kcal/mol/Å" if quantity == "force" else "chemical accuracy"
-    return (plot * line(options["xlim"], [level] * 2, SeriesStyle("#d97706", dash="dashed"), name, 2)).opts(
-        **options
-    )
-
-
-def fit_at(
-    curves: LearningCurves, plot: hv.Overlay, arguments: dict[str, Any], x: float, y: float
-) -> int | None:
-    """Finds the point nearest to a tap at (x, y), and returns the table row of its first repeat."""
-    options = plot.opts.get("plot").kwargs
-    places = np.concatenate([layer.array(["x", "y"]) for layer in plot if type(layer) is hv.Scatter]).astype(
-        float
-    )
-    across = np.log if options["logx"] else np.asarray
-    apart = np.hypot(
-        _ASPECT * (across(places[:, 0]) - across(x)) / np.ptp(across(options["xlim"])),
-        np.log(places[:, 1] / y) / np.ptp(np.log(options["ylim"])),
-    )
-    if stage := arguments.get("stage"):
-        column = curves.timing(stage)
-        scale = plots.time_scale(curves, stage, curves.choose(arguments["dataset"]))
-    else:
-        column, scale = error_column(arguments["quantity"]), energy_scale(arguments["unit"])
-    means = curves.summary(column, dataset=arguments.get("dataset"), forces=arguments.get("forces"))
-    # A point's height is the mean of its fits. A box's point is a median, so it matches no row.
-    found = means[np.isclose(scale * means["mean"], places[np.nanargmin(apart), 1], rtol=1e-9, atol=0)]
-    return None if found.empty else int(curves.succeeded(**found.iloc[0][KEY[:-1]]).index[0])
+    line = Line(chart.x.limits, [level] * 2, SeriesStyle("#d97706", dash="dashed"), name, 2)
+    return replace(chart, layers=[*chart.layers, line], y=y)

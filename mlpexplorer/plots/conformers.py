@@ -4,7 +4,8 @@ import holoviews as hv
 import numpy as np
 
 from mlpexplorer.diagnostics.conformers import Conformers
-from mlpexplorer.plots.figure import Axis, bars, figure
+from mlpexplorer.plots.charts.chart import Chart, bars
+from mlpexplorer.plots.figure import Axis
 from mlpexplorer.plots.style import CATEGORIES, GREY
 from mlpexplorer.plots.units import energy_scale
 
@@ -21,6 +22,10 @@ def dihedral_histogram(conformers: Conformers, unit: str = "eV") -> hv.Overlay:
     Returns:
         The plot.
     """
+    return dihedral_chart(conformers, unit).overlay()
+
+
+def dihedral_chart(conformers: Conformers, unit: str) -> Chart:
     width = 5 if len(conformers.angles) >= _FINE_BINS_FROM else 10  # degrees
     edges = np.linspace(-180, 180, 360 // width + 1)
     everything, scale = np.histogram(conformers.angles, edges)[0], energy_scale(unit)
@@ -34,4 +39,4 @@ def dihedral_histogram(conformers: Conformers, unit: str = "eV") -> hv.Overlay:
         layers.append(bars(edges, inside, CATEGORIES[cluster.Index % len(CATEGORIES)], 0.9, label))
     ticks = [(angle, f"{angle}") for angle in range(-180, 181, 60)]
     angle = Axis(f"Dihedral {conformers.dihedral} (°)", ticks=ticks, limits=(-180, 180))
-    return figure(layers, angle, Axis("Frames", limits=(0, 1.05 * everything.max())))
+    return Chart(layers, angle, Axis("Frames", limits=(0, 1.05 * everything.max())))

@@ -1,14 +1,14 @@
-"""Plots of a data set's frames, and of a model's errors on them."""
+"""Charts of a data set's frames, and of a model's errors on them."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import holoviews as hv
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.figure import Axis, SeriesStyle, bars, figure, line, log_axis
-from mlpexplorer.plots.style import CURSOR_RING, GREY, NO_TOOLS, PLOT_OPTIONS, PREDICTED
+from mlpexplorer.plots.charts.chart import Chart, Line, Points, bars
+from mlpexplorer.plots.figure import Axis, SeriesStyle, log_axis
+from mlpexplorer.plots.style import GREY, PREDICTED
 from mlpexplorer.plots.units import energy_scale
 from mlpexplorer.potentials.base import Step
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
@@ -54,62 +54,44 @@ def _limits(values: Any) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _scatter(x: np.ndarray, y: np.ndarray, colour: str, size: int = 4) -> hv.Scatter:
-    return hv.Scatter((x, y)).opts(color=colour, size=size, alpha=0.55, line_color=None, **NO_TOOLS)
-
-
-def _rings(x: Any, y: Any) -> hv.Scatter:
-    return hv.Scatter((x, y)).opts(size=13, **CURSOR_RING)
-
-
-def _live_figure(layers: list[Any], x: Axis, y: Axis, title: str = "") -> hv.Overlay:
-    # Without limits of their own, the layers of a live plot keep those of its first drawing.
-    layers = [layer.opts(framewise=True, xlim=x.limits, ylim=y.limits) for layer in layers]
-    return figure(layers, x, y, title).opts(
-        show_legend=False, fontsize=PLOT_OPTIONS["fontsize"] | {"title": "8pt"}
-    )
+def _cloud(x: np.ndarray, y: np.ndarray, colour: str, size: int, ids: np.ndarray | None = None) -> Points:
+    return Points(x, y, SeriesStyle(colour), size=size, ids=ids, faint=True)
 
 
 def _thinning_note(drawn: np.ndarray, total: int, kept: str) -> str:
     return f"{len(drawn):,} of {total:,} points, with the {kept}" if len(drawn) < total else ""
 
 
-def energy_trace(energies: np.ndarray, drawn: np.ndarray, frame: int, unit: str = "eV") -> hv.Overlay:
-    """Plots the `drawn` ones of the `relative_energies` against the frame number, and rings one frame."""
-    shown = energy_scale(unit) * energies
-    layers = [_scatter(drawn, shown[drawn], PREDICTED, 3), _rings([frame], shown[[frame]])]
+def energy_trace(energies: np.ndarray, unit: str) -> Chart:
+    """The `relative_energies` against the frame number. At least one must be known."""
+    shown, drawn = energy_scale(unit) * energies, thin_series(energies)
+    x = Axis("Frame", limits=_limits([0, len(energies) - 1]))
     y = Axis(f"Energy − baseline ({unit})", limits=_limits(shown[drawn]))
     title = _thinning_note(drawn, int(np.sum(~np.isnan(energies))), "extremes")
-    return _live_figure(layers, Axis("Frame", limits=_limits([0, len(energies) - 1])), y, title)
+    return Chart([_cloud(drawn, shown[drawn], PREDICTED, 3, drawn)], x, y, title)
 
 
 def parity(
-    true: np.ndarray,
-    predicted: np.ndarray,
-    quantity: str,
-    unit: str = "eV",
-    colour: str = PREDICTED,
-    marked: Sequence[int] = (),
-    drawn: np.ndarray | None = None,
-) -> hv.Overlay:
-    """Plots predicted against true values, and rings the `marked` points.
+    true: np.ndarray, errors: np.ndarray, owners: np.ndarray, quantity: str, unit: str, colour: str
+) -> Chart:
+    """Predicted against true values. `owners` has the frame of each.
 
     `quantity` is "energy" for energies above a baseline, or "force" for force components.
     """
-    drawn = thin_errors(predicted - true) if drawn is None else drawn
-    x, y = energy_scale(unit) * true, energy_scale(unit) * predicted
+    drawn = thin_errors(errors)
+    x, y = energy_scale(unit) * np.array([true, true + errors])[:, drawn]
     name = f"force ({unit}/Å)" if quantity == "force" else f"energy − baseline ({unit})"
-    limits, rings = _limits([x[drawn], y[drawn]]), list(marked)
-    layers = [line(limits, limits, SeriesStyle(GREY), width=1), _scatter(x[drawn], y[drawn], colour)]
+    limits = _limits([x, y])
+    layers = Line(limits, limits, SeriesStyle(GREY), width=1), _cloud(x, y, colour, 4, owners[drawn])
     axes = Axis(f"True {name}", limits=limits), Axis(f"Predicted {name}", limits=limits)
-    return _live_figure([*layers, _rings(x[rings], y[rings])], *axes, _thinning_note(drawn, len(x), "worst"))
+    return Chart(layers, *axes, _thinning_note(drawn, len(true), "worst"))
 
 
-def error_histogram(errors: np.ndarray, label: str, counted: str, colour: str = PREDICTED) -> hv.Overlay:
+def error_histogram(errors: np.ndarray, label: str, counted: str, colour: str) -> Chart:
     """The `errors` are in the unit that `label` names, and `counted` labels the vertical axis."""
     counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 60)))
     axes = Axis(label, limits=_limits(edges)), Axis(counted, limits=(0, 1.05 * counts.max()))
-    return _live_figure([bars(edges, counts, colour, 0.7)], *axes)
+    return Chart([bars(edges, counts, colour, 0.7)], *axes)
 
 
 def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
@@ -117,15 +99,13 @@ def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
     return [step for step in steps if 0 < (getattr(step, f"{quantity}_rmse") or 0) < np.inf]
 
 
-def training_curve(
-    steps: Sequence[Step], quantity: str, unit: str = "eV", colour: str = PREDICTED
-) -> hv.Overlay:
+def training_curve(steps: Sequence[Step], quantity: str, unit: str, colour: str) -> Chart:
     """The validation RMSE of "energy" or "force" at each epoch or trial. At least one step must have it."""
     known = steps_with(steps, quantity)
     numbers = np.array([step.number for step in known])
     errors = energy_scale(unit) * np.array([getattr(step, f"{quantity}_rmse") for step in known])
     x = "Epoch" if known[0].stage == "epoch" else "Trial of the kernel's settings"
     y = f"Validation {quantity} RMSE ({unit}{'/Å' if quantity == 'force' else ' per frame'})"
-    lowest = line(numbers, np.minimum.accumulate(errors), SeriesStyle(colour))
+    lowest = Line(numbers, np.minimum.accumulate(errors), SeriesStyle(colour))
     across = Axis(x, limits=(0, max(int(numbers.max()) + 1, 10)))
-    return _live_figure([lowest, _scatter(numbers, errors, colour, 6)], across, log_axis(y, errors))
+    return Chart([lowest, _cloud(numbers, errors, colour, 6)], across, log_axis(y, errors))

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-import holoviews as hv
-
 from mlpexplorer.curves.result import LearningCurves
-from mlpexplorer.plots import curves as plots
+from mlpexplorer.plots.charts import curves as plots
+from mlpexplorer.plots.charts.chart import Chart
 
 
-def gallery(curves: LearningCurves, unit: str = "eV") -> Iterator[tuple[str, hv.Overlay]]:
-    """Yields each plot with a name that is safe as a file name."""
+def gallery(curves: LearningCurves, unit: str = "eV") -> Iterator[tuple[str, Chart]]:
+    """Yields each chart with a name that is safe as a file name."""
     rows = curves.succeeded()
     for place, dataset in enumerate(curves.datasets, 1):
         safe = "".join(letter if letter.isalnum() else "-" for letter in dataset)[:60]

@@ -87,7 +87,8 @@ def run(arguments: argparse.Namespace) -> int:
         from mlpexplorer.plots.gallery import gallery  # HoloViews is slow to import
 
         curves.export(out)
-        save_plots(gallery(curves, arguments.unit) if arguments.plots else [], out / "plots", arguments.plots)
+        charts = gallery(curves, arguments.unit) if arguments.plots else []
+        save_plots(((name, chart.overlay()) for name, chart in charts), out / "plots", arguments.plots)
         print(
             f"Wrote curves.csv, reproduce.py{' and plots/' * bool(arguments.plots)} in {out}", file=sys.stderr
         )
