@@ -61,6 +61,7 @@ class Job:
 
     def __init__(self, pool: Pool, function: Callable[..., Any], *arguments: Any, about: Any = None) -> None:
         self.about = about  # what a page needs to show the job again
+        self.paths = [each.absolute() for each in (*arguments, about) if isinstance(each, Path)]
         self.state: Literal["waiting", "running", "done", "failed", "stopped"] = "waiting"
         self.reports: list[Any] = []
         self.error = ""

@@ -1,22 +1,27 @@
 """One user's jobs and files. They outlive the page that started them."""
 
 import hashlib
+import json
 import os
 import re
+import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from mlpexplorer.data.files import replacing, writing_to
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Job, Pool
 
 MOST_STORED = 10 * 10**9  # bytes, over all users
 # Ended jobs are remembered for so many users and seconds. Each keeps its result on disk until then.
 _MOST_KEPT, _KEPT_FOR = 200, 24 * 3600
+_MEMORY = "forms.json"
+_FOLDER_NAME = r"\w[\w .,+()=-]{0,59}"
 
 _open: WeakValueDictionary[Path, "Workspace"] = WeakValueDictionary()
 _kept: dict["Workspace", float] = {}
@@ -32,12 +37,34 @@ class Workspace:
     def __init__(self, name: str = "notebook") -> None:
         self.folder = work_folder() / name
         self.jobs: dict[str, Job] = {}
+        self.revision = 0  # rises when a folder is renamed or deleted
+        self._memory: dict[str, Any] = {}
+        self._memory_file: Path | None = None  # a notebook's pages open as their arguments say
 
     @classmethod
     def of(cls, secret: str) -> "Workspace":
         """The workspace of whoever knows this secret. The folder's name does not give the secret away."""
         fresh = cls(hashlib.sha256(secret.encode()).hexdigest()[:16])
+        fresh._memory_file = fresh.folder / _MEMORY
+        with suppress(OSError, ValueError, TypeError):  # a first visit, or a damaged file
+            fresh._memory = dict(json.loads(fresh._memory_file.read_bytes()))
         return _open.setdefault(fresh.folder, fresh)
+
+    def recall(self, name: str, default: Any = None) -> Any:
+        """What `remember` was last given under this name."""
+        return self._memory.get(name, default)
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keeps a value that JSON can hold. A browser's workspace keeps it over a restart of the server."""
+        value = json.loads(json.dumps(value))
+        if self._memory.get(name) == value:
+            return
+        self._memory[name] = value
+        if self._memory_file:
+            with suppress(OSError, InputError):  # one can look at runs without a folder to write to
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with replacing(self._memory_file) as draft:
+                    draft.write_text(json.dumps(self._memory), encoding="utf-8")
 
     @property
     def busy(self) -> bool:
@@ -88,9 +115,50 @@ class Workspace:
         """The folders of a section, newest first."""
         return sorted(self.folder.glob(f"{section}/*/"), key=lambda path: -path.stat().st_mtime)
 
+    def owns(self, folder: Path) -> bool:
+        """Whether it is one that `new_folder` has made."""
+        return folder.is_dir() and folder.resolve().parent.parent == self.folder.resolve()
+
+    def is_in_use(self, folder: Path) -> bool:
+        return any(self.jobs[kind].active for kind in self._jobs_in(folder))
+
+    def rename(self, folder: Path, name: str) -> Path:
+        """Renames one of the user's own folders, and returns its new path."""
+        if not re.fullmatch(_FOLDER_NAME, name := name.strip()):
+            raise InputError("A name has up to 60 letters, digits, spaces and simple marks, such as - and +.")
+        if name == folder.name:
+            return folder
+        if (target := folder.with_name(name)).exists():
+            raise InputError(f"The name {name} is taken.")
+        with self._changing(folder):
+            return folder.rename(target)
+
+    def delete(self, folder: Path) -> None:
+        with self._changing(folder):
+            shutil.rmtree(folder)
+
+    def _jobs_in(self, folder: Path) -> list[str]:
+        folder = folder.absolute()
+        return [kind for kind, job in self.jobs.items() if any(p.is_relative_to(folder) for p in job.paths)]
+
+    @contextmanager
+    def _changing(self, folder: Path) -> Iterator[None]:
+        """Refuses a folder that must stay as it is, and afterwards forgets the jobs that wrote there."""
+        if not self.owns(folder):
+            raise InputError(f"{folder.name} is not among your own folders.")
+        if self.is_in_use(folder):
+            raise InputError(f"A job is working in {folder.name}. Wait for it, or stop it.")
+        with writing_to(folder):
+            yield
+        self.revision += 1
+        for kind in self._jobs_in(folder):
+            del self.jobs[kind]
+
     def plain(self, message: object) -> str:
-        """The message, with the path of each uploaded file cut down to its name."""
-        return re.sub(rf"{re.escape(str(self.folder))}/uploads/[\w-]+/?", "", str(message)).lstrip(": ")
+        """The message without the server's paths. An uploaded file is called what its owner calls it."""
+        own = rf"{re.escape(str(self.folder))}/(uploads/[\w-]+/?|\w+/)"
+        other = r"(?<![^\s'\"(])/(?:[^\s/]+/)+(?=[^\s/])"
+        return re.sub(f"{own}|{other}", "", str(message)).lstrip(": ")
 
     @staticmethod
     def shown(path: Path) -> str:

@@ -18,6 +18,7 @@ from mlpexplorer.jobs.watching import runs_in
 from mlpexplorer.jobs.workspace import Workspace, work_folder
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import column
+from mlpexplorer.widgets.common.theme import PAGE_STYLE
 from mlpexplorer.widgets.curves.browser import CurveBrowser
 from mlpexplorer.widgets.search.launcher import SearchLauncher
 from mlpexplorer.widgets.training.trainer import Trainer
@@ -59,6 +60,7 @@ class Dashboard(pn.viewable.Viewer):
         **params: Any,
     ) -> None:
         super().__init__(**params)
+        pn.config.raw_css = [PAGE_STYLE]
         workspace, self._cookie_script = _browser_workspace()
         if pn.state.curdoc:
             pn.state.on_session_destroyed(_collect_garbage)
@@ -83,6 +85,6 @@ class Dashboard(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.viewable.Viewable:
         name = pn.pane.HTML(f'<b style="font-size: 17px">{TITLE}</b>{self._cookie_script}', align="center")
-        line = {"border-bottom": "1px solid #e3e6ea", "gap": "18px"}
+        line = {"border-bottom": "1px solid var(--mx-rule)", "gap": "18px"}
         top = pn.Row(name, self._bar, sizing_mode="stretch_width", styles=line, margin=(4, 0, 8, 0))
         return column(top, self._body, max_width=1700, margin=(0, 12))

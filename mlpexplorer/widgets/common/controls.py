@@ -1,5 +1,6 @@
 """Buttons and form fields, in one style."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,12 +8,22 @@ from typing import Any
 import panel as pn
 
 from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.widgets.common.number_field import NumberField
 
 _FIELD = """
-label { color: #374151; font-size: 12px; }
-.bk-input { border-color: #cfd4da; min-height: 28px; height: 28px; font-size: 13px; padding-left: 8px; }
-.bk-input:focus { border-color: #2563a8; box-shadow: 0 0 0 2px #2563a833; }
-input[type=checkbox] { accent-color: #2563a8; }
+label { color: var(--mx-ink); font-size: 12px; }
+.bk-input, select:not([multiple]).bk-input {
+  min-height: 28px; height: 28px; padding-left: 8px; font-size: 13px; text-overflow: ellipsis;
+  border-color: var(--mx-border); background-color: var(--mx-paper); color: var(--mx-ink);
+}
+select:not([multiple]).bk-input {
+  padding-right: 22px; background-position: right 12px center, right 8px center; background-size: 4px 4px;
+  background-image: linear-gradient(45deg, #0000 50%, currentColor 50%),
+    linear-gradient(135deg, currentColor 50%, #0000 50%);
+}
+.bk-input:disabled { opacity: 0.55; }
+.bk-input:focus { border-color: var(--mx-accent); box-shadow: 0 0 0 2px var(--mx-pressed); }
+input[type=checkbox] { accent-color: var(--mx-accent); }
 .bk-input-group.bk-inline { flex-wrap: wrap; gap: 2px 10px; }
 .bk-input-group.bk-inline > label { min-width: 72px; margin: 0 !important; }
 """
@@ -20,40 +31,42 @@ input[type=checkbox] { accent-color: #2563a8; }
 _BUTTON = """
 .bk-btn {
   min-height: 28px; padding: 3px 12px !important; font-size: 13px; border-radius: 4px;
-  line-height: 20px; box-shadow: none !important; border: 1px solid #cfd4da !important;
-  background: white !important; color: #111827 !important;
+  line-height: 20px; box-shadow: none !important; border: 1px solid var(--mx-border) !important;
+  background: var(--mx-paper) !important; color: var(--mx-ink) !important;
 }
 .bk-btn a { padding: 0 !important; color: inherit !important; text-decoration: none; }
-.bk-btn:hover:enabled { background: #f0f5fb !important; }
+.bk-btn:hover:enabled { background: var(--mx-tint) !important; }
 .bk-btn:focus { outline: none; }
-.bk-btn:focus-visible { outline: 2px solid #2563a8 !important; outline-offset: 1px; }
+.bk-btn:focus-visible { outline: 2px solid var(--mx-accent) !important; outline-offset: 1px; }
 .bk-btn:disabled { opacity: 0.45; }
-.bk-btn.bk-active:enabled { background: #dde8f5 !important; }
+.bk-btn.bk-active:enabled { background: var(--mx-pressed) !important; }
 .bk-btn.bk-btn-primary {
-  background: #2563a8 !important; border-color: #2563a8 !important; color: white !important;
+  background: var(--mx-accent) !important; border-color: var(--mx-accent) !important;
+  color: var(--mx-paper) !important;
 }
-.bk-btn.bk-btn-primary:hover:enabled { background: #1d4f87 !important; }
+.bk-btn.bk-btn-primary:hover:enabled { background: var(--mx-accent) !important; filter: brightness(0.88); }
+.bk-btn.bk-btn-danger { border-color: var(--mx-failure) !important; color: var(--mx-failure) !important; }
 """
 _TABS = """
 .bk-btn-group { flex-wrap: wrap !important; }
 .bk-btn-group > .bk-btn.bk-btn-default {
   flex: none; padding: 8px 14px; font-size: 14px; border-radius: 0 !important; box-shadow: none !important;
   border: 0 !important; border-bottom: 2px solid transparent !important;
-  background: none !important; color: #5b6470 !important;
+  background: none !important; color: var(--mx-muted) !important;
 }
 .bk-btn-group > .bk-btn.bk-btn-default.bk-active {
-  border-color: #2563a8 !important; color: #111827 !important;
+  border-color: var(--mx-accent) !important; color: var(--mx-ink) !important;
 }
 .bk-btn:focus { outline: none; }
-.bk-btn:focus-visible { outline: 2px solid #2563a8 !important; outline-offset: -2px; }
+.bk-btn:focus-visible { outline: 2px solid var(--mx-accent) !important; outline-offset: -2px; }
 """
 _LINK = """
 .bk-btn.bk-btn-default {
   padding: 2px 0 !important; border: 0 !important; background: none !important; box-shadow: none !important;
-  color: #2563a8 !important; font-size: 13px; text-align: left; justify-content: start;
+  color: var(--mx-accent) !important; font-size: 13px; text-align: left; justify-content: start;
 }
 .bk-btn:focus { outline: none; }
-.bk-btn:focus-visible { outline: 2px solid #2563a8 !important; }
+.bk-btn:focus-visible { outline: 2px solid var(--mx-accent) !important; }
 """
 _MARGIN = (3, 10)
 
@@ -71,7 +84,7 @@ def _field(kind: type, label: str, **params: Any) -> Any:
     return kind(label=label, stylesheets=[_FIELD], margin=_MARGIN, **size | params)
 
 
-integer, number = partial(_field, pn.widgets.IntInput), partial(_field, pn.widgets.FloatInput)
+integer, number = partial(_field, NumberField, whole=True), partial(_field, NumberField)
 text, checkbox = partial(_field, pn.widgets.TextInput), partial(_field, pn.widgets.Checkbox)
 
 
@@ -96,9 +109,16 @@ def set_options(choice: Any, options: Any) -> None:
         choice.value = choice.values[0]
 
 
+def offers(field: Any, value: Any) -> bool:
+    """Whether a field can take this value. Only menus and groups of checkboxes are particular."""
+    if isinstance(field, pn.widgets.CheckBoxGroup):
+        return isinstance(value, list) and all(each in field.values for each in value)
+    return value in getattr(field, "values", [value])
+
+
 def on_change(callback: Callable[[], Any], *widgets: Any) -> None:
     for widget in widgets:
-        widget.param.watch(lambda _: callback(), "value")
+        widget.param.watch(lambda *_: callback(), ["value"] + ["problem"] * isinstance(widget, NumberField))
 
 
 def button(label: str, action: Callable[[], Any], **params: Any) -> pn.widgets.Button:
@@ -107,11 +127,25 @@ def button(label: str, action: Callable[[], Any], **params: Any) -> pn.widgets.B
     return widget
 
 
-def download(label: str, filename: str, fetch: Callable[[], Any]) -> pn.widgets.FileDownload:
-    """A download button. `fetch` returns a path or an open file."""
-    return pn.widgets.FileDownload(
-        label=label, filename=filename, callback=fetch, stylesheets=[_BUTTON], margin=(6, 0, 3, 10)
-    )
+class _Download(pn.widgets.FileDownload):
+    _file_name: Callable[[], str] | None = None
+
+    def _transfer(self) -> None:
+        if self._file_name:
+            self.filename = re.sub(r"[^\w.+-]+", "-", self._file_name()).strip("-")
+        super()._transfer()
+
+
+def download(
+    label: str, filename: str | Callable[[], str], fetch: Callable[[], Any]
+) -> pn.widgets.FileDownload:
+    """A download button. `fetch` returns a path or an open file. A function names the file at each click."""
+    widget = _Download(label=label, callback=fetch, stylesheets=[_BUTTON], margin=(6, 0, 3, 10))
+    if callable(filename):
+        widget._file_name = filename
+    else:
+        widget.filename = filename
+    return widget
 
 
 def unit_switch(owner: Any) -> pn.widgets.RadioButtonGroup:
@@ -131,7 +165,7 @@ class Fold(pn.viewable.Viewer):
     def __init__(self, title: str, *content: Any, **params: Any) -> None:
         super().__init__(**params)
         self.link = pn.widgets.Toggle(label=f"▸ {title}", stylesheets=[_LINK], margin=(4, 10))
-        self.body = pn.Column(*content, visible=False, sizing_mode="stretch_width")
+        self.body = pn.Column(*content, visible=False, sizing_mode="stretch_width", css_classes=["folded"])
         self.layout = pn.Column(self.link, self.body, sizing_mode="stretch_width")
 
         def follow() -> None:
@@ -150,11 +184,12 @@ _FRAME_MILLISECONDS["suspect"] = 1500
 _PLAYER_STYLE = """
 :host > div { flex-direction: row !important; align-items: center; gap: 8px; }
 .pn-player-title { flex: 0 0 4.6em; white-space: nowrap; padding: 0 !important; }
-input[type=range] { accent-color: #2563a8; min-width: 40px; }
+input[type=range] { accent-color: var(--mx-accent); min-width: 40px; }
 :host > div > div:last-child { width: auto !important; padding: 0 !important; }
 button {
   flex: none !important; width: 28px; height: 24px; padding: 0; margin: 1px !important; cursor: pointer;
-  border: 1px solid #cfd4da !important; border-radius: 4px; background: #f6f7f9; color: #111827;
+  border: 1px solid var(--mx-border) !important; border-radius: 4px;
+  background: var(--mx-panel); color: var(--mx-ink);
 }
 """
 # Panel reads a player's `end` only when it first draws it.

@@ -1,6 +1,6 @@
 """Text, tables, rows and columns, in one style. Every function but `html` escapes the text it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -9,31 +9,42 @@ import param
 
 _WRAP_FROM = 28  # characters; shorter cells stay on one line, and longer ones would widen the table
 STYLE = """
-.muted { color: #5b6470; font-size: 12px; }
+.muted { color: var(--mx-muted); font-size: 12px; }
 .tiles { display: flex; flex-wrap: wrap; gap: 6px 28px; align-items: end; }
 .tiles b { display: block; font-size: 20px; font-variant-numeric: tabular-nums; }
 .alert {
-  margin-top: 6px; padding: 6px 10px; border-left: 3px solid #d97706; background: #fffbeb; color: #422006;
-  overflow-wrap: anywhere;
+  margin-top: 6px; padding: 6px 10px; border-left: 3px solid var(--mx-warning);
+  background: var(--mx-warning-tint); overflow-wrap: anywhere;
 }
-.alert.failure { border-color: #b91c1c; background: #fef2f2; color: #450a0a; }
-.note { margin-top: 6px; padding: 6px 10px; border-left: 3px solid #2563a8; background: #f0f5fb; }
-.note, .muted, td { overflow-wrap: anywhere; }
-.empty { margin: 70px auto; max-width: 460px; text-align: center; color: #5b6470; line-height: 1.5; }
-.empty b { display: block; margin-bottom: 4px; font-size: 16px; color: #111827; }
+.alert.failure { border-color: var(--mx-failure); background: var(--mx-failure-tint); }
+.note {
+  margin-top: 6px; padding: 6px 10px; border-left: 3px solid var(--mx-accent); background: var(--mx-tint);
+}
+.reason { color: var(--mx-warning-ink); font-size: 12px; }
+.note, .muted, .reason, td { overflow-wrap: anywhere; }
+.empty { margin: 70px auto; max-width: 460px; text-align: center; color: var(--mx-muted); line-height: 1.5; }
+.empty b { display: block; margin-bottom: 4px; font-size: 16px; color: var(--mx-ink); }
+summary { color: var(--mx-accent); cursor: pointer; }
+.as-plotted { filter: var(--mx-plot-filter); }
+.ramp { display: inline-block; width: 90px; height: 9px; margin: 0 4px; border-radius: 2px; }
 h3 { margin: 10px 0 2px; font-size: 14px; }
 .scroll { overflow: auto; max-height: 640px; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-th { position: sticky; top: 0; background: white; color: #5b6470; font-size: 12px; font-weight: normal; }
-th, td { padding: 5px 14px 5px 6px; border-bottom: 1px solid #e3e6ea; text-align: left; vertical-align: top; }
+th { position: sticky; top: 0; background: var(--mx-paper); }
+th { color: var(--mx-muted); font-size: 12px; font-weight: normal; }
+th, td { padding: 5px 14px 5px 6px; border-bottom: 1px solid var(--mx-rule); }
+th, td { text-align: left; vertical-align: top; }
 td.short { white-space: nowrap; }
-tr.chosen td { background: #f0f5fb; }
-tr.off td { color: #6b7280; }
+table.settings { width: auto; font-size: 12px; }
+table.settings td { padding: 2px 18px 2px 0; }
+table.settings td:first-child { color: var(--mx-muted); }
+tr.chosen td { background: var(--mx-tint); }
+tr.off td { color: var(--mx-muted); }
 pre {
   margin: 0; padding: 10px 12px; overflow: auto; user-select: all; font-size: 12px; line-height: 1.45;
-  background: #f6f7f9; border: 1px solid #e3e6ea; border-radius: 4px;
+  background: var(--mx-panel); border: 1px solid var(--mx-rule); border-radius: 4px;
 }
-progress { display: block; width: 100%; height: 8px; margin: 4px 0; accent-color: #2563a8; }
+progress { display: block; width: 100%; height: 8px; margin: 4px 0; accent-color: var(--mx-accent); }
 """
 
 
@@ -48,6 +59,11 @@ def alert(text: object, failure: bool = False) -> str:
 
 def note(text: str) -> str:
     return f'<div class="note">{escape(text)}</div>'
+
+
+def reason(text: str) -> str:
+    """Why a button is disabled."""
+    return f'<div class="reason" role="note">{escape(text)}</div>'
 
 
 def muted(text: str) -> str:
@@ -75,6 +91,27 @@ def table(titles: Sequence[str], rows: Sequence[Sequence[object]], marks: Sequen
         for row, mark in zip(rows, marks or [""] * len(rows), strict=True)
     )
     return f'<div class="scroll" tabindex="0"><table><tr>{head}</tr>{body}</table></div>'
+
+
+def settings_table(settings: Mapping[str, Any]) -> str:
+    """A small table of names and values. A nested group gives a row for each of its entries."""
+
+    def words(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return ", ".join(map(words, value))
+        if value is None or isinstance(value, bool):
+            return {None: "automatic", True: "yes", False: "no"}[value]
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    def rows(group: Mapping[str, Any], prefix: str) -> str:
+        return "".join(
+            rows(value, f"{prefix}{name}: ")
+            if isinstance(value, Mapping)
+            else f"<tr><td>{escape(prefix + name)}</td><td>{escape(words(value))}</td></tr>"
+            for name, value in group.items()
+        )
+
+    return f'<table class="settings">{rows(settings, "")}</table>'
 
 
 def column(*items: Any, **params: Any) -> pn.Column:

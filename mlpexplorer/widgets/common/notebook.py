@@ -1,17 +1,23 @@
 """Making Panel and plots work in a notebook, with no set-up and no network."""
 
+import json
 from functools import cache
 from typing import Any
 
 import panel as pn
 from bokeh.models import ImportedStyleSheet
 from IPython import get_ipython
+from IPython.display import Javascript, display
 from panel.io.notebook import replace_inline_css
 from panel.io.resources import CDN_DIST, patch_stylesheet
 from panel.reactive import Syncable
 
 from mlpexplorer.widgets.common.layout import side_by_side
 from mlpexplorer.widgets.common.plot_panes import plot_pane
+from mlpexplorer.widgets.common.theme import NOTEBOOK_STYLE
+
+# In the head, where it outlasts this cell's output.
+_ADD_STYLE = "document.head.appendChild(document.createElement('style')).textContent = %s"
 
 
 def prepare_notebook() -> None:
@@ -22,6 +28,7 @@ def prepare_notebook() -> None:
 @cache
 def _load_extension() -> None:
     pn.extension(inline=True)
+    display(Javascript(_ADD_STYLE % json.dumps(NOTEBOOK_STYLE)))
     inline_style_sheets()
 
 

@@ -8,6 +8,9 @@ import holoviews as hv
 import numpy as np
 import panel as pn
 import param
+from holoviews.core.spaces import get_nested_dmaps
+
+from mlpexplorer.widgets.common.theme import PLOT_STYLE
 
 _LEAST_WIDTH = 320  # pixels; a plot that needs more than its column of `side_by_side` is clipped
 
@@ -19,10 +22,20 @@ def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) 
     return hv.DynamicMap(lambda counter: draw(), streams=[changed], cache_size=1)
 
 
+class _PlotPane(pn.pane.HoloViews):
+    def _render(self, *arguments: Any) -> Any:
+        # A live plot that comes back to the page would open on the frame that HoloViews has cached.
+        for live in get_nested_dmaps(self.object):
+            live.reset()
+        return super()._render(*arguments)
+
+
 def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
     # The pane's own height is lost at the first update.
     plot = plot.opts(height=height, min_height=height, min_width=_LEAST_WIDTH)
-    return pn.pane.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name])
+    return _PlotPane(
+        plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name], stylesheets=[PLOT_STYLE]
+    )
 
 
 def nearest(places: np.ndarray, tap: tuple[float, float], spans: Any) -> int:

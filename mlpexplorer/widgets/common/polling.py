@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakMethod
 
 import panel as pn
 
 
 class Poller:
-    """Calls `poll` periodically until it returns False. Each `wake` starts it again."""
+    """Calls the method `poll` periodically until it returns False. Each `wake` starts it again.
+
+    It ends with the method's owner, such as a notebook's widget whose cell is run again.
+    """
 
     def __init__(self, poll: Callable[[], bool], milliseconds: int) -> None:
-        self._poll, self._milliseconds = poll, milliseconds
+        self._poll, self._milliseconds = WeakMethod(poll), milliseconds
         self._timer: Any = None
 
     def wake(self) -> None:
@@ -24,5 +28,5 @@ class Poller:
             self._timer.start()
 
     def _tick(self) -> None:
-        if not self._poll():
+        if not ((poll := self._poll()) and poll()):
             self._timer.stop()

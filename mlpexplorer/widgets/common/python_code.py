@@ -16,7 +16,7 @@ def _code_block(code: str) -> str:
 
 def folded_code(code: str) -> str:
     """Code under "Show the Python" in plain HTML, for a saved page."""
-    return f'<details><summary style="color: #2563a8">Show the Python</summary>{_code_block(code)}</details>'
+    return f"<details><summary>Show the Python</summary>{_code_block(code)}</details>"
 
 
 class PythonCode(Fold):

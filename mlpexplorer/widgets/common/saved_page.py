@@ -7,6 +7,7 @@ from bokeh.resources import INLINE
 
 from mlpexplorer.widgets.common.layout import column, html
 from mlpexplorer.widgets.common.notebook import inline_style_sheets
+from mlpexplorer.widgets.common.theme import PAGE_STYLE
 
 _NO_ICONS = {"app_favicon": "data:,", "apple_icon": ""}  # Panel's own are on a CDN
 
@@ -15,6 +16,7 @@ def page_html(title: str, sections: list[Any]) -> bytes:
     inline_style_sheets()
     top = html(
         f'<h1 style="margin: 12px 0 0; font-size: 20px">{title} <span class="muted">mlpexplorer</span></h1>'
+        f'<script>document.head.insertAdjacentHTML("beforeend", `<style>{PAGE_STYLE}</style>`)</script>'
     )
     page = io.StringIO()
     column(top, *sections, max_width=1300, styles={"margin": "0 auto"}).save(

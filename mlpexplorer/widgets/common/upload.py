@@ -15,11 +15,11 @@ from mlpexplorer.jobs.workspace import Workspace
 # The input covers the whole zone, so that the browser itself handles clicks, keys and drops.
 _STYLE = """
 label {
-  display: block; position: relative; padding: 6px 8px; background: white; font-size: 12px;
-  border: 1px dashed #9aa3ad; border-radius: 4px;
+  display: block; position: relative; padding: 6px 8px; background: var(--mx-paper); font-size: 12px;
+  border: 1px dashed var(--mx-muted); border-radius: 4px;
 }
-label:hover, label:focus-within { border-color: #2563a8; box-shadow: 0 0 0 2px #2563a833; }
-span { display: block; color: #5b6470; overflow-wrap: anywhere; }
+label:hover, label:focus-within { border-color: var(--mx-accent); box-shadow: 0 0 0 2px var(--mx-pressed); }
+span { display: block; color: var(--mx-muted); overflow-wrap: anywhere; }
 input { position: absolute; inset: 0; width: 100%; opacity: 0; cursor: pointer; }
 """
 

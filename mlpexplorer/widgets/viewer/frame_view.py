@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
+from matplotlib.colors import LinearSegmentedColormap
 
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.viewer.scene import LONGEST_ARROW, Scene, arrow_unit
@@ -11,6 +12,9 @@ from mlpexplorer.widgets.viewer.structure_view import StructureView
 
 MOST_ATOMS = 5000  # a larger frame would stall the browser
 _SAMPLED_FORCES = 10_000  # enough to find a typical size, and quick for any data set
+_MOST_LETTERED = 200  # atoms, of those with the largest errors; more letters would hide the structure
+_RAMP = "#f1eef6", "#d4a5dc", "#c040b0"  # unlike any arrow, and light enough for black letters
+_ERROR_COLOURS = LinearSegmentedColormap.from_list("errors", _RAMP)
 
 
 class FrameView:
@@ -26,9 +30,14 @@ class FrameView:
         self._per_angstrom = arrow_unit(np.nanquantile(sizes, 0.9)) if np.isfinite(sizes).any() else 1.0
         self.view = StructureView(height=height)
         self._system: Any = None
+        self._largest_error: float | None = None
 
-    def show(self, atoms: Atoms, forces: dict[str, np.ndarray], colours: np.ndarray | None = None) -> None:
-        """`forces` maps the colour of the arrows to forces in eV/Å. `colours` replace the elements' own."""
+    def show(self, atoms: Atoms, forces: dict[str, np.ndarray], errors: np.ndarray | None = None) -> None:
+        """`forces` maps the colour of the arrows to forces in eV/Å.
+
+        With the size of each atom's force `errors`, in eV/Å, those give the colours, and atoms are lettered.
+        """
+        self._largest_error = None if errors is None else float(errors.max())
         self.view.visible = len(atoms) <= MOST_ATOMS
         if not self.view.visible:
             return
@@ -43,9 +52,19 @@ class FrameView:
             changes["scene"] = self._scene.shared()
         arrows = {colour: vectors / self._per_angstrom for colour, vectors in forces.items()}
         (frame,) = self._scene.frames(positions[None], [arrows])
-        if colours is not None:
-            frame["colours"] = colours.round(3).tolist()
+        if errors is not None:
+            frame["colours"] = _ERROR_COLOURS(errors / (errors.max() or 1))[:, :3].round(3).tolist()
+            worst = np.argsort(-errors, kind="stable")[:_MOST_LETTERED]
+            frame["labels"] = [[int(atom), atoms.symbols[atom]] for atom in worst]
         self.view.param.update(frames=[frame], **changes)
+
+    def colour_legend(self, unit: str) -> str:
+        """The scale of the atoms' colours as HTML, or nothing while those are the elements' own."""
+        if self._largest_error is None or not self.view.visible:
+            return ""
+        ramp = f'<span class="ramp" style="background: linear-gradient(90deg, {", ".join(_RAMP)})"></span>'
+        largest = f"{self._largest_error * ENERGY_UNITS[unit]:.3g} {unit}/Å"
+        return f'<div class="muted">Force error of an atom: 0{ramp}{largest}</div>'
 
     def legend(self, unit: str) -> str:
         if not self.view.visible:

@@ -3,8 +3,8 @@
 const STICK = 0.11; // Å
 const LINE = 1.5; // pixels
 const COLOURS = {
-  bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.15, 0.17, 0.2], cross: [0.4, 0.4, 0.43],
-  picked: [0.1, 0.9, 0.35],
+  bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.45, 0.48, 0.52], cross: [0.4, 0.4, 0.43],
+  picked: [0.1, 0.9, 0.35], letter: [0, 0, 0],
 };
 
 // NGL listens on `document` and compares `event.target` with its canvas. Inside Panel's shadow DOM the
@@ -67,6 +67,16 @@ function foreground(scene, frame) {
   return shape;
 }
 
+function letters(scene, frame) {
+  const shape = new NGL.Shape("", {
+    labelParams: { attachment: "middle-center", fontWeight: "bold", zOffset: Math.max(...scene.radii) * 1.1 },
+  });
+  for (const [atom, symbol] of frame.labels ?? []) {
+    shape.addText(frame.positions[atom], COLOURS.letter, 2.6 * scene.radii[atom], symbol);
+  }
+  return shape;
+}
+
 function halos(scene, frame, picked) {
   const shape = new NGL.Shape();
   for (const atom of picked.filter((each) => each in scene.radii)) {
@@ -97,7 +107,7 @@ function render({ model }) {
   element.role = "img";
   element.ariaLabel = "The structure in 3D. Arrow keys turn it, and Home resets the view.";
   const stopping = new AbortController();
-  let stage, drawn, still, moving, marks;
+  let stage, drawn, still, moving, marks, lettering;
   let { frames } = model;
 
   const replace = (old, shape, looks) => {
@@ -124,6 +134,7 @@ function render({ model }) {
     }
     moving = replace(moving, foreground(scene, frames[index]));
     if (marks || model.picked.length) marks = replace(marks, halos(scene, frames[index], model.picked), { opacity: 0.4 });
+    if (lettering || frames[index].labels) lettering = replace(lettering, letters(scene, frames[index]));
     element.dataset.frame = index;
   };
   const pick = (hit) => {
@@ -141,6 +152,7 @@ function render({ model }) {
       fogNear: 100, fogFar: 200, tooltip: false, hoverTimeout: -1,
     });
     if (!stage.viewer.renderer) return; // no WebGL: NGL has put its own message in the element
+    stage.viewer.renderer.domElement.style.backgroundColor = ""; // the page's own, light or dark
     stage.mouseControls.remove("clickPick-*"); // a stray click would move the camera
     stage.signals.clicked.add(pick);
     seeThroughShadows(stage.mouseObserver, stopping.signal);
