@@ -27,7 +27,8 @@ MODULE_NAMES = {
     "data.duplicates": ["duplicate_groups"],
     "data.structures": ["read_structure", "read_frames", "read_band"],
     "data.writing": ["write_dataset"],
-    "plots.browsing": ["only", "with_chemical_accuracy"],
+    "plots.advice": ["Advice"],
+    "plots.browsing": ["only", "plotted_points", "with_chemical_accuracy"],
     "plots.conformers": ["dihedral_histogram"],
     "plots.curves": [
         "error_against_size",

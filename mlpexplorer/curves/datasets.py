@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +100,12 @@ def _read(data: object) -> Dataset:
         raise InputError(f"A study takes a Dataset, as read_dataset gives, not a {type(data).__name__}.")
     if not len(data):
         raise InputError("A data set has no frames.")
-    return data
+    return numbered(data)
+
+
+def numbered(data: Dataset) -> Dataset:
+    """Number frames that came from no file, so that a message about a subset names the right one."""
+    return data if data.steps is not None else replace(data, steps=np.arange(len(data)))
 
 
 def stored_names(datasets: dict[str, Dataset], stored: dict[str, Record], named: bool) -> dict[str, Dataset]:

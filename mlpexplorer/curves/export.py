@@ -13,7 +13,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record
 
 _TITLE = '"""Runs a study of learning curves again, on the same frames with the same seeds."""'
-_AS_EXPORTED = {"energy_unit": "eV", "length_unit": "Angstrom", "gradients": False, "skip_suspect": False}
+AS_EXPORTED = {"energy_unit": "eV", "length_unit": "Angstrom", "gradients": False, "skip_suspect": False}
 _FORMULA = tuple("=+-@\t\r\n")  # what a spreadsheet's formula can start with
 
 
@@ -88,7 +88,7 @@ def _call_lines(call: Record, dataset: Record, seed: int, references: bool) -> l
 
 
 def _read_call(record: Record) -> str:
-    options = dict(record["origin"] or _AS_EXPORTED)
+    options = dict(record["origin"] or AS_EXPORTED)
     path = repr(options.pop("path")) if record["origin"] else f"here / {_data_file(record)!r}"
     return f"mx.read_dataset({', '.join([path, *_keywords(options)])})"
 

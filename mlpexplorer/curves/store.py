@@ -31,7 +31,7 @@ class Store:
 
     def __init__(self, folder: Path | None) -> None:
         self.path = folder and folder.absolute() / NAME
-        self._memory = bytearray()
+        self.memory = bytearray()
 
     def put(self, array: np.ndarray) -> Place:
         plain = io.BytesIO()
@@ -40,8 +40,8 @@ class Store:
         if plain.tell() > limits.most_unpacked(len(packed)):  # millions of empty cells would pass for a bomb
             packed = zlib.compress(plain.getbuffer(), 0)
         if self.path is None:
-            offset = len(self._memory)
-            self._memory += packed
+            offset = len(self.memory)
+            self.memory += packed
         else:
             offset = files.append(self.path, packed)
         return [offset, len(packed), zlib.crc32(packed)]
@@ -52,7 +52,7 @@ class Store:
             raise InputError(f"An array in {self.path} is over the limit of {limits.MAX_BYTES / 1e9:g} GB.")
         with files.parsing(f"{self.path} is damaged, or belongs to another study"):
             if self.path is None:
-                packed = bytes(self._memory[offset : offset + length])
+                packed = bytes(self.memory[offset : offset + length])
             else:
                 with self.path.open("rb") as file:
                     file.seek(offset)
@@ -95,6 +95,7 @@ class StoredStudy:
             of_kind = (record for record in records if record["record"] == kind)
             return list({tuple(record[name] for name in key): record for record in of_kind}.values())
 
+        self.records = [header, *records]
         self.seed: int = header["seed"]
         self.store, self.folder = store, store.path and store.path.parent
         self.subjects = {record["name"]: record for record in latest("dataset", ["name"])}

@@ -75,8 +75,13 @@ def parsing(fault: str = "It is cut short or damaged") -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"Permission to read {error.filename} is denied.") from error
     except Exception as error:
-        detail = str(error).partition("\n")[0][:200].rstrip(".")
-        raise InputError(f"{fault} ({type(error).__name__}: {detail}).") from error
+        raise InputError(f"{fault} ({in_words(error)}).") from error
+
+
+def in_words(error: Exception) -> str:
+    """Return the first line of a library's error, without the name of its class."""
+    detail = str(error).partition("\n")[0][:200].rstrip(".")
+    return f"{detail} is missing" if isinstance(error, KeyError) else detail or "no cause is given"
 
 
 @contextmanager

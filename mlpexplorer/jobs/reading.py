@@ -1,7 +1,8 @@
 """Reading a data set for a page."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -9,18 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlpexplorer.curves.datasets import numbered
+from mlpexplorer.curves.export import AS_EXPORTED
 from mlpexplorer.curves.splits import HoldOut, hold_out
 from mlpexplorer.data.catalogue import BUNDLED
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.gathering.archives import ARCHIVE_NAME, is_archive
+from mlpexplorer.data.gathering.archives import is_archive
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.summary import summarise
+from mlpexplorer.data.writing import write_dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
 from mlpexplorer.jobs.snippets import call
 from mlpexplorer.jobs.uploads import check_format, is_plain_name
 
-_FOLDER, _MOST_NAMED = "folder-of-your-files", 12
+_MOST_NAMED = 12  # files in a script
+_NUMBERED_COPY = re.compile(r" \(\d+\)")  # as `distinct_names` writes it
 
 
 @dataclass(frozen=True)
@@ -42,25 +47,44 @@ class DataRequest:
         for name in ("energy_key", "forces_key"):  # for MLatom, a key is a file beside the geometries
             if name in self.options and not is_plain_name(self.options[name]):
                 raise InputError(f"{self.options[name]!r} is not the name of a key.")
-        archives = list(filter(is_archive, self.files))
-        if len(self.files) == 1 and not archives:  # of several, only those in safe formats are chosen
+        if len(self.files) == 1 and not is_archive(self.files[0]):  # of several, only safe formats are chosen
             check_format(self.files[0])
-        folder = self.files[0].parent
-        paths = self.files if len(self.files) == 1 else [*archives, folder]
         # Suspects are set aside and shown, until the user says what becomes of them.
         options: dict[str, Any] = {"skip_suspect": True} | self.options
-        return _without_folder(read_dataset(paths, **options), folder)
+        return _without_folder(read_dataset(self._paths(), **options), self.files[0].parent)
 
-    def python(self, read: Iterable[str] = ()) -> str:
-        """The line of Python that reads the same data. `read` names the files that gave frames, if known."""
-        if len(self.files) < 2:
-            return call("data = mx.read_dataset", self.title, **self.options)
-        names = list(dict.fromkeys(Path(name).parts[0] for name in read))
-        if 1 < len(names) <= _MOST_NAMED and set(names) <= {file.name for file in self.files}:
-            return call("data = mx.read_dataset", names, **self.options)
-        archives = [file.name for file in self.files if ARCHIVE_NAME.search(file.name)]
-        source = [*(f"{_FOLDER}/{name}" for name in archives), _FOLDER] if archives else _FOLDER
-        return call("data = mx.read_dataset", source, **self.options)
+    def python(self, read: Iterable[str] = (), undecided: bool = False) -> str:
+        """The Python that reads the same data. `read` names the files of an upload that gave frames."""
+        if self.bundled:
+            return call("data = mx.read_dataset", self.bundled)
+        options = self.options | ({"skip_suspect": True} if undecided else {})
+        uploaded = [file.name for file in self.files]
+        names = uploaded if len(uploaded) == 1 else list(dict.fromkeys(Path(name).parts[0] for name in read))
+        as_chosen = set(names) <= set(uploaded) and not any(map(_NUMBERED_COPY.search, uploaded))
+        if len(uploaded) == 1 or (as_chosen and 1 < len(names) <= _MOST_NAMED):
+            remark, source = "Run this in the folder that has your data.", names
+        else:  # a browser does not tell in which folders it has found files of the same name
+            remark, source = (
+                "These are the lab's copies of the files that you chose.",
+                [*map(str, self._paths())],
+            )
+        return f"# {remark}\n" + call(
+            "data = mx.read_dataset", source if source[1:] else source[0], **options
+        )
+
+    def _paths(self) -> list[Path]:
+        return (
+            [*self.files] if len(self.files) == 1 else [*filter(is_archive, self.files), self.files[0].parent]
+        )
+
+
+def reading_python(data: Dataset, new_folder: Callable[[], Path]) -> str:
+    """The Python that reads this data. If no file holds just these frames, they are written to one."""
+    if origin := dict(data.origin or {}):
+        return call("data = mx.read_dataset", origin.pop("path"), **origin)
+    write_dataset(data, file := new_folder() / "data.xyz")
+    remark = "# This is the lab's copy of the data that you gave it."
+    return f"{remark}\n" + call("data = mx.read_dataset", str(file), **AS_EXPORTED)
 
 
 def _without_folder(data: Dataset, folder: Path) -> Dataset:
@@ -100,6 +124,7 @@ def load_data(report: Report, request: DataRequest) -> Loaded:
 
 
 def loaded(data: Dataset) -> Loaded:
+    data = numbered(data)
     try:
         return Loaded(data, summarise(data), hold_out(data))
     except InputError as error:

@@ -1,46 +1,108 @@
-"""Training a potential for a page, with frames held out to test it."""
+"""Training a potential for a page. Its folder keeps the model and its test, so that it opens again later."""
 
+import json
 import time
-from dataclasses import asdict
+from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+
+from mlpexplorer.curves.splits import HoldOut
+from mlpexplorer.curves.store import Store
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.files import parsing, replacing
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
 from mlpexplorer.potentials import registry
 from mlpexplorer.potentials.base import Method, Prediction, Step
 
-
-class Trained(NamedTuple):
-    """The result of `train_model`. It names its method, since a notebook's class cannot be pickled back."""
-
-    name: str
-    settings: dict[str, Any]  # with the tuned values
-    seconds: float
-    finished_early: bool
-    test: Dataset
-    prediction: Prediction | str  # or why the test frames cannot test it
-
-    @property
-    def method(self) -> Method:
-        return registry.make_method(self.name, **self.settings)
+MODEL = "model.mlp"
+_RECORD = "training.json"  # written last, so a folder that has it is complete
 
 
-def train_model(report: Report, method: Method, train: Dataset, test: Dataset, file: Path) -> Trained:
-    """Fit the method, save the model to `file`, and predict the test frames. Each Step is reported."""
-    answers = []
+@dataclass(frozen=True)
+class FitRequest:
+    """A fit as the form describes it."""
+
+    title: str  # of the data
+    method: str
+    size: int
+    forces: bool
+    settings: dict[str, Any]  # those that are not the default
+    reading: str = ""  # the Python that reads the data
+
+    def make_method(self) -> Method:
+        return registry.make_method(self.method, forces=self.forces, **self.settings)
+
+
+def train_model(
+    report: Report,
+    method: Method,
+    fit: FitRequest,
+    train: Dataset,
+    test: Dataset,
+    split: HoldOut,
+    folder: Path,
+) -> None:
+    """Fit the method, test it, and write all to the folder. Each Step is reported."""
+    steps, stops = list[Step](), list[Step]()
 
     def progress(step: Step) -> bool:
-        answers.append(report(step))
-        return answers[-1]
+        steps.append(step)
+        stops.extend([step] * report(step))
+        return bool(stops)
 
     start = time.perf_counter()
     potential = registry.train(method, train, progress=progress)
-    seconds = time.perf_counter() - start
-    potential.save(file)
+    record = {"fit": asdict(fit), "seconds": time.perf_counter() - start, "tuned": asdict(potential.method)}
+    record |= {"steps": [*map(astuple, steps)], "stopped_at": astuple(stops[0])[:2] if stops else None}
+    record |= {"caveat": split.caveat, "isolated": len(split.isolated)}
+    potential.save(folder / MODEL)
+    store = Store(folder)
+    record |= {"test": store.put_frames(test), "frames": store.put(split.test)}
     try:
-        prediction: Prediction | str = potential.predict(test, relative=True)
+        prediction = potential.predict(test, relative=True)
+        record["prediction"] = [store.put(prediction.energies), store.put(prediction.flat_forces)]
     except InputError as error:
-        prediction = str(error)
-    return Trained(potential.method.name, asdict(potential.method), seconds, any(answers), test, prediction)
+        record["untested"] = str(error)
+    with replacing(folder / _RECORD) as draft:
+        draft.write_text(json.dumps(record, default=float), encoding="utf-8")
+
+
+def is_trained(folder: Path) -> bool:
+    return (folder / _RECORD).is_file()
+
+
+class TrainedModel:
+    """What `train_model` has left in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._store = folder, Store(folder)
+        with parsing(f"The record of the model {folder.name} is damaged"):
+            self._record = record = json.loads((folder / _RECORD).read_bytes())
+            self.fit, self.steps = FitRequest(**record["fit"]), [Step(*each) for each in record["steps"]]
+            self.tuned: dict[str, Any] = record["tuned"]  # every setting
+            self.seconds: float = record["seconds"]
+            self.caveat: str = record["caveat"]
+            self.isolated: int = record["isolated"]  # atoms, which are no part of the size
+            # The stage and the number of the step at which it was finished early.
+            self.stopped_at = record["stopped_at"] and tuple(record["stopped_at"])
+
+    @cached_property
+    def test(self) -> Dataset:
+        return self._store.get_frames(self._record["test"])
+
+    @property
+    def frames(self) -> np.ndarray:
+        """The test frames' places in the whole data set."""
+        return self._store.get(self._record["frames"])
+
+    @property
+    def prediction(self) -> Prediction:
+        if "untested" in self._record:
+            raise InputError(
+                f"The model is trained, but the test frames cannot test it. {self._record['untested']}"
+            )
+        return Prediction(self.test.sizes, *map(self._store.get, self._record["prediction"]))

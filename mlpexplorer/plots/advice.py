@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from mlpexplorer.advice.from_study import best_within, forces_payoff, frames_needed
 from mlpexplorer.advice.power_law import CONFIDENCE, REACH
 from mlpexplorer.curves.result import LearningCurves
@@ -23,39 +25,84 @@ class AdviceTable(NamedTuple):
     rows: list[list[str]]
     verdict: str = ""
 
+    def __str__(self) -> str:
+        table = pd.DataFrame(self.rows, columns=self.titles).to_string(index=False) if self.rows else ""
+        return "\n".join(filter(None, [f"{self.heading}:", table, self.verdict]))
+
 
 class Advice(NamedTuple):
-    """The advice on one kind of error of one data set. Targets are in eV or eV/Å, and tables in `unit`."""
+    """The advice on one kind of error of one data set, as tables to print.
+
+    Attributes:
+        curves: The study.
+        dataset: The name of one of its data sets.
+        quantity: "energy", "energy_per_atom" or "force".
+        unit: That of the tables, "eV" or "kcal/mol". Targets are always in eV or eV/Å.
+        forces: Whether to rank the fits with forces or those without. None ranks both.
+    """
 
     curves: LearningCurves
     dataset: str
     quantity: str
     unit: str
+    forces: bool | None = None
 
     @property
     def error_unit(self) -> str:
+        """The unit of the errors, such as "eV per molecule"."""
         whole = self.curves.subjects[self.dataset]["whole"]
         per = {"energy": f" per {whole}", "energy_per_atom": " per atom", "force": "/Å"}
         return self.unit + per[self.quantity]
 
     def frames(self, target: float) -> AdviceTable:
+        """Tabulates `frames_needed`.
+
+        Args:
+            target: The RMSE to reach, in eV or eV/Å.
+
+        Returns:
+            The table.
+        """
         rows = [
             [*series_words(row), *_frames_words(row), duration(row.train_seconds), f"{row.slope:.2f}"]
-            for row in frames_needed(self.curves, target, self.quantity, self.dataset).itertuples()
+            for row in self._ranked(frames_needed(self.curves, target, self.quantity, self.dataset))
         ]
         heading = f"Frames to bring the {self._error} down to {self._number(target)} {self.error_unit}"
-        return AdviceTable(heading, [*_SERIES, "Frames", _INTERVAL, "Training", "Slope"], rows)
+        return AdviceTable(
+            heading,
+            [*_SERIES, "Frames", _INTERVAL, "Training", "Slope"],
+            rows,
+            "" if rows else "No curve that was trained this way has two sizes.",
+        )
 
     def budget(self, seconds: float) -> AdviceTable:
+        """Tabulates `best_within`.
+
+        Args:
+            seconds: The time that one fit may take.
+
+        Returns:
+            The table.
+        """
         rows = [
             [*series_words(row), f"{row.size:,}", self._number(row.error), duration(row.train_seconds)]
-            for row in best_within(self.curves, seconds, self.quantity, self.dataset).itertuples()
+            for row in self._ranked(best_within(self.curves, seconds, self.quantity, self.dataset))
         ]
         heading = f"The lowest {self._error} measured within {duration(seconds)} of training"
         titles = [*_SERIES, "Frames", f"RMSE ({self.error_unit})", "Training"]
         return AdviceTable(heading, titles, rows, "" if rows else "No fit was that quick.")
 
     def payoff(self, target: float, energy_seconds: float, forces_seconds: float) -> AdviceTable:
+        """Tabulates `forces_payoff`, which always compares the fits with forces and those without.
+
+        Args:
+            target: The RMSE to reach, in eV or eV/Å.
+            energy_seconds: The time to calculate one frame's energy.
+            forces_seconds: The time to calculate its energy and its forces.
+
+        Returns:
+            The table, with the verdict.
+        """
         found = forces_payoff(
             self.curves, target, energy_seconds, forces_seconds, self.quantity, self.dataset
         )
@@ -71,6 +118,9 @@ class Advice(NamedTuple):
         goal = f"{self._number(target)} {self.error_unit}"
         heading = f"The time to label and to train for {goal}, with forces and without"
         return AdviceTable(heading, [*_SERIES, "Frames", "Time", _INTERVAL], rows, _VERDICTS[found.verdict])
+
+    def _ranked(self, table: pd.DataFrame) -> list[Any]:
+        return [row for row in table.itertuples() if self.forces in (None, row.forces)]
 
     @property
     def _error(self) -> str:

@@ -1,4 +1,4 @@
-"""What the curve browser needs of the plots: their names, their filters, and the line of chemical accuracy."""
+"""What the curve browser needs of the plots: their names, filters, numbers and line of accuracy."""
 
 import copy
 from collections.abc import Callable, Collection
@@ -38,13 +38,12 @@ PLOT_KINDS = {
 }
 
 
-def only(curves: LearningCurves, methods: Collection[str], forces: bool | None = None) -> LearningCurves:
-    """Leaves all other fits out of a study's plots and advice.
+def only(curves: LearningCurves, methods: Collection[str]) -> LearningCurves:
+    """Leaves all other methods out of a study's plots and advice.
 
     Args:
         curves: The study, which does not change.
         methods: The methods to keep, as the study's table names them.
-        forces: Whether to keep the fits with forces or those without. None keeps both.
 
     Returns:
         A view of the study.
@@ -52,7 +51,7 @@ def only(curves: LearningCurves, methods: Collection[str], forces: bool | None =
 
     def succeeded(**equal: Any) -> pd.DataFrame:
         rows = curves.succeeded(**equal)
-        return rows[rows.method.isin(methods) & (forces is None or rows.forces == forces)]
+        return rows[rows.method.isin(methods)]
 
     chosen = copy.copy(curves)
     chosen.succeeded = succeeded  # type: ignore[method-assign]
@@ -87,6 +86,22 @@ def with_chemical_accuracy(plot: hv.Overlay, quantity: str = "energy", unit: str
     level = chart_with_chemical_accuracy(Chart([], *axes), quantity, unit)
     options |= {"ylim": level.y.limits, "yticks": list(level.y.ticks)}
     return (plot * level.overlay().values()[0]).opts(**options)
+
+
+def plotted_points(plot: hv.Overlay) -> pd.DataFrame:
+    """Lists the numbers behind a plot.
+
+    Args:
+        plot: A plot from `mlpexplorer.plots.curves`.
+
+    Returns:
+        A row for each point, with its `series`. The other two columns have the names and units of the axes.
+    """
+    options = plot.opts.get("plot").kwargs
+    points = [(each.label, *xy) for each in plot if type(each) is hv.Scatter for xy in each.array(["x", "y"])]
+    if not options["logx"]:  # the points stand beside the ticks of their categories
+        points = [(series, options["xticks"][round(x)][1], y) for series, x, y in points]
+    return pd.DataFrame(points, columns=["series", options["xlabel"].partition("\n")[0], options["ylabel"]])
 
 
 def chart_with_chemical_accuracy(chart: Chart, quantity: str, unit: str) -> Chart:

@@ -92,7 +92,9 @@ def error_against_cost(
     Returns:
         The plot.
     """
-    return charts.error_against_cost(curves, energy_seconds, forces_seconds, quantity, dataset, unit).overlay()
+    return charts.error_against_cost(
+        curves, energy_seconds, forces_seconds, quantity, dataset, unit
+    ).overlay()
 
 
 def across_datasets(

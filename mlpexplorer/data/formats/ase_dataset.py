@@ -9,6 +9,7 @@ from ase import Atoms
 
 from mlpexplorer.data import limits
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.files import in_words
 from mlpexplorer.data.formats.ase_io import DATABASES, open_database, read_atoms
 from mlpexplorer.data.parsing.contents import Contents, element_numbers, nan_to_inf, note_units
 from mlpexplorer.data.parsing.options import ReadOptions
@@ -53,7 +54,7 @@ def read_ase_dataset(request: Request, options: ReadOptions) -> Contents:
     except InputError:
         raise
     except Exception as error:  # ASE's readers raise anything on a bad file
-        cut_short = f"the {format} reader raised {type(error).__name__}: {str(error)[:200]}".rstrip(": .")
+        cut_short = f"the {format} reader fails ({in_words(error)})"
     if not structures:
         raise InputError(
             f"Frame 0 cannot be read: {cut_short or f'ASE finds no structure in it as {format}'}."

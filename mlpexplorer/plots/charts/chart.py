@@ -79,7 +79,9 @@ class Chart:
     def overlay(self) -> hv.Overlay:
         """The chart as a HoloViews object, for a notebook or a file."""
         plot = figure.figure([_element(layer) for layer in self.layers], self.x, self.y, self.title)
-        return plot.opts(xrotation=self.slant, backend="bokeh").opts(xrotation=self.slant, backend="matplotlib")
+        return plot.opts(xrotation=self.slant, backend="bokeh").opts(
+            xrotation=self.slant, backend="matplotlib"
+        )
 
 
 def _share(axis: Axis, values: np.ndarray, origin: float) -> np.ndarray:

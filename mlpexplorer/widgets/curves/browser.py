@@ -1,40 +1,29 @@
 """Browsing a study of learning curves, and starting or extending one."""
 
 import os
-import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlpexplorer.curves.result import BUNDLED, LearningCurves
-from mlpexplorer.data.gathering.names import data_name
+from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.errors import InputError
-from mlpexplorer.jobs.job import LONG
 from mlpexplorer.jobs.snippets import Code, call, script
-from mlpexplorer.jobs.studying import StudyRequest, copy_study, extend_study, start_study
-from mlpexplorer.jobs.watching import runs_in, stamp
+from mlpexplorer.jobs.studying import StudyRequest, is_being_written
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.plots.browsing import only
 from mlpexplorer.plots.units import duration
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.job_page import JobPage, Tab
-from mlpexplorer.widgets.common.layout import heading, html, muted, placeholder, row
-from mlpexplorer.widgets.curves.forms import StudyFilters, StudyForm
+from mlpexplorer.widgets.common.layout import alert, heading, html, muted, placeholder, row
+from mlpexplorer.widgets.curves.advice_tab import AdviceTab
+from mlpexplorer.widgets.curves.forms import StudyFilters
+from mlpexplorer.widgets.curves.launcher import StudyLauncher
 from mlpexplorer.widgets.curves.report import study_report
+from mlpexplorer.widgets.curves.study_list import StudyList
 from mlpexplorer.widgets.curves.study_views import fit_name
-from mlpexplorer.widgets.curves.tabs import (
-    AdviceTab,
-    ConformersTab,
-    CurvesTab,
-    FitTab,
-    Selection,
-    StudyTab,
-    TableTab,
-)
+from mlpexplorer.widgets.curves.tabs import ConformersTab, CurvesTab, FitTab, Selection, StudyTab, TableTab
 from mlpexplorer.widgets.training.data_form import DataForm
-
-_GIVEN = "Your study"
-_RELOAD_SECONDS = 2.0  # between reloads of a growing study, each of which redraws its plot
 
 
 class CurveBrowser(JobPage):
@@ -47,7 +36,6 @@ class CurveBrowser(JobPage):
         **params: The `tab` and the `unit` to open with.
 
     Attributes:
-        curves: The study that is shown, or None if it has not begun.
         filters: The fields that choose the fits to show.
         form: The fields that describe the fits to run.
         data_form: The fields that choose the data of a new study.
@@ -68,33 +56,27 @@ class CurveBrowser(JobPage):
         if not isinstance(given, LearningCurves | None):
             raise InputError(f"CurveBrowser takes a study or its folder, not a {type(curves).__name__}.")
         super().__init__(workspace)
-        self._given, self._served = given, Path(served) if served else None
-        self.curves: LearningCurves | None = None
-        self._version: tuple[str, Any] = ("", None)
-        self._loaded_at, self._error, self._refill_form = 0.0, "", True
-        # The browser sends back only a label, so it can name no other path.
-        self._studies = self._find_studies()
-        self._study = controls.select("Study", list(self._studies))
         refresh = self._callback()
-        self.filters, self.form = StudyFilters(refresh), StudyForm()
-        self.data_form = DataForm(self.workspace, None, self._callback)
-        self._extend = controls.button("Add to this study", self._callback(self.extend), color="primary")
-        self._start = controls.button("Start a new study", self._callback(self.start))
-        self._stop = controls.button("Stop", self._callback(self.stop))
-        self._progress, self._location, self._upload_status = html(""), html(""), html("")
-        self._report = self._report_button("study.html", study_report, self._require_study)
-        new = [html(heading("Or on other data")), *self.data_form.items, self._upload_status]
-        new += [self.data_form.suspect_buttons, self._start]
-        self._fold = controls.Fold("Run more fits", *self.form.items, self._extend, *new)
+        self._studies = studies = StudyList(self.workspace, given, Path(served) if served else None)
+        self.filters = StudyFilters(refresh)
+        self.data_form = DataForm(self.workspace, None, self._callback, self._plain)
+        self._launcher = launcher = StudyLauncher(self.workspace, studies, self.data_form, refresh)
+        self.form = launcher.form
         self._fit, self._advice = FitTab(), AdviceTab()
         self.views: dict[str, StudyTab] = {"Curves": CurvesTab(self.open_fit), "Fit": self._fit}
         self.views |= {"Table": TableTab(), "Advice": self._advice, "Conformers": ConformersTab()}
-        controls.on_change(
-            refresh, self._study, *(each for view in self.views.values() for each in view.inputs)
+        inputs = [each for view in self.views.values() for each in view.inputs]
+        controls.on_change(refresh, studies.menu, *inputs)
+        self._field_names |= self.data_form.field_names | {"forces": self.form.forces}
+        self._remember(study=studies.menu, filters=self.filters, data=self.data_form.choice)
+        self._remember(fold=launcher.fold.link, is_new=launcher.is_new, form=self.form)
+        self._remember(
+            **{
+                f"{name} {key}": field
+                for name, view in self.views.items()
+                for key, field in view.remembered.items()
+            }
         )
-        if job := self.workspace.jobs.get("study"):
-            self._study.value, self._fold.link.value = job.about, job.active
-        form = [html(heading("Show")), self._study, self._location, *self.filters.items, self._report]
         tabs = {
             name: Tab(
                 partial(self._key, view),
@@ -104,7 +86,31 @@ class CurveBrowser(JobPage):
             )
             for name, view in self.views.items()
         }
-        self._compose([*form, self._fold, self._progress, self._stop], tabs, **params)
+        self._compose(self._form_items(), tabs, **params)
+
+    def _form_items(self) -> list[Any]:
+        studies, launcher = self._studies, self._launcher
+        resuming, launching, stopping = (self._action_bar() for _ in range(3))
+        self._resume = resuming.add("Resume", self.resume, starts="study", color="primary")
+        options: Any = {"starts": "study", "color": "primary"}
+        self._extend = launching.add(
+            "Add to this study", self.extend, check=partial(self._check, False), **options
+        )
+        self._start = launching.add(
+            "Start a new study", self.start, check=partial(self._check, True), **options
+        )
+        self._stop = stopping.add("Stop", self.stop)
+        launcher.fold.body.append(launching)
+        self._progress, self._location, self._interruption = html(""), html(""), html("")
+        self._report = self._report_button(lambda: f"{studies.name}.html", study_report, studies.require)
+        renaming = self._folder_control(lambda: studies.folder, self._open)
+        top = [html(heading("Show")), studies.menu, self._location, renaming, self._interruption, resuming]
+        return [*top, self.filters.layout, self._report, launcher.fold, self._progress, stopping]
+
+    @property
+    def curves(self) -> LearningCurves | None:
+        """The study that is shown, or None if it has not begun."""
+        return self._studies.curves
 
     def open_fit(self, index: int) -> None:
         """Opens one fit's parity plot and worst structures.
@@ -114,136 +120,109 @@ class CurveBrowser(JobPage):
         """
         with self._ignoring_events():
             self._fit.prepare(self._selection())
-            (fit,) = self._require_study().table.loc[[index]].itertuples()
+            (fit,) = self._studies.require().table.loc[[index]].itertuples()
             self._fit.fit.value, self.tab = fit_name(fit), "Fit"
         self._update()
 
     def start(self) -> None:
         """Starts the study that the form describes, in a new folder. `wait` waits for it."""
-        request, loaded = self._request(), self.data_form.require()
-        name = data_name(self.data_form.title)
-        folder = self.workspace.new_folder("studies", name)
-        self._launch(folder.name, start_study, request, {name: loaded.data}, folder)
+        self._launch(self._launcher.start)
 
     def extend(self) -> None:
         """Starts those of the form's fits that the study lacks. A bundled or served study is copied first."""
-        request, label = self._request(), self._study.value
-        if (folder := self._studies[label]) is None:
-            raise InputError("This study was made without a folder, so it cannot grow. Start a new one.")
-        name = next(iter(self._require_study().datasets), "study")
-        if folder in BUNDLED.values() or not (
-            label == _GIVEN or folder.is_relative_to(self.workspace.folder)
-        ):
-            source, folder = folder, self.workspace.new_folder("studies", name)
-            copy_study(source, folder)
-            label = folder.name
-        self._launch(label, extend_study, request, folder.absolute())
+        self._launch(self._launcher.extend)
 
-    def _request(self) -> StudyRequest:
+    def resume(self) -> None:
+        """Starts the fits that an interrupted study lacks. A served study is copied first."""
+        self._launch(self._launcher.resume)
+
+    def _launch(self, launch: Callable[[], StudyRequest | None]) -> None:
         if self.workspace.running("study"):
             raise InputError("A study is running already. Wait for it, or stop it.")
-        return self.form.request
-
-    def _launch(self, label: str, task: Any, *arguments: Any) -> None:
-        self.workspace.start("study", LONG, task, *arguments, about=label)
         with self._ignoring_events():
-            self._list_studies()
-            self._study.value, self.tab, self._refill_form = label, "Curves", False
+            if request := launch():
+                self.filters.reveal(self._studies.menu.value, request)
+            self.tab = "Curves"
         self._update()
 
-    def _find_studies(self) -> dict[str, Path | None]:
-        studies: dict[str, Path | None] = {_GIVEN: self._given.folder} if self._given else {}
-        studies |= {f"Folder: {run.resolve().name}": run for run in runs_in(self._served, studies=True)}
-        own = {folder.name: folder for folder in self.workspace.folders("studies")}
-        bundled = {f"Example: {name}": folder for name, folder in BUNDLED.items()}
-        return studies | bundled | own
+    def _check(self, is_new: bool) -> None:
+        if is_new == self._launcher.is_new.value:
+            self._launcher.check(self._plain)
 
-    def _list_studies(self) -> None:
-        self._studies |= self._find_studies()
-        controls.set_options(self._study, list(self._studies))
+    def _open(self, folder: Path | None) -> None:
+        with self._ignoring_events():
+            self._studies.choose(folder and folder.name)
 
     def _has_work(self) -> bool:
-        return self._advice.advisor.working or super()._has_work()
+        return self._advice.advisor.working or self._launcher.refusals.working or super()._has_work()
 
     def _watches_folder(self) -> bool:
-        return self._served is not None or bool(self._given and self._given.folder)
-
-    def _load(self) -> None:
-        label, folder = self._study.value, self._studies[self._study.value]
-        switched, now = label != self._version[0], (label, folder and stamp(folder))
-        too_soon = self.workspace.running("study") and time.monotonic() < self._loaded_at + _RELOAD_SECONDS
-        if now == self._version or (too_soon and not switched):
-            return
-        self._version, self._loaded_at, self._error = now, time.monotonic(), ""
-        try:
-            self.curves = self._given if folder is None else LearningCurves.load(folder) if now[1] else None
-        except InputError as error:
-            self.curves, self._error = None, str(error)
-        if self.curves:
-            self.filters.follow(self.curves, switched)
-            if switched and self._refill_form:
-                self.form.follow(self.curves)
-        self._refill_form = True
+        return self._studies.others_may_write
 
     def _sync(self) -> None:
-        self._list_studies()
-        self._load()
+        studies, job = self._studies, self.workspace.jobs.get("study")
+        running = bool(job and job.active)  # first, so that a study which has ended is read in full
+        self._launcher.clear_up()
+        studies.sync()
+        self.filters.follow(studies.menu.value, self.curves)
         self.data_form.sync()
-        job, folder = self.workspace.jobs.get("study"), self._studies[self._study.value]
-        running, last, share = bool(job and job.active), "", None
+        self._launcher.sync()
+        last, share = "", None
         if job and job.reports:
             done, total, left = job.reports[-1]
             last = f"{done} of {total} fits" + (f", about {duration(left)} left" if left else "")
             share = done / total
-        self._progress.object = self._status_html(job, "Fitting", last, share)
-        self._start.disabled = running or not (data := self.data_form.loaded) or data.undecided
-        self._extend.disabled, self._stop.visible = running or self.curves is None, running
+        self._progress.object = self._status_html(job, f"Fitting for {job and job.about.label}", last, share)
+        self._start.visible, self._stop.visible = self._launcher.is_new.value, running
+        self._extend.visible = not self._start.visible
         self._report.disabled = self.curves is None or self.curves.succeeded().empty
-        self._upload_status.object = self.data_form.status_html()
-        own = folder and folder.is_relative_to(self.workspace.folder)
+        folder = studies.folder
+        own = folder and self.workspace.owns(folder)
         self._location.object = muted(f"Kept in {self.workspace.shown(folder)}") if folder and own else ""
-
-    def _require_study(self) -> LearningCurves:
-        if self.curves is None:
-            raise InputError(self._error or "The study has not begun yet.")
-        return self.curves
+        ours = running and job and job.about.label == studies.menu.value
+        self._resume.visible = bool(
+            studies.unfinished and not ours and not (folder and is_being_written(folder))
+        )
+        lacking = f"This study was interrupted, with {studies.unfinished:,} of its fits still to run."
+        self._interruption.object = alert(lacking) * self._resume.visible
 
     def _selection(self) -> Selection:
-        methods, filters = list(self.filters.methods.value), self.filters
+        studies, methods, filters = self._studies, list(self.filters.methods.value), self.filters
         chosen = filters.dataset.value, filters.forces.value, filters.quantity.value
-        return Selection(only(self._require_study(), methods), methods, *chosen, self.unit)
+        return Selection(
+            only(studies.require(), methods), studies.name, methods, *chosen, self.unit, self._plain
+        )
 
     def _has_fits(self) -> bool:
         return self.curves is not None and not self._selection().curves.succeeded().empty
 
     def _key(self, view: StudyTab) -> Any:
-        more = view.prepare(self._selection()) if self._has_fits() else self.workspace.running("study")
-        grown = self._version[0] if view is self._fit else self._version  # a finished fit does not change
+        has_fits, version = self._has_fits(), self._studies.version
+        more = view.prepare(self._selection()) if has_fits else self.workspace.running("study")
+        self._tabs[self.tab].inputs.visible = has_fits
+        grown = version[0] if view is self._fit else version  # a finished fit does not change
         inputs = [each.value for each in view.inputs]
-        return grown, self._has_fits(), self.filters.key, self.unit, inputs, more
+        return grown, has_fits, self.filters.key, self.unit, inputs, more
 
     def _build(self, view: StudyTab) -> Any:
         if self._has_fits() or (self.curves and len(self.curves.table) and isinstance(view, TableTab)):
             return view.view(self._selection())
-        if self._error:
-            raise InputError(self._error)
+        if self._studies.error:
+            raise InputError(self._studies.error)
         if self.workspace.running("study"):
             return placeholder("Waiting for the first fit", "The curves grow as the fits finish.")
         advice = "Tick a method, or run more fits. The table lists those that failed."
         return placeholder("No finished fit to show", advice)
 
     def _python(self, view: StudyTab) -> str:
-        folder = self._studies[self._study.value]
-        name = next(
-            (name for name, place in BUNDLED.items() if place == folder),
-            folder and self.workspace.shown(folder),
-        )
-        lines = [call("curves = mx.load", name) if name else "# curves is from mx.learning_curves"]
-        if self._has_fits():
-            if (methods := self.filters.methods.value) != self.filters.methods.options:
-                lines += [
-                    "from mlpexplorer.plots.browsing import only",
-                    call("curves = only", Code("curves"), methods),
-                ]
-            lines.append(view.python(self._selection()))
-        return script(*lines)
+        if self.curves is None:
+            return "# The study has not begun yet."
+        lines = [self._studies.python()]
+        if not self._has_fits():
+            return script(*lines, "print(curves)")
+        if (methods := self.filters.methods.value) != self.filters.methods.options:
+            lines += [
+                "from mlpexplorer.plots.browsing import only",
+                call("curves = only", Code("curves"), methods),
+            ]
+        return script(*lines, view.python(self._selection()))

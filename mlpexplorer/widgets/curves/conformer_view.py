@@ -10,13 +10,13 @@ import param
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.diagnostics.dihedrals import Dihedral, wrap
 from mlpexplorer.errors import InputError
-from mlpexplorer.plots.conformers import dihedral_histogram
-from mlpexplorer.plots.curves import gap_against_size
-from mlpexplorer.plots.figure import legend_below
+from mlpexplorer.plots.charts.curves import gap_against_size
+from mlpexplorer.plots.conformers import dihedral_chart
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.common.controls import player
 from mlpexplorer.widgets.common.layout import column, html, muted, side_by_side
-from mlpexplorer.widgets.common.plot_panes import plot_pane, tap_plot
+from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
+from mlpexplorer.widgets.training.error_view import frame_name
 from mlpexplorer.widgets.viewer.frame_view import FrameView
 
 
@@ -38,17 +38,17 @@ class ConformerView(pn.viewable.Viewer):
         self._go_to_angle(self._conformers.clusters.angle[0])
         self._show()
         try:
-            gaps: Any = plot_pane(
-                gap_against_size(curves, dihedral, dataset, forces, unit), "gap-errors", 320
+            gaps: Any = captioned(
+                ChartPane(gap_against_size(curves, dihedral, dataset, forces, unit), "gap-errors", 320)
             )
         except InputError as error:
             gaps = html(muted(str(error)))
-        histogram = legend_below(dihedral_histogram(self._conformers, unit))
+        histogram = dihedral_chart(self._conformers, unit)
         hint = muted(
             "The dihedral's atoms have a green halo. Tap the histogram to open a frame at that angle."
         )
         right = column(self._slider, self._caption, self._structure.view, html(hint))
-        left = tap_plot(histogram, lambda x, y: self._go_to_angle(x), "dihedral-histogram", 380)
+        left = captioned(ChartPane(histogram, "dihedral-histogram", 340, lambda x, y: self._go_to_angle(x)))
         self._layout = column(side_by_side(left, right), gaps)
 
     def __panel__(self) -> pn.viewable.Viewable:
@@ -69,5 +69,7 @@ class ConformerView(pn.viewable.Viewer):
         self._structure.show(atoms, {})
         above = ENERGY_UNITS[self._unit] * (energies[place] - energies.mean())
         words = f"{self._conformers.angles[place]:z.0f}°, {above:+.3g} {self._unit} from the mean"
-        self._caption.object = escape(f"Frame {self._frames[place]}: {words.replace('-', '−')}")
+        self._caption.object = escape(
+            f"{frame_name(self._test, self._frames, place)}: {words.replace('-', '−')}"
+        )
         self._slider.value = self.rank

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from mlpexplorer.curves.result import LearningCurves
@@ -9,58 +10,85 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.studying import StudyRequest
 from mlpexplorer.potentials.registry import METHODS
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import html, muted
+from mlpexplorer.widgets.common.layout import column, html, muted
+from mlpexplorer.widgets.common.number_field import check_numbers
 
 _LABELS = {"energies and forces": True, "energies only": False}
 _METRICS = {"Energy RMSE": "energy", "Energy RMSE per atom": "energy_per_atom", "Force RMSE": "force"}
+_FIRST_REQUEST = StudyRequest(["kreg", "sgdml"], [25, 50, 100], 3, True, 600)
 
 
 class StudyForm:
-    """The fields of a `StudyRequest`."""
+    """The fields of a `StudyRequest`. They keep other entries for each study, and for a new one."""
 
-    def __init__(self) -> None:
-        self._methods = controls.checkboxes(
-            list(METHODS), value=["kreg", "sgdml"], css_classes=["methods-to-fit"]
-        )
-        self._sizes = controls.text("Training sizes", value="25 50 100")
-        self._repeats = controls.integer("Repeats", value=3, start=1, end=50)
-        self._seconds = controls.integer(
-            "Seconds for a fit", value=600, placeholder="no limit", step=60, start=1
-        )
-        self._forces = controls.select("Train on", _LABELS | {"both ways": "both"})
-        self.items = [
-            self._methods,
-            self._sizes,
-            self._forces,
-            controls.field_row(self._repeats, self._seconds),
-        ]
+    def __init__(self, changed: Callable[[], Any]) -> None:
+        self._methods = controls.checkboxes(list(METHODS), css_classes=["methods-to-fit"])
+        self._sizes = controls.text("Training sizes")
+        self._repeats = controls.integer("Repeats", value=1, start=1, end=50)
+        self._seconds = controls.integer("Seconds for a fit", placeholder="no limit", start=1)
+        self.forces = controls.select("Train on", {})
+        self._fields = self._methods, self._sizes, self.forces, self._repeats, self._seconds
+        self.items = [*self._fields[:3], controls.field_row(*self._fields[3:])]
+        self._entries: dict[str, list[Any]] = {}
+        self.subject: str | None = None  # the label of the study that the fields are for, or "" for a new one
+        self.offer_forces(True)
+        self.fill(_FIRST_REQUEST)
+        controls.on_change(changed, *self._fields)
+
+    @property
+    def value(self) -> dict[str, list[Any]]:
+        """The entries for each subject, for a page to remember."""
+        shown = [field.value for field in self._fields]
+        return self._entries | ({} if self.subject is None else {self.subject: shown})
+
+    @value.setter
+    def value(self, entries: dict[str, list[Any]]) -> None:
+        self._entries = dict(entries)
 
     @property
     def request(self) -> StudyRequest:
-        words = self._sizes.value.replace(",", " ").split()
-        if not words or not all(re.fullmatch("[1-9][0-9]{0,7}", word) for word in words):
-            raise InputError(
-                "Give the training sizes as whole numbers with spaces between, such as 100 250 1000."
-            )
+        check_numbers(self._repeats, self._seconds)
+        words = re.sub("[,;]", " ", self._sizes.value).split()
+        if not words or not all(re.fullmatch("[2-9]|[1-9][0-9]{1,7}", word) for word in words):
+            raise InputError("“Training sizes” needs whole numbers from 2 up, such as 100 250 1000.")
         if not (methods := [name for name in METHODS if name in self._methods.value]):
             raise InputError("Tick at least one method to fit.")
-        return StudyRequest(
-            methods, [*map(int, words)], self._repeats.value, self._forces.value, self._seconds.value
-        )
+        sizes = sorted({*map(int, words)})
+        return StudyRequest(methods, sizes, self._repeats.value, self.forces.value, self._seconds.value)
 
     def fill(self, request: StudyRequest) -> None:
-        self._methods.value, self._sizes.value = request.methods, " ".join(map(str, request.sizes))
-        self._repeats.value, self._forces.value = request.repeats, request.forces
-        self._seconds.value = request.max_seconds and int(request.max_seconds)
+        seconds = request.max_seconds and max(round(request.max_seconds), 1)
+        sizes = " ".join(map(str, request.sizes))
+        self._enter([request.methods, sizes, request.forces, request.repeats, seconds])
 
-    def follow(self, curves: LearningCurves) -> None:
-        """Fills the form from the study's last call, so that running it unchanged resumes the study."""
-        if curves.calls:
-            call = curves.calls[-1]
+    def offer_forces(self, available: bool) -> None:
+        ways = _LABELS | {"both ways": "both"} if available else {"energies only": False}
+        was_forced = len(self.forces.options) == 1
+        controls.set_options(self.forces, ways)
+        if available and was_forced:
+            self.forces.value = True
+
+    def turn_to(self, subject: str, curves: LearningCurves | None) -> None:
+        """Shows the entries for another subject. At first, a study has those that it was begun with."""
+        if subject == self.subject:
+            return
+        self._entries, self.subject = self.value, subject
+        if subject in self._entries:
+            self._enter(self._entries[subject])
+        elif curves and curves.calls:
+            call = curves.calls[0]
             methods = [name for name in METHODS if name in call["labels"]]
             self.fill(
                 StudyRequest(methods, call["sizes"], call["repeats"], call["forces"], call["max_seconds"])
             )
+        else:
+            self.fill(_FIRST_REQUEST)
+
+    def _enter(self, values: list[Any]) -> None:
+        for field, value in zip(self._fields, values, strict=False):
+            if controls.offers(field, value):
+                with suppress(ValueError, TypeError):  # another version's entry
+                    field.value = value
 
 
 class StudyFilters:
@@ -72,23 +100,52 @@ class StudyFilters:
         self.forces = controls.select("Trained on", _LABELS)
         self.quantity = controls.select("Metric", _METRICS)
         self._all = self.dataset, self.forces, self.quantity, self.methods
-        self.items = [*self._all[:3], html(muted("Methods")), self.methods]
+        self.layout = column(*self._all[:3], html(muted("Methods")), self.methods)
+        self._study = ""  # the label of the study that the filters are set for
+        self._awaited: list[
+            Any
+        ] = []  # choices to make as soon as they are offered, as a field's place and value
         controls.on_change(changed, *self._all)
 
     @property
     def key(self) -> Any:
         return [widget.value for widget in self._all]
 
-    def follow(self, curves: LearningCurves, afresh: bool) -> None:
-        """Offers what the study has. Methods that the user has hidden stay hidden, unless `afresh`."""
-        table = curves.table
+    @property
+    def value(self) -> dict[str, Any]:
+        """The choices, for a page to remember."""
+        hidden = [name for name in self.methods.options if name not in self.methods.value]
+        return {"study": self._study, "menus": self.key[:3], "hidden": hidden}
+
+    @value.setter
+    def value(self, choices: dict[str, Any]) -> None:
+        self._study, self._awaited = choices["study"], [*enumerate(choices["menus"])]
+        self.methods.param.update(options=choices["hidden"], value=[])
+
+    def reveal(self, study: str, request: StudyRequest) -> None:
+        """Makes sure that the fits of this request will show."""
+        self._study, self._awaited = study, [(1, None if request.forces == "both" else request.forces)]
+        ticked = {*self.methods.value, *request.methods}
+        self.methods.value = [name for name in self.methods.options if name in ticked]
+
+    def follow(self, study: str, curves: LearningCurves | None) -> None:
+        """Offers what the study has. Methods that the user has hidden stay so, until the study is another."""
+        self.layout.visible = bool(curves and len(curves.table))
+        if curves is None or curves.table.empty:
+            return
+        table, hidden = curves.table, self.value["hidden"]
+        if study != self._study:
+            self._study, self._awaited, hidden = study, [], []
         methods = list(table.method.unique())
-        hidden = [] if afresh else [name for name in self.methods.options if name not in self.methods.value]
         self.methods.param.update(options=methods, value=[name for name in methods if name not in hidden])
         controls.set_options(self.dataset, curves.datasets)
         labels: dict[str, Any] = {
             name: value for name, value in _LABELS.items() if value in set(table.forces)
         }
-        controls.set_options(self.forces, labels | {"either": None} if len(labels) != 1 else labels)
+        controls.set_options(self.forces, labels | {"either": None} if len(labels) > 1 else labels)
         has_forces = table.force_rmse.notna().any()
         controls.set_options(self.quantity, {k: v for k, v in _METRICS.items() if has_forces or v != "force"})
+        for place, value in [*self._awaited]:
+            if controls.offers(self._all[place], value):
+                self._all[place].value = value
+                self._awaited.remove((place, value))

@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from mlpexplorer.curves.coverage import count_unfinished
 from mlpexplorer.curves.export import as_script
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.diagnostics.dihedrals import rotatable_dihedrals
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import Advice
-from mlpexplorer.plots.conformers import dihedral_histogram
-from mlpexplorer.plots.figure import legend_below
+from mlpexplorer.plots.conformers import dihedral_chart
 from mlpexplorer.plots.gallery import gallery
 from mlpexplorer.plots.style import TRUE
 from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
 from mlpexplorer.widgets.common.controls import player
 from mlpexplorer.widgets.common.layout import alert, column, heading, html, muted, side_by_side, tiles
-from mlpexplorer.widgets.common.plot_panes import plot_pane
 from mlpexplorer.widgets.common.python_code import folded_code
 from mlpexplorer.widgets.common.saved_page import page_html
 from mlpexplorer.widgets.curves.study_views import CURVES_LEGEND, advice_html, fit_name, fits_table
+from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
+from mlpexplorer.widgets.training.error_view import frame_name
 from mlpexplorer.widgets.viewer.frame_view import FrameView
 
 _WORST_FRAMES = 10  # in 3D for each data set; each is stored in the file
@@ -39,10 +40,14 @@ def study_report(curves: LearningCurves, unit: str) -> bytes:
         raise InputError("This study has no finished fit, so it has nothing to show.")
     facts = {"Data sets": len(curves.datasets), "Methods": fits.method.nunique(), "Fits": len(curves.table)}
     top = tiles({name: str(count) for name, count in facts.items()}, *fits.hardware.dropna().unique())
-    plots = [plot_pane(plot, "learning-curves", 340) for _, plot in gallery(curves, unit)]
-    sections: list[Any] = [html(top + "".join(map(alert, curves.warnings)))]
+    plots = [captioned(ChartPane(chart, "learning-curves", 320)) for _, chart in gallery(curves, unit)]
+    unfinished = count_unfinished(curves)
+    warnings = [f"The study is unfinished, with {unfinished:,} of its fits still to run."] * bool(unfinished)
+    sections: list[Any] = [html(top + "".join(map(alert, warnings + curves.warnings)))]
     for place, dataset in enumerate(fits.dataset.unique()):
-        sections.append(html(advice_html(Advice(curves, dataset, "energy", unit).frames, CHEMICAL_ACCURACY)))
+        sections.append(
+            html(advice_html(Advice(curves, dataset, "energy", unit).frames, [CHEMICAL_ACCURACY]))
+        )
         worst = [_worst_frames(curves, dataset, unit)] if place < _MOST_VIEWS else []
         sections.append(side_by_side(*worst, *_conformer_plots(curves, dataset, unit)))
     sections.append(html(heading("Learning curves") + muted(CURVES_LEGEND)))
@@ -60,7 +65,7 @@ def _worst_frames(curves: LearningCurves, dataset: str, unit: str) -> Any:
     for place in np.argsort(errors.energy_error.abs().to_numpy())[-_WORST_FRAMES:]:
         structure.show(test[place], {} if test.forces is None else {TRUE: test.forces[place]})
         error = f"{ENERGY_UNITS[unit] * errors.energy_error[place]:+.3g}".replace("-", "−")
-        caption = f"Frame {errors.frame[place]}: energy error {error} {unit}"
+        caption = f"{frame_name(test, errors.frame.to_numpy(), place)}: energy error {error} {unit}"
         states.insert(
             0, {"scene": structure.view.scene, "frames": structure.view.frames, "caption": escape(caption)}
         )
@@ -79,5 +84,4 @@ def _conformer_plots(curves: LearningCurves, dataset: str, unit: str) -> list[An
         ]
     except InputError:  # a solid, or several molecules
         return []
-    plots = (legend_below(dihedral_histogram(each, unit)) for each in found)
-    return [plot_pane(plot, "dihedral-histogram", 400) for plot in plots]
+    return [captioned(ChartPane(dihedral_chart(each, unit), "dihedral-histogram", 360)) for each in found]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from html import escape
 from itertools import pairwise
 from typing import Any
@@ -14,16 +14,20 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.plots.units import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import method_class
 from mlpexplorer.widgets.common.layout import STYLE, html, muted, table
+from mlpexplorer.widgets.training.background import Background
 
 _CHART = """
 .tree, .tree ul { display: flex; justify-content: center; margin: 0; padding: 0; list-style: none; }
 .tree li {
-  --line: 1px solid #cfd4da; position: relative; flex: 1 1 auto; padding: 14px 3px 0; text-align: center;
+  --line: 1px solid var(--mx-border);
+  position: relative; flex: 1 1 auto; padding: 14px 3px 0; text-align: center;
 }
 .tree > li { padding-top: 4px; }
-.tree li.on { --line: 2px solid #2563a8; }
+.tree li.on { --line: 2px solid var(--mx-accent); }
 .tree ul { position: relative; margin-top: 14px; }
-.tree ul li::before { content: ""; position: absolute; inset: 0 0 auto; border-top: 1px solid #cfd4da; }
+.tree ul li::before {
+  content: ""; position: absolute; inset: 0 0 auto; border-top: 1px solid var(--mx-border);
+}
 .tree ul li:first-child::before { left: 50%; }
 .tree ul li:last-child::before { right: 50%; }
 .tree ul li::after, .tree ul::before {
@@ -31,11 +35,14 @@ _CHART = """
 }
 .tree ul::before { top: -14px; }
 .node {
-  display: inline-block; padding: 4px 8px; border: var(--line); border-radius: 5px; color: #5b6470;
-  font-size: 12px;
+  display: inline-block; padding: 4px 8px; border: var(--line); border-radius: 5px;
+  color: var(--mx-muted); font-size: 12px;
 }
-.on > .node { background: #f0f5fb; color: #111827; }
-.node b { color: #2563a8; }
+.on > .node { background: var(--mx-tint); color: var(--mx-ink); }
+.node b { color: var(--mx-accent); }
+.flowchart { container-type: inline-size; }
+/* A narrow page has room for the marked path alone. */
+@container (width < 640px) { .tree li:not(.on), .tree ul li::before { display: none; } }
 """
 
 
@@ -67,68 +74,53 @@ def flowchart_pane(forces: bool, size: int, advised: Collection[str]) -> pn.pane
         return node("Energies and forces" if labels else "Energies only", labels == forces, leaves)
 
     root = node(f"{size:,} training frames", True, side(False) + side(True))
-    return html(f'<ul class="tree">{root}</ul>', stylesheets=[STYLE, _CHART])
+    return html(f'<div class="flowchart"><ul class="tree">{root}</ul></div>', stylesheets=[STYLE, _CHART])
 
 
 _SOURCE = (
     "After Pinheiro et al., Chem. Sci. 12, 14396 (2021), who compared small molecules. Times are estimates "
     "for one core and the default settings, and memory is the least that a fit needs."
 )
-_advice_thread = ThreadPoolExecutor(1, "advice")  # `advise` loads torch, and takes seconds
 
 
-def _advise(data: Callable[[], Dataset], size: int | None, forces: bool) -> pd.DataFrame:
-    from mlpexplorer.advice.flowchart import advise
+class Advisor(Background[pd.DataFrame]):
+    """Runs `advise` in the background."""
 
-    return advise(data(), size, forces)
+    def advise(
+        self, data_key: Any, data: Callable[[], Dataset], size: int, forces: bool, planned: bool = False
+    ) -> None:
+        """`data_key` tells this data from other data. A `planned` size is more than the data has yet."""
 
+        def work() -> pd.DataFrame:
+            from mlpexplorer.advice.flowchart import advise
 
-class Advisor:
-    """Runs `advise` in a thread, and keeps the answer to the latest request alone."""
+            return advise(data(), size if planned else None, forces)
 
-    def __init__(self) -> None:
-        self._request: Any = None
-        self._future: Future[pd.DataFrame] | None = None
-
-    def ask(self, data_key: Any, data: Callable[[], Dataset], size: int, forces: bool, planned: bool) -> None:
-        """Starts on the advice, unless the request is unchanged. `data_key` tells this data from other data.
-
-        A `planned` size is one that the data does not have yet.
-        """
-        if (data_key, size, forces) != self._request:
-            self.forget()
-            self._request = data_key, size, forces
-            self._future = _advice_thread.submit(_advise, data, size if planned else None, forces)
-
-    def forget(self) -> None:
-        if self._future:
-            self._future.cancel()
-        self._request = self._future = None
-
-    @property
-    def working(self) -> bool:
-        return self._future is not None and not self._future.done()
+        self.ask((data_key, size, forces), work)
 
     @property
     def key(self) -> Any:
-        return self._request, self.working
+        return self.question, self.working
 
     @property
     def table(self) -> pd.DataFrame | None:
-        return self._future.result() if self._future and not self.working and not self.failure else None
-
-    @property
-    def failure(self) -> BaseException | None:
-        return self._future.exception() if self._future and not self.working else None
+        """None while there is no advice. If it has failed, `chart` raises why."""
+        with suppress(Exception):
+            return self.answer()
+        return None
 
     def chart(self) -> pn.viewable.Viewable:
-        if self._future is None or self.working:
+        if (advice := self.answer()) is None:
             return html(muted("Sizing up the methods…"), height=170)
-        advice, (_, size, forces) = self._future.result(), self._request
+        _, size, forces = self.question
         return flowchart_pane(forces, size, set(advice.method[advice.advice == "try"]))
 
-    def costs(self, chosen: str = "") -> pn.viewable.Viewable:
-        return html("" if self.table is None else _method_table(self.table, chosen) + muted(_SOURCE))
+    def costs(self, plain: Callable[[str], str], chosen: str = "") -> pn.viewable.Viewable:
+        """`plain` puts a reason in the form's words."""
+        advice = self.table
+        if advice is None:
+            return html("")
+        return html(_method_table(advice.assign(reason=advice.reason.map(plain)), chosen) + muted(_SOURCE))
 
 
 def _method_table(advice: pd.DataFrame, chosen: str) -> str:

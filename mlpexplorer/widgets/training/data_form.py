@@ -2,25 +2,26 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import panel as pn
 
+from mlpexplorer.curves.splits import HoldOut
 from mlpexplorer.data.catalogue import BUNDLED
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.units import ENERGY, LENGTH, STRESS
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import BRIEF, Job
-from mlpexplorer.jobs.reading import DataRequest, Loaded, load_data, loaded
-from mlpexplorer.jobs.snippets import call
+from mlpexplorer.jobs.reading import DataRequest, Loaded, load_data, loaded, reading_python
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import alert, column, html, muted, placeholder, row
 from mlpexplorer.widgets.common.upload import Upload
 
 MOST_BYTES = 200 * 10**6  # in an upload; the server holds each user's data set in memory
+_MEMORY = "data upload"
 _GIVEN, _UPLOAD, _AS_IN_FILE = "Your data", "Upload my own…", {"as in the file": None}
 
 
@@ -32,13 +33,21 @@ def _bundled(name: str) -> Loaded:
 class DataForm:
     """Chooses a bundled, a given or an uploaded data set. All of a user's forms share one upload."""
 
-    def __init__(self, workspace: Workspace, given: Dataset | None, callback: Callable[..., Any]) -> None:
-        self._workspace = workspace
+    def __init__(
+        self,
+        workspace: Workspace,
+        given: Dataset | None,
+        callback: Callable[..., Any],
+        plain: Callable[[str], str],
+    ) -> None:
+        """`plain` puts a message in the form's words."""
+        self._workspace, self._plain = workspace, plain
         self._given = None if given is None else loaded(given)
+        self._job: Job | None = None
         self._finished_job: Job | None = None
         self._uploaded: Loaded | None = None
         choices = [_GIVEN] * (given is not None) + [*BUNDLED, _UPLOAD]
-        self.choice = controls.select("Data set", choices, value=_UPLOAD if self.job else choices[0])
+        self.choice = controls.select("Data set", choices)
         self._upload = Upload(
             workspace,
             MOST_BYTES,
@@ -81,8 +90,14 @@ class DataForm:
         controls.on_change(callback(), self.choice)
 
     @property
+    def field_names(self) -> dict[str, Any]:
+        """The keywords of `read_dataset`, for a page's messages to call as this form does."""
+        return dict(self._options)
+
+    @property
     def job(self) -> Job | None:
-        return self._workspace.jobs.get("data")
+        """The reading of the upload, as of the last `sync`. Another tab may have begun a later one."""
+        return self._job
 
     @property
     def loaded(self) -> Loaded | None:
@@ -94,8 +109,8 @@ class DataForm:
     @property
     def key(self) -> Any:
         """A value that changes whenever `loaded` or `error_message` does."""
-        job = self._finished_job if self.choice.value == _UPLOAD else None
-        return self.choice.value, job and job.created, self._workspace.running("data")
+        job = self._job if self.choice.value == _UPLOAD else None
+        return self.choice.value, job and (job.created, job is self._finished_job)
 
     @property
     def title(self) -> str:
@@ -105,37 +120,38 @@ class DataForm:
 
     @property
     def error_message(self) -> str:
-        """Why the upload could not be read, with the options called as this form calls them."""
-        if self.choice.value != _UPLOAD or not self._finished_job:
-            return ""
-        text = re.sub(r" \(--[^()]*\)", "", self._finished_job.error)
-        text = re.sub(
-            r"\bgradients=(True|False)",
-            lambda m: f"“It holds”: {['forces', 'gradients'][m[1] == 'True']}",
-            text,
-        )
-        for name, widget in self._options.items():
-            text = re.sub(rf'\b{name}=("(UNIT|KEY|FILE)"|True)', f"“{widget.label}”", text)
-            text = re.sub(rf'\b{name}="([^"]*)"', rf"“{widget.label}”: \1", text)
-        return text
+        """Why the upload could not be read."""
+        error = self._finished_job.error if self.choice.value == _UPLOAD and self._finished_job else ""
+        return re.sub(r" Name the format as in [^)]*\)\.", "", error)  # an upload's format cannot be named
 
     @property
     def _needs_option(self) -> bool:
         """Whether the error asks for an option. Such a message names the option's flag."""
-        return self._finished_job is not None and "(--" in self._finished_job.error
+        return "(--" in self.error_message
 
     def require(self) -> Loaded:
         if (data := self.loaded) is None:
-            raise InputError("There is no data yet. Choose a data set, or upload one.")
+            reading = self.choice.value == _UPLOAD and self.job and not self._finished_job
+            raise InputError(
+                "The data is being read."
+                if reading
+                else "Upload data that can be read, or choose a data set."
+            )
         if data.undecided:
             raise InputError(str(data.split))
         return data
+
+    def data_and_split(self) -> tuple[Loaded, HoldOut]:
+        data = self.require()
+        if isinstance(data.split, str):
+            raise InputError(data.split)
+        return data, data.split
 
     def status_html(self) -> str:
         """The state of an upload, or its error."""
         if self.error_message:
             asking = " Do so under “Units and keys”, and press “Read again”." * self._needs_option
-            return alert(self._workspace.plain(self.error_message) + asking, failure=not asking)
+            return alert(self._plain(self.error_message) + asking, failure=not asking)
         if self.choice.value != _UPLOAD or not self.job:
             return ""
         if self._uploaded and self._uploaded.undecided:
@@ -156,20 +172,32 @@ class DataForm:
         )
 
     def python(self) -> str:
-        if self.choice.value == _UPLOAD and self.job:
-            return str(self.job.about.python(self._uploaded.summary["files"] if self._uploaded else ()))
+        """The lines that read the data. There must be some."""
         if self.choice.value in BUNDLED:
             return DataRequest(self.choice.value).python()
-        origin = dict(self.loaded.data.origin or {}) if self.loaded else {}
-        if not origin:
-            return "# data is your Dataset"
-        return call("data = mx.read_dataset", origin.pop("path"), **origin)
+        if self.choice.value == _UPLOAD and self.job and self._uploaded:
+            return str(self.job.about.python(self._uploaded.summary["files"], self._uploaded.undecided))
+        return self._given_python
+
+    @cached_property
+    def _given_python(self) -> str:
+        assert self._given
+        return reading_python(self._given.data, lambda: self._workspace.new_folder("data", "data"))
 
     def sync(self) -> None:
-        self._follow(self.job)
+        if self.choice.value == _UPLOAD and "data" not in self._workspace.jobs:
+            self._read_remembered()
+        self._follow(self._workspace.jobs.get("data"))
         self.suspect_buttons.visible = bool(self.loaded and self.loaded.undecided)
 
+    def _read_remembered(self) -> None:
+        """Takes the last upload up again after a restart of the server."""
+        place, names, options = self._workspace.recall(_MEMORY, ("", [], {}))
+        if files := tuple(self._workspace.folder / place / name for name in names):
+            self._read(files, options)
+
     def _follow(self, job: Job | None) -> None:
+        self._job = job
         self._upload_fields.visible, self._fold.layout.visible = self.choice.value == _UPLOAD, job is not None
         if job is None or job is self._finished_job:
             return
@@ -205,3 +233,5 @@ class DataForm:
     def _read(self, files: tuple[Path, ...], options: dict[str, Any]) -> None:
         request = DataRequest(files=files, options=options)
         self._workspace.start("data", BRIEF, load_data, request, about=request)
+        place = files[0].parent.relative_to(self._workspace.folder)
+        self._workspace.remember(_MEMORY, (str(place), [file.name for file in files], options))

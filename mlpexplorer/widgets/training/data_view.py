@@ -1,5 +1,6 @@
 """What a data set holds, and each of its frames in 3D."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ase.units import GPa
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.summary import describe_states
 from mlpexplorer.jobs.reading import Loaded
-from mlpexplorer.plots.errors import energy_trace, relative_energies, thin_series
+from mlpexplorer.plots.errors import energy_trace, relative_energies
 from mlpexplorer.plots.style import TRUE
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.common.controls import Fold, player
@@ -26,7 +27,7 @@ from mlpexplorer.widgets.common.layout import (
     table,
     tiles,
 )
-from mlpexplorer.widgets.common.plot_panes import live_plot, nearest, tap_plot
+from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
 from mlpexplorer.widgets.viewer.frame_view import FrameView
 from mlpexplorer.widgets.viewer.structure_view import MOUSE_HINT
 
@@ -34,7 +35,7 @@ _LISTED = 500  # rows of a table; more would slow the page
 _SUSPECT_ROWS = 8  # about as high as the 3D view beside them
 
 
-def _summary_html(loaded: Loaded) -> str:
+def _summary_html(loaded: Loaded, plain: Callable[[str], str]) -> str:
     data, summary, source = loaded.data, loaded.summary, loaded.data.source
     formulas, atoms = list(summary["compositions"]), sorted(set(summary["atoms"].values()))
     labels = "energies" if data.flat_forces is None else "energies, forces"
@@ -68,7 +69,7 @@ def _summary_html(loaded: Loaded) -> str:
     if summary["duplicates"]:
         warnings.append(f"{summary['duplicates']:,} frames repeat a geometry, and are left out of training.")
     warnings += [loaded.split] if isinstance(loaded.split, str) and not loaded.undecided else []
-    return tiles(facts) + "".join([*map(note, notes), *map(alert, warnings)])
+    return tiles(facts) + "".join([*map(note, notes), *(alert(plain(each)) for each in warnings)])
 
 
 def _files(frames: dict[str, int]) -> list[Any]:
@@ -127,12 +128,21 @@ def _suspects(loaded: Loaded, unit: str, buttons: Any) -> list[Any]:
 
 
 class DataView(pn.viewable.Viewer):
+    """`plain` puts a warning in the form's words."""
+
     frame = param.Integer(0)
 
-    def __init__(self, loaded: Loaded, unit: str, suspect_buttons: Any = None, **params: Any) -> None:
-        super().__init__(**params)
+    def __init__(self, loaded: Loaded, unit: str, suspect_buttons: Any, plain: Callable[[str], str]) -> None:
+        super().__init__()
         self._loaded, self._data, self._unit, self._buttons = loaded, loaded.data, unit, suspect_buttons
-        self._frames = _Frames(self._data, "frame", len(self._data), unit)
+        self._plain, self._frames = plain, _Frames(self._data, "frame", len(self._data), unit)
+        self._energies = np.full(1, np.nan) if self._data.energies is None else relative_energies(self._data)
+        self._trace: ChartPane | None = None
+        if not np.isnan(self._energies).all():
+            chart = energy_trace(self._energies, unit)
+            self._trace = ChartPane(
+                chart, "energy-trace", 400, lambda x, y: setattr(self, "frame", chart.nearest(x, y))
+            )
         self._frames.slider.param.watch(
             lambda event: setattr(self, "frame", min(event.new, len(self._data) - 1)), "value"
         )
@@ -140,30 +150,22 @@ class DataView(pn.viewable.Viewer):
         self._show()
 
     def __panel__(self) -> pn.viewable.Viewable:
-        summary = [html(_summary_html(self._loaded)), *_files(self._loaded.summary["files"])]
+        summary = [html(_summary_html(self._loaded, self._plain)), *_files(self._loaded.summary["files"])]
         suspects = _suspects(self._loaded, self._unit, self._buttons)
         top = [*suspects, *summary] if self._loaded.undecided else [*summary, *suspects]
-        return column(*top, side_by_side(*self._trace(), self._frames.layout))
+        hint = "Tap a point to open its frame. The baseline is the mean, or a fitted energy for each element."
+        trace = [column(captioned(self._trace), html(muted(hint)))] if self._trace else []
+        return column(*top, side_by_side(*trace, self._frames.layout))
 
     def _show(self) -> None:
         data = self._data
         elsewhere = len(self._loaded.summary["files"]) > 1 or (
             data.steps is not None and data.steps[self.frame] != self.frame
         )
-        self._frames.show(
-            data[self.frame], f"Frame {self.frame}", f"Read as {data.place(self.frame)}" * bool(elsewhere)
-        )
-        self._frames.slider.value = self.frame
-
-    def _trace(self) -> list[Any]:
-        energies = np.full(1, np.nan) if self._data.energies is None else relative_energies(self._data)
-        if not len(drawn := thin_series(energies)):
-            return []
-        places = np.column_stack([drawn, ENERGY_UNITS[self._unit] * energies[drawn]])
-
-        def tapped(x: float, y: float) -> None:
-            self.frame = int(drawn[nearest(places, (x, y), np.ptp(places, axis=0))])
-
-        plot = live_plot(self, lambda: energy_trace(energies, drawn, self.frame, self._unit), "frame")
-        hint = "Tap a point to open its frame. The baseline is the mean, or a fitted energy for each element."
-        return [column(tap_plot(plot, tapped, "energy-trace", height=410), html(muted(hint)))]
+        with pn.io.hold():
+            self._frames.show(
+                data[self.frame], f"Frame {self.frame}", f"Read as {data.place(self.frame)}" * bool(elsewhere)
+            )
+            if self._trace:
+                self._trace.ring = self.frame, ENERGY_UNITS[self._unit] * self._energies[self.frame]
+            self._frames.slider.value = self.frame

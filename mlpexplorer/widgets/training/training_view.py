@@ -1,77 +1,79 @@
 """A fit's validation errors while it runs, and its test errors afterwards."""
 
 import time
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import panel as pn
-import param
 
-from mlpexplorer.jobs.job import Job
-from mlpexplorer.jobs.training import Trained
+from mlpexplorer.jobs.training import FitRequest, TrainedModel
+from mlpexplorer.plots.charts.chart import Chart
 from mlpexplorer.plots.errors import steps_with, training_curve
+from mlpexplorer.plots.method_styles import method_colour
 from mlpexplorer.plots.units import duration
 from mlpexplorer.potentials.accuracy import Accuracy
+from mlpexplorer.potentials.base import Step
 from mlpexplorer.widgets.common.layout import alert, column, html, muted, placeholder, side_by_side
-from mlpexplorer.widgets.common.plot_panes import live_plot, plot_pane
-from mlpexplorer.widgets.training.error_view import ErrorView, FrameErrors, error_tiles
+from mlpexplorer.widgets.training.chart_pane import ChartPane
+from mlpexplorer.widgets.training.error_view import ErrorView, FrameErrors, error_tiles, settings_used
 
 _REDRAW_SECONDS = 1.0  # between redraws, each of which keeps the server from answering other pages
 
 
-def reported_quantities(job: Job) -> list[str]:
-    """Those of "energy" and "force" for which the fit has reported a validation error."""
-    return [name for name in ("energy", "force") if steps_with(job.reports, name)]
+def reported_quantities(steps: Sequence[Step]) -> list[str]:
+    """Those of "energy" and "force" for which a fit has reported a validation error."""
+    return [name for name in ("energy", "force") if steps_with(steps, name)]
+
+
+def _trained_on(fit: FitRequest) -> str:
+    return f"the {'energies and forces' if fit.forces else 'energies'} of {fit.size:,} frames of {fit.title}"
 
 
 class TrainingCurves(pn.viewable.Viewer):
-    steps = param.Integer(0)
+    """The list of `steps` grows for as long as the fit is `running`."""
 
-    def __init__(self, job: Job, unit: str, colour: str) -> None:
-        super().__init__(steps=len(job.reports))
-        self._job, self._unit, self._colour = job, unit, colour
-        self._drawn = time.monotonic()
+    def __init__(self, fit: FitRequest, steps: list[Step], running: Callable[[], bool], unit: str) -> None:
+        super().__init__()
+        self._fit, self._steps, self._running, self._unit = fit, steps, running, unit
+        self._drawn_steps, self._drawn_at = len(steps), time.monotonic()
+        self._panes = {
+            name: ChartPane(self._chart(name), "training-curve", 380) for name in reported_quantities(steps)
+        }
 
     def follow(self) -> None:
-        if not self._job.active or time.monotonic() > self._drawn + _REDRAW_SECONDS:
-            self.steps, self._drawn = len(self._job.reports), time.monotonic()
+        due = not self._running() or time.monotonic() > self._drawn_at + _REDRAW_SECONDS
+        if due and len(self._steps) > self._drawn_steps:
+            self._drawn_steps, self._drawn_at = len(self._steps), time.monotonic()
+            for quantity, pane in self._panes.items():
+                pane.object = self._chart(quantity)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        if not (quantities := reported_quantities(self._job)):
-            if self._job.active:
-                return placeholder(
-                    "Preparing the fit…", "A curve appears with the first epoch or trial, if it has any."
-                )
-            return placeholder(
-                "This fit has no curve", "It ended before any epoch or trial, or had nothing to tune."
-            )
-        remark = "The line is the lowest error so far. Validation frames come out of the training frames."
-        return column(side_by_side(*map(self._plot, quantities)), html(muted(remark)))
+        if self._panes:
+            remark = "The line is the lowest error so far. Validation frames come out of the training frames."
+            title = html(muted(f"{self._fit.method} on {_trained_on(self._fit)}"))
+            return column(title, side_by_side(*map(column, self._panes.values())), html(muted(remark)))
+        if self._running():
+            advice = "A curve appears with the first epoch or trial, if it has any."
+            return placeholder("Preparing the fit…", advice)
+        return placeholder(
+            "This fit has no curve", "It ended before any epoch or trial, or had nothing to tune."
+        )
 
-    def _plot(self, quantity: str) -> Any:
-        def draw() -> Any:
-            return training_curve(list(self._job.reports), quantity, self._unit, self._colour)
-
-        return plot_pane(live_plot(self, draw, "steps"), "training-curve", 380)
+    def _chart(self, quantity: str) -> Chart:
+        colour = method_colour(self._fit.method, [self._fit.method])
+        return training_curve(list(self._steps), quantity, self._unit, colour)
 
 
-def trained_view(trained: Trained, fit: Any, unit: str, colour: str) -> pn.viewable.Viewable:
+def trained_view(trained: TrainedModel, unit: str) -> pn.viewable.Viewable:
     """What was trained, and its errors on the test frames."""
-    if isinstance(trained.prediction, str):
-        return html(alert(f"The model is trained, but the test frames cannot test it. {trained.prediction}"))
-    labels = "energies and forces" if trained.method.forces else "energies"
+    fit, test, prediction = trained.fit, trained.test, trained.prediction
+    isolated = f", with {trained.isolated} isolated atoms," * bool(trained.isolated)
     summary = (
-        f"{trained.method.name}, trained on the {labels} of {fit.size:,} frames of {fit.title} in "
-        f"{duration(trained.seconds)}{', finished early' * trained.finished_early}, and tested on "
-        f"{len(trained.test):,} others."
+        f"{fit.method}, trained on {_trained_on(fit)}{isolated} in {duration(trained.seconds)}"
+        f"{', finished early' * bool(trained.stopped_at)}, and tested on {len(test):,} others."
     )
-    settings = ", ".join(
-        f"{name}={f'{value:.3g}' if isinstance(value, float) else value}"
-        for name, value in asdict(trained.method).items()
+    top = (trained.caveat and alert(trained.caveat)) + error_tiles(
+        Accuracy.of(prediction, test), unit, summary
     )
-    top = (fit.caveat and alert(fit.caveat)) + error_tiles(
-        Accuracy.of(trained.prediction, trained.test), unit, summary, settings
-    )
-    return column(
-        html(top), ErrorView(FrameErrors.of(trained.prediction, trained.test, fit.tested), unit, colour)
-    )
+    errors = FrameErrors.of(prediction, test, trained.frames)
+    view = ErrorView(errors, unit, method_colour(fit.method, [fit.method]))
+    return column(html(top), view, settings_used(trained.tuned))
