@@ -26,7 +26,7 @@ from mlpexplorer.runs.ranks import on_first_rank
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
     **dict.fromkeys(SEARCHES, search_records.SearchRecords),
     **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
-    "analysis": lambda header: search_records.check_analysis,
+    **dict.fromkeys(("analysis", "classic"), lambda header: search_records.check_calls),
 }
 
 

@@ -106,8 +106,8 @@ class SearchRecords:
         return array(2, kinds="i")(atoms) and bool(np.isin(atoms, range(self._atoms)).all())
 
 
-def check_analysis(record: dict[str, Any]) -> None:
-    """A record of an analysis. Format 1 has only calls and failures."""
+def check_calls(record: dict[str, Any]) -> None:
+    """A record of an analysis or of a classic NEB. Only an analysis of format 2 has plans and requests."""
     check(record, {"record": {"call", "failure", "request", "plan"}}, "a record")
     if record["record"] == "plan":
         check(record, {"name": str, "geometries": [array(None, 3)]}, "a record")

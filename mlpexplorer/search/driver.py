@@ -33,7 +33,7 @@ from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.plan import Goal
 from mlpexplorer.search.prior_data import Data, read_prior_data, select_prior_data
 from mlpexplorer.search.records import History, Result, Start, record_for
-from mlpexplorer.search.result import Search, remove_files
+from mlpexplorer.search.result import Search, remove_outdated_files
 from mlpexplorer.search.start import StartBuilder
 from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.search.surrogate.guide_choice import GuideMaker
@@ -115,7 +115,7 @@ class Driver:
                 list(surrogate.prior_data), ends, path, atoms, space, self.options.fmax
             )
             surrogate = replace(surrogate, prior_data=tuple(nearest))
-        on_first_rank(remove_files, true.journal.folder)
+        on_first_rank(remove_outdated_files, true.journal)
         goal = make_goal(space, start, ends, surrogate)
         (result,) = run_loops(
             [Loop(true, ends, space, goal, self.options, surrogate, start.plane)], self._log

@@ -32,7 +32,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import NAME, Journal, Record, open_journal, read_header
 from mlpexplorer.search.geometry.free_coordinates import rotated_onto
 from mlpexplorer.search.records import History
-from mlpexplorer.search.result import remove_files
+from mlpexplorer.search.result import remove_outdated_files
 
 JOBS, ANALYSIS = "jobs", "analysis"  # in a run folder
 SAME = 2e-4  # Å; outputs print five decimals or more
@@ -246,8 +246,9 @@ def _enter(record: Record, job: SubmittedJob, journal: Journal) -> None:
         journal.append(record | ({"record": "check"} if record["record"] == "call" else {"check": True}))
         return
     earlier = [index for index, call in enumerate(calls_in(journal.records)) if is_at(call, job.positions)]
-    remove_files(journal.folder)
-    journal.append(record | ({"replaces": earlier[0]} if earlier else {}))
+    record = record | ({"replaces": earlier[0]} if earlier else {})
+    remove_outdated_files(journal, record)
+    journal.append(record)
 
 
 def _news_in(

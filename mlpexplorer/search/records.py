@@ -148,14 +148,21 @@ class History:
         self.calculator: Identity = header.get("calculator", {})  # with any accepted change of settings
         self.start: Start | None = None  # the latest
         self.result: Result | None = None  # unless the search has gone on since
+        self.confirmed = 0  # the records up to the last converged result, unless that has been overturned
         self.fmax, self.guide_calls = np.nan, 0
         self.guided: list[GuideCalls] = []
         self.automatic: list[str | None] = []  # the guide that "auto" chose, once it has
         self.attempts = 0  # true calls, failed ones included
         self._rounds: list[Round] = []
         remaining = iter(self.calls)
-        for record in records:
+        made = relied_on = 0  # calls: so far, and up to the confirmed result
+        for count, record in enumerate(records, 1):
             kind = record["record"]
+            made += kind == "call" and "replaces" not in record
+            if record.get("status") == "converged":
+                self.confirmed, relied_on = count, made
+            elif record.get("status") == "no-barrier" or record.get("replaces", made) < relied_on:
+                self.confirmed = 0
             if kind == "calculator":
                 self.calculator = record["calculator"]
             elif kind == "guide":

@@ -12,9 +12,9 @@ from ase import Atoms
 from mlpexplorer.calculators.true_calculator import Failure, SinglePoint, is_at, labelled
 from mlpexplorer.data.checks.jumps import jumps_among
 from mlpexplorer.data.files import parsing
-from mlpexplorer.data.structures import name_atoms, write_frames
+from mlpexplorer.data.structures import name_atoms, placed, write_frames
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import Record, read_journal
+from mlpexplorer.runs.journal import Journal, Record, read_journal
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.iteration import Answer, Iteration
 from mlpexplorer.search.levels import ElementaryStep, Level, largest_rise, levels_of
@@ -24,10 +24,11 @@ BAND_FILE, SADDLE_FILE, MINIMUM_FILE = FILES = "band.traj", "saddle.traj", "mini
 SAME_BARRIER = 1e-6  # eV; one difference of energies, taken in two ways
 
 
-def remove_files(folder: Path | None) -> None:
-    """Remove the structure files of a result that no longer stands. The journal still has them."""
-    for name in FILES if folder else ():
-        Path(str(folder), name).unlink(missing_ok=True)
+def remove_outdated_files(journal: Journal, *coming: Record) -> None:
+    """Before a search goes on: only the files of a result that stays confirmed after `coming` are kept."""
+    if journal.folder and not History(journal.header, [*journal.records, *coming]).confirmed:
+        for name in FILES:
+            (journal.folder / name).unlink(missing_ok=True)
 
 
 class Search:
@@ -62,6 +63,10 @@ class Search:
         self.status = result.status if result else "unfinished"
         self.message = result.message if result else "The search is still running, or was interrupted."
         self.notes = self._start.notes + (result.notes if result else [])
+        self._waypoints = header["waypoints"][1:-1]
+        self._earlier = None
+        if history.confirmed and not self.converged:
+            self._earlier = Search(header, records[: history.confirmed], folder)
         self.fmax, self.plane = history.fmax, self._start.plane
         self.calls, self.end_point_calls = len(outcomes_of(self._rounds)), self._start.calls
         self.guide_calls, self.guide = (
@@ -85,6 +90,15 @@ class Search:
     def converged(self) -> bool:
         """Whether the true calculator has confirmed the result."""
         return self.status == "converged"
+
+    @property
+    def confirmed(self) -> "Search | None":
+        """The search as it stood when it last converged, with the `fmax` that it reached then.
+
+        This keeps the barrier of a search that was resumed, say with a smaller `fmax`, and stopped short.
+        It is the search itself if that has converged, and None if it never has.
+        """
+        return self if self.converged else self._earlier
 
     @property
     def barrier(self) -> float | None:
@@ -163,6 +177,11 @@ class Search:
     def final(self) -> Atoms | None:
         """The final state likewise. None for a search from one structure."""
         return self._image(self._ends[1]) if self.kind == "neb" else None
+
+    @property
+    def path(self) -> list[Atoms] | None:
+        """The structures between the ends that the first path was told to pass through, if any."""
+        return [placed(self._template, positions) for positions in self._waypoints] or None
 
     @property
     def saddle(self) -> Atoms | None:
@@ -283,7 +302,9 @@ class Search:
         return atoms
 
     def structures(self) -> dict[str, Any]:
-        """What `write` writes, by file name."""
+        """What `write` writes, by file name. A confirmed result goes before an unconverged one."""
+        if self._earlier:
+            return self._earlier.structures()
         files = {BAND_FILE: self.images if self.kind == "neb" else None}
         files |= {SADDLE_FILE: self.saddle, MINIMUM_FILE: self.minimum}  # type: ignore[dict-item]
         return {name: frames for name, frames in files.items() if frames is not None}
@@ -309,9 +330,11 @@ class Search:
         """The plain values that `--json` prints."""
         names = "converged status message barrier effective_barrier reverse_barrier reaction_energy calls"
         names += " end_point_calls guide guide_calls fmax charge multiplicity notes warnings"
-        return {name: getattr(self, name) for name in names.split()}
+        earlier = {"confirmed": self._earlier.summary()} if self._earlier else {}
+        return {name: getattr(self, name) for name in names.split()} | earlier
 
     def __repr__(self) -> str:
-        name, value = next(iter(self.energies().items()))
-        found = "" if value is None else f"{name.lower()} {value:.4f} eV, "
+        name, value = next(iter((self._earlier or self).energies().items()))
+        when = f" confirmed earlier at fmax {self._earlier.fmax:g}" if self._earlier else ""
+        found = "" if value is None else f"{name.lower()} {value:.4f} eV{when}, "
         return f"<Search {self.status}: {found}{self.calls} true calls>"

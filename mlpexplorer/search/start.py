@@ -22,7 +22,7 @@ from mlpexplorer.search.one_end.minimum import MinimumGoal
 from mlpexplorer.search.options import SearchOptions
 from mlpexplorer.search.plan import SearchPlan
 from mlpexplorer.search.records import History, Start, outcomes_of, record_for
-from mlpexplorer.search.result import remove_files
+from mlpexplorer.search.result import remove_outdated_files
 from mlpexplorer.search.surrogate.gaussian_process import pairs_along, threads_for
 from mlpexplorer.search.surrogate.guide import Guide
 from mlpexplorer.search.surrogate.options import SurrogateOptions
@@ -56,7 +56,8 @@ class StartBuilder:
         last = History(journal.header, journal.records).start
         if last and self._holds(last):
             return last
-        on_first_rank(remove_files, journal.folder if last else None)
+        if last:
+            on_first_rank(remove_outdated_files, journal)
         given = self.true.require(self.given)
         for name, call in zip(END_NAMES, given, strict=False):
             self.log(f"{name:19}  true {call.energy:.4f} eV  force {self.space.force_at(call):.3f} eV/Å")

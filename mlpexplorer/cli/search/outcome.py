@@ -66,7 +66,9 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
         more |= {"analysis": analysis.summary()} if analysis else {}
         print(json.dumps(search.summary() | {"folder": str(search.folder), "saddle": None} | files | more))
         return int(not search.converged)
-    rows = {label: f"{value:z.4f} eV" for label, value in search.energies().items() if value is not None}
+    shown = search.confirmed or search
+    when = f", at fmax {shown.fmax:g} eV/Å" * (shown is not search)
+    rows = {name: f"{value:z.4f} eV{when}" for name, value in shown.energies().items() if value is not None}
     if search.charge is not None or search.multiplicity is not None:
         rows["State"] = str(ElectronicState(search.charge, search.multiplicity))
     rows["True calls"] = (
@@ -79,17 +81,19 @@ def print_result(search: "Search", as_json: bool, analysis: "Analysis | None" = 
     rows |= {name.title(): path for name, path in files.items()}
     if "band" in files:
         rows["Band"] += (
-            f" ({sum(image.info['predicted'] for image in search.images)} of its images are predicted)"
+            f" ({sum(image.info['predicted'] for image in shown.images)} of its images are predicted)"
         )
     rows |= analysis.rows() if analysis else {}
     rows["View it with"] = command_line("dashboard", search.folder)
     verdict = "Converged." if search.converged else "Not converged, so there is no result to report."
+    if when:
+        verdict = f"Not converged at fmax {search.fmax:g}, so the result confirmed earlier is kept."
     if search.saddle and search.barrier is None:
         verdict = "Converged on a saddle, with no barrier to report."
     print(f"\n{verdict} {search.message}", *(f"  {key:22} {value}" for key, value in rows.items()), sep="\n")
-    if search.intermediates:
+    if shown.intermediates:
         print()
-        print_levels(search.levels)
+        print_levels(shown.levels)
     for note in analysis.notes if analysis else ():
         print(f"Warning: {note}")
     return int(not search.converged)

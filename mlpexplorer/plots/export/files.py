@@ -11,7 +11,6 @@ import matplotlib as mpl
 from mlpexplorer.data.files import replacing
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.export.reaction import PAPER_STYLE, paper_figure
-from mlpexplorer.plots.search import profile_subject
 from mlpexplorer.plots.units import FIGURE_FORMATS
 from mlpexplorer.search.result import Search
 
@@ -44,12 +43,10 @@ def save_plot(
 
 def rendered(plot: Any, format: str, kind: str | None = None, unit: str | None = None) -> bytes:
     """The content of the file that `save_plot` writes."""
-    file, iteration = io.BytesIO(), -1
-    if subject := profile_subject(plot):  # on paper, its earlier iterations would pass for predictions
-        plot, iteration, unit = subject.search, subject.iteration, unit or subject.unit
+    file = io.BytesIO()
     if isinstance(plot, Search):
         with mpl.rc_context(_PLAIN_TEXT | PAPER_STYLE):
-            figure = paper_figure(plot, kind or "profile", unit or "eV", iteration)
+            figure = paper_figure(plot, kind or "profile", unit or "eV")
             figure.savefig(file, format=format, dpi=_PRINT_DPI)
     elif not isinstance(plot, hv.core.Dimensioned):
         raise InputError(f"save_plot takes a search or a plot, not a {type(plot).__name__}.")

@@ -50,42 +50,39 @@ _BARRIERS = "Barrier", "Effective barrier"
 _ALARM = "#b91c1c"
 
 
-def paper_figure(search: Search, kind: str, unit: str, iteration: int = -1) -> Figure:
+def paper_figure(search: Search, kind: str, unit: str) -> Figure:
     """Draws the "profile" of an iteration, or the "levels". Call it and save it under `PAPER_STYLE`."""
     one_of("kind", kind, FIGURE_KINDS)
     one_of("unit", unit, tuple(FIGURE_UNITS))
+    wanted, search = search.fmax, search.confirmed or search
     if not search.iterations:
         raise InputError("This search has made no call between its end points, so there is nothing to draw.")
     if kind == "levels" and not search.levels:
         raise InputError("Only a converged search between two end points has a level diagram.")
-    step = search.iterations[iteration]
-    final = kind == "levels" or step is search.iterations[-1]
-    levels = search.levels if final else []
+    levels = search.levels
     width = np.clip(_FOR_EACH_LEVEL * (len(levels) + 1), _ONE_COLUMN, _TWO_COLUMNS)
     figure = Figure((width, _HEIGHT), layout="constrained")
     axes = figure.add_subplot(ylabel=f"Relative energy ({unit})")
-    if caveat := _caveat(search, step, final):
+    if caveat := _caveat(search, wanted):
         figure.suptitle(caveat, color=_ALARM, fontsize=_LABEL_SIZE, fontweight="bold")
     if kind == "levels":
         _draw_levels(axes, search, unit)
     else:
-        _draw_profile(axes, step, unit, settled=final and search.converged)
-    if final and effective_rise(search):
+        _draw_profile(axes, search.iterations[-1], unit, settled=search.converged)
+    if effective_rise(search):
         axes.set_title(_both_barriers(search, unit), fontsize=_LABEL_SIZE)
     if entries := len(axes.get_legend_handles_labels()[0]):
         figure.legend(loc="outside lower center", ncols=entries)
     if kind == "profile":
-        _label_states(axes, step, levels, unit)
+        _label_states(axes, search.iterations[-1], levels, unit)
     return figure
 
 
-def _caveat(search: Search, step: Iteration, final: bool) -> str:
+def _caveat(search: Search, wanted_fmax: float) -> str:
     """What a reader must know before trusting the figure."""
     lines = []
-    if not final:
-        lines.append(
-            f"Iteration {search.iterations.index(step) + 1} of {len(search.iterations)}: not the result"
-        )
+    if search.fmax != wanted_fmax:
+        lines.append(f"Confirmed at fmax {search.fmax:g} eV/Å, and not at {wanted_fmax:g}")
     elif not search.converged:
         goal = "minimum" if search.kind == "minimize" else "saddle"
         lines.append(f"Not converged ({search.status.replace('-', ' ')}): no {goal} is confirmed")

@@ -25,7 +25,11 @@ class Passage:
 def passage_of(search: Search, step: int | None) -> Passage:
     """That of one `step`, or else the one with the largest rise from any earlier minimum."""
     if search.saddle is None:
-        raise InputError("This search has no saddle to analyse.")
+        earlier = " To analyse the one that it had confirmed before it was resumed, give `search.confirmed`."
+        raise InputError(
+            "This search has no saddle to analyse."
+            + earlier * bool(search.confirmed and search.confirmed.saddle)
+        )
     height = search.saddle.get_potential_energy() - search.initial.get_potential_energy()
     levels = search.levels or [
         Level("Initial", search.initial, 0.0),

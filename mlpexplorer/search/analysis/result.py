@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from ase import Atoms, units
 
+from mlpexplorer.data.units import ENERGY
 from mlpexplorer.search.analysis.thermo import Activation, molar_volume
 from mlpexplorer.search.analysis.tunnelling import crossover_temperature
+from mlpexplorer.settings import one_of
 
 GAS, HARMONIC = "ideal gas", "harmonic"
+_UNITS = {"eV": (3, "meV/K"), "kcal/mol": (2, "cal/(mol K)")}  # the decimals, and the unit of entropy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +68,16 @@ class Analysis:
     calls: int
     notes: list[str]
 
-    def rows(self) -> dict[str, str]:
-        """The results by label, formatted with their units, as commands and pages show them."""
+    def rows(self, unit: str = "eV") -> dict[str, str]:
+        """The results by label, formatted with their units, as commands and pages show them.
+
+        Args:
+            unit: That of the energies, "eV" or "kcal/mol".
+
+        Returns:
+            The text of each result.
+        """
+        one_of("unit", unit, tuple(_UNITS))
         imaginary = ", ".join(f"{-value:.0f}i" for value in self.frequencies if value < 0)
         rows = {
             "Imaginary modes": f"{imaginary} 1/cm" if imaginary else "none",
@@ -77,7 +88,7 @@ class Analysis:
             rows["Thermochemistry"] = f"{self.thermochemistry} at {self.temperature:g} K" + (
                 f", with {len(self.indices)} of the atoms vibrating" if self.indices else ""
             )
-        rows |= self._first_order_rows() | self._second_order_rows()
+        rows |= self._first_order_rows(unit) | self._second_order_rows(unit)
         if self.tunnelling is not None:
             crossover = crossover_temperature(-self.frequencies[0] * units.invcm)
             doubt = f", and is only a rough guide below {crossover:.0f} K" * bool(
@@ -88,27 +99,27 @@ class Analysis:
             rows["Mirror-image saddle"] = "multiplies the rate by 2"
         return rows | {"Calls for the analysis": str(self.calls)}
 
-    def _first_order_rows(self) -> dict[str, str]:
+    def _first_order_rows(self, unit: str) -> dict[str, str]:
         if self.eyring_rate is None:
             return {}
-        rows = _barrier_rows(self, "", self.thermochemistry == GAS) | {
+        rows = _barrier_rows(self, "", self.thermochemistry == GAS, unit) | {
             "Eyring rate": f"{self.eyring_rate:.3g} 1/s"
         }
         if self.bimolecular:
             rows["Eyring rate"] += ", of the complex"
         return rows
 
-    def _second_order_rows(self) -> dict[str, str]:
+    def _second_order_rows(self, unit: str) -> dict[str, str]:
         if not (apart := self.bimolecular):
             return {}
-        rows = {"Barrier, apart": f"{apart.barrier:z.4f} eV"} | _barrier_rows(
-            apart, ", apart", self.thermochemistry == GAS
+        rows = {"Barrier, apart": _energy(apart.barrier, unit, finer=1)} | _barrier_rows(
+            apart, ", apart", self.thermochemistry == GAS, unit
         )
         molar = apart.free_energy_barrier - units.kB * self.temperature * np.log(
             molar_volume(self.temperature)
         )
         rows["ΔS‡, apart"] += " at 1 bar"
-        rows["ΔG‡, apart"] += f" at 1 bar, and {molar:z.3f} eV at 1 mol/L"
+        rows["ΔG‡, apart"] += f" at 1 bar, and {_energy(molar, unit)} at 1 mol/L"
         if apart.rate is not None:
             rows["Second-order rate"] = f"{apart.rate:.3g} L/(mol s)"
         return rows
@@ -123,12 +134,17 @@ class Analysis:
         }
 
 
-def _barrier_rows(values: Any, suffix: str, gas: bool) -> dict[str, str]:
+def _energy(value: float, unit: str, finer: int = 0) -> str:
+    return f"{value / ENERGY[unit]:z.{_UNITS[unit][0] + finer}f} {unit}"
+
+
+def _barrier_rows(values: Any, suffix: str, gas: bool, unit: str) -> dict[str, str]:
+    decimals, entropy_unit = _UNITS[unit]
     rows = {
-        "With zero point": f"{values.zero_point_barrier:z.4f} eV",
-        "ΔH‡": f"{values.enthalpy_barrier:z.3f} eV",
-        "ΔS‡": f"{1000 * values.entropy_barrier:z.3f} meV/K",
-        "ΔG‡": f"{values.free_energy_barrier:z.3f} eV",
+        "With zero point": _energy(values.zero_point_barrier, unit, finer=1),
+        "ΔH‡": _energy(values.enthalpy_barrier, unit),
+        "ΔS‡": f"{1000 * values.entropy_barrier / ENERGY[unit]:z.{decimals}f} {entropy_unit}",
+        "ΔG‡": _energy(values.free_energy_barrier, unit),
     }
     if numbers := values.symmetry_numbers:
         rows["Symmetry"] = f"σ = {', '.join(map(str, numbers))}" + ", the last for the saddle" * gas
