@@ -1,13 +1,14 @@
 """The stepper's text, as HTML. Whatever comes from a run folder is escaped."""
 
+import re
+from collections.abc import Callable
 from html import escape
 from textwrap import shorten
 
 import numpy as np
 
 from mlpexplorer.calculators.identity import describe
-from mlpexplorer.plots.search import effective_rise
-from mlpexplorer.plots.style import PREDICTED, TRUE
+from mlpexplorer.plots.search import effective_rise, search_status, search_values
 from mlpexplorer.plots.units import ENERGY_UNITS, energy_text
 from mlpexplorer.search.geometry.free_coordinates import largest_force
 from mlpexplorer.search.iteration import Iteration
@@ -34,19 +35,24 @@ REASONS = {
 }
 
 
-def headline(search: Search, unit: str) -> str:
-    values = {
-        name: "not found" if value is None else f"{energy_text(value, unit)} {unit}"
-        for name, value in search.energies().items()
-    }
+def headline(search: Search, unit: str, reword: Callable[[str], str] = str) -> str:
+    """`reword` may put a message in other words, or drop it."""
     system = shorten(f"{search.initial.get_chemical_formula()}, {describe(search.calculator)}", 100)
     system += f", guided by {shorten(search.guide, 40)}" if search.guide else ""
-    status = f"{'Converged' if search.converged else 'Not converged'} at fmax {search.fmax:g} eV/Å"
-    values["True calls"] = str(search.calls)
-    if search.guide_calls:
-        values["Guide calls"] = str(search.guide_calls)
+    shown = search.confirmed or search
     alerts = [search.message] * (not search.converged) + search.warnings
-    return tiles(values, system, status, *search.notes) + "".join(map(alert, alerts))
+    notes, alerts = ([in_unit(reword(text), unit) for text in texts] for texts in (shown.notes, alerts))
+    values = tiles(search_values(search, unit), system, search_status(search), *notes)
+    return values + "".join(map(alert, filter(None, alerts)))
+
+
+def in_unit(text: str, unit: str) -> str:
+    """A stored message with its energies in this unit. Forces stay in eV/Å, as does the fmax beside them."""
+
+    def converted(found: re.Match[str]) -> str:
+        return f"{energy_text(float(found[1]), unit)} {unit}"
+
+    return text if unit == "eV" else re.sub(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?) eV\b(?!/)", converted, text)
 
 
 def iteration_caption(search: Search, iteration: int) -> str:
@@ -65,14 +71,19 @@ def iteration_caption(search: Search, iteration: int) -> str:
     return escape(f"{calls} went to {where}: {REASONS.get(step.reason, step.reason)}{failed}")
 
 
-def image_caption(step: Iteration, image: int, unit: str) -> str:
-    energies, forces = step.best_known()
-    true = step.is_true[image]
-    kind = f'<b style="color: {TRUE if true else PREDICTED}">{"true" if true else "predicted"}</b>'
-    spread = "" if true else f" ± {energy_text(2 * step.sigmas[image], unit)}"
-    force = energy_text(largest_force(forces[image]), unit)
-    energy = energy_text(energies[image], unit)
-    return f"Image {image}: {kind} energy {energy}{spread} {unit}, force {force} {unit}/Å"
+def image_captions(step: Iteration, unit: str) -> list[str]:
+    def caption(image: int, energy: float, forces: np.ndarray, true: bool) -> str:
+        colour, kind = ("true", "true") if true else ("accent", "predicted")
+        spread = "" if true else f" ± {energy_text(2 * step.sigmas[image], unit)}"
+        return (
+            f'Image {image}: <b style="color: var(--mx-{colour})">{kind}</b> energy '
+            f"{energy_text(energy, unit)}{spread} {unit}, force {energy_text(largest_force(forces), unit)} {unit}/Å"
+        )
+
+    return [
+        caption(image, *known)
+        for image, known in enumerate(zip(*step.best_known(), step.is_true, strict=True))
+    ]
 
 
 def view_legend(force_per_angstrom: float, fixed: np.ndarray, unit: str) -> str:
@@ -81,7 +92,7 @@ def view_legend(force_per_angstrom: float, fixed: np.ndarray, unit: str) -> str:
     return f'<span class="muted">{marks}{" Crossed atoms are fixed." * int(fixed.any())} {MOUSE_HINT}</span>'
 
 
-def level_legend(search: Search, unit: str) -> str:
+def level_legend(search: Search, unit: str, reword: Callable[[str], str] = str) -> str:
     levels, lines = search.levels, ["Every level is a true energy. Click one to see it in 3D."]
     if rise := effective_rise(search):
         low, high = (levels[place] for place in rise)
@@ -93,4 +104,4 @@ def level_legend(search: Search, unit: str) -> str:
         lines.append("The barrier is negative, since every saddle lies below the initial state.")
     if not all(level.joined for level in levels):
         lines.append('Lesser wells and saddles may lie along a dotted line; verify="steps" looks for them.')
-    return muted(" ".join(lines))
+    return muted(reword(" ".join(lines)))

@@ -14,9 +14,9 @@ _KINDS = {"Energy profile": "profile", "Level diagram": "levels"}
 
 def figure_button(stepper: Any) -> pn.Row:
     """Draws the stepper's search as it stands, whichever iteration is shown."""
-    kind = controls.select("For a paper", _KINDS, width=140)
-    unit = controls.select("Its unit", list(FIGURE_UNITS), value=stepper.unit, width=100)
-    format = controls.select("Format", {each.upper(): each for each in FIGURE_FORMATS}, width=80)
+    kind = controls.select("For a paper", _KINDS, width=130)
+    unit = controls.select("Its unit", list(FIGURE_UNITS), value=stepper.unit, width=92)
+    format = controls.select("Format", {each.upper(): each for each in FIGURE_FORMATS}, width=70)
 
     def fetch() -> io.BytesIO:
         from mlpexplorer.plots.export.files import rendered
@@ -24,15 +24,16 @@ def figure_button(stepper: Any) -> pn.Row:
         return io.BytesIO(rendered(stepper.search, format.value, kind.value, unit.value))
 
     def update(*_: Any) -> None:
-        offered = {
-            title: name for title, name in _KINDS.items() if name == "profile" or stepper.search.levels
-        }
-        controls.set_options(kind, offered)
-        button.filename = f"{kind.value}.{format.value}"
+        shown = stepper.search.confirmed or stepper.search
+        controls.set_options(
+            kind, {title: name for title, name in _KINDS.items() if name == "profile" or shown.levels}
+        )
 
-    button = controls.download("Figure", "profile.pdf", fetch)
+    def filename() -> str:
+        return "-".join(filter(None, [stepper.title, f"{kind.value}.{format.value}"]))
+
+    button = controls.download("Figure", filename, fetch)
     button.align = "end"
-    controls.on_change(update, kind, format)
     stepper.param.watch(update, "revision")
     stepper.param.watch(lambda event: setattr(unit, "value", event.new), "unit")
     update()

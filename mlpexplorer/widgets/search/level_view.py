@@ -14,6 +14,7 @@ from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import column, html, live_html, side_by_side
 from mlpexplorer.widgets.common.plot_panes import live_plot, tap_plot
+from mlpexplorer.widgets.common.theme import PLOT_STYLE
 from mlpexplorer.widgets.search import captions
 from mlpexplorer.widgets.viewer.structure_view import StructureView, motion_view
 
@@ -37,14 +38,15 @@ def highest_level(search: Search) -> int:
 
 def live_levels(stepper: Any) -> pn.viewable.Viewable:
     """The view in a stepper, whose `level` and `unit` it follows."""
-    search, names = stepper.search, [level.name for level in stepper.search.levels]
+    search = stepper.search.confirmed
+    names = [level.name for level in search.levels]
     choice, view = _state_views(search, stepper.level)
 
     def place() -> int:  # a search that has gone on since may have other levels
         return min(stepper.level, len(names) - 1)
 
     def choose(x: float) -> None:
-        if stepper.search is search:  # or else another view has replaced this one
+        if stepper.search.confirmed is search:  # or else another view has replaced this one
             stepper.level = int(np.clip(round(x), 0, len(names) - 1))
 
     def follow(*_: Any) -> None:
@@ -55,7 +57,7 @@ def live_levels(stepper: Any) -> pn.viewable.Viewable:
     plot = live_plot(stepper, lambda: level_cursor(search, place(), stepper.unit), "level", "unit")
     plot *= live_plot(stepper, lambda: level_diagram(search, stepper.unit), "unit")
     pane = tap_plot(plot.opts(**PLOT_OPTIONS, **LEGEND), lambda x, y: choose(x), _NAME, _HEIGHT)
-    legend = live_html(stepper, lambda: captions.level_legend(search, stepper.unit), "unit")
+    legend = live_html(stepper, lambda: captions.level_legend(search, stepper.unit, stepper.reword), "unit")
     return side_by_side(column(pane, legend), column(choice, view))
 
 
@@ -70,7 +72,7 @@ def saved_levels(search: Search, unit: str) -> pn.viewable.Viewable:
     for event in "tap", "doubletap":
         plot.js_on_event(event, chooser)
     choice.jscallback({"view": view, "plot": plot, "store": chooser}, value=_SHOW)
-    plot.css_classes = [_NAME]
+    plot.update(css_classes=[_NAME], stylesheets=[PLOT_STYLE])
     pane = pn.pane.Bokeh(plot, sizing_mode="stretch_width")
     return side_by_side(column(pane, html(captions.level_legend(search, unit))), column(choice, view))
 

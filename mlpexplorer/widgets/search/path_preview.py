@@ -4,10 +4,11 @@ import numpy as np
 import panel as pn
 from ase import Atoms
 
+from mlpexplorer.plots.stepped.story import Story
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
-from mlpexplorer.widgets.common.controls import player
 from mlpexplorer.widgets.common.layout import column, html, muted, note, side_by_side, tiles
 from mlpexplorer.widgets.viewer.ruler import Ruler
+from mlpexplorer.widgets.viewer.stepping import Sliders, frame_page
 from mlpexplorer.widgets.viewer.structure_view import motion_view
 
 
@@ -23,18 +24,16 @@ def path_preview(images: list[Atoms], notes: list[str]) -> pn.viewable.Viewable:
     }
     passed = "The end points pass the checks on atoms, order, cell, constraints and overlaps."
     view = motion_view(atoms, ~moving, band, height=400)
-    slider = player("image", end=len(band) - 1, value=0)
-    slider.jslink(view, value="frame")
-
-    def go(x: float) -> None:
-        slider.value = view.frame = int(np.clip(round(x), 0, len(band) - 1))
-
-    ruler = Ruler(view, atoms, go, band=band)
-    slider.link(ruler, value="image")
+    sliders = Sliders()
+    sliders.images.end = len(band) - 1
+    motion = sliders.follower(view)
+    motion.tell(Story({}, [frame_page(len(band))]))
+    ruler = Ruler(view, atoms, sliders)
+    ruler.follow([band])
     legend = (
         "An interpolation, with no energies yet. Orange bonds form or break. Drag to turn, scroll to zoom."
     )
     return column(
         html(tiles(facts) + "".join(map(note, [passed, *notes]))),
-        side_by_side(column(slider, view, ruler.entry, html(muted(legend))), ruler.plot),
+        side_by_side(column(sliders.images, view, motion, ruler.entry, html(muted(legend))), ruler.plot),
     )

@@ -1,7 +1,8 @@
 """Stepping through a search: iteration × image, in plots and in 3D."""
 
-import json
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,35 +14,24 @@ from ase import Atoms
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.watching import SearchFolder
-from mlpexplorer.plots import search as plots
-from mlpexplorer.plots.plane import band_on_plane, plane_cursor, surface_map, true_surface
-from mlpexplorer.plots.style import LEGEND, PLOT_OPTIONS
+from mlpexplorer.plots.stepped.plane import surface_figure, surface_story, true_surface
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.search.iteration import Iteration
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.controls import player
-from mlpexplorer.widgets.common.layout import alert, column, html, live_html, placeholder, side_by_side
+from mlpexplorer.widgets.common.layout import alert, column, html, live_html, placeholder, row, side_by_side
 from mlpexplorer.widgets.common.notebook import prepare_notebook
-from mlpexplorer.widgets.common.plot_panes import live_plot, tap_plot
 from mlpexplorer.widgets.common.polling import Poller
 from mlpexplorer.widgets.common.python_code import PythonCode
 from mlpexplorer.widgets.search import captions
-from mlpexplorer.widgets.search.bands import (
-    band_arrow_unit,
-    band_frames,
-    band_scene,
-    loading_code,
-    require_bands,
-    top_image,
-)
+from mlpexplorer.widgets.search.bands import BandViews, loading_code, printing_code, require_bands, top_image
 from mlpexplorer.widgets.search.figure_button import figure_button
 from mlpexplorer.widgets.search.level_view import highest_level, live_levels
 from mlpexplorer.widgets.search.mode_view import mode_frames, mode_view
 from mlpexplorer.widgets.viewer.ruler import Ruler
 from mlpexplorer.widgets.viewer.structure_view import StructureView
 
-_BAND = ("iteration", "revision")  # the parameters that decide which band is shown
+_WHOLE = ("revision", "unit")  # the parameters that change what is shown of every iteration
 _POLL_MILLISECONDS = 1000  # between checks of a run folder, which may be on a slow network drive
 
 
@@ -73,6 +63,10 @@ class NEBStepper(pn.viewable.Viewer):
     picked = param.List(item_type=int)
     revision = param.Integer(0, doc="Rises whenever the run folder has grown.")
     nested = param.Boolean(False, doc="Leave the unit switch and the Python to the view around it.")
+    title = param.String(doc="What the names of downloads start with. By default, the run folder's name.")
+    reword: Callable[[str], str] = param.Callable(
+        str, doc="Puts the search's messages in the words of a form."
+    )
     analysis = param.Parameter()
 
     search: Search
@@ -82,10 +76,12 @@ class NEBStepper(pn.viewable.Viewer):
         if not isinstance(search, Search | str | os.PathLike):
             raise InputError(f"NEBStepper takes a search or its run folder, not a {type(search).__name__}.")
         prepare_notebook()
-        super().__init__(
-            **{name: params.pop(name) for name in ("unit", "nested", "analysis") if name in params}
-        )
-        self._initial_params, self._error = params, html("")
+        place = {
+            name: params.pop(name) for name in ("iteration", "image", "level", "picked") if name in params
+        }
+        folder = search.folder if isinstance(search, Search) else Path(search)
+        super().__init__(**{"title": folder.resolve().name if folder else ""} | params)
+        self._initial_params, self._error = place, html("")
         self._layout = column(
             placeholder("Waiting for the first call", "The path appears as soon as there is one.")
         )
@@ -120,7 +116,7 @@ class NEBStepper(pn.viewable.Viewer):
                 self._show(found)
                 self._error.object = ""
         except InputError as error:
-            self._error.object = alert(error, failure=True)
+            self._error.object = alert(self.reword(str(error)), failure=True)
             self._layout.objects = self._layout.objects if self.ready else [self._error]
         return self._folder is not None and not (self.ready and self.search.converged)
 
@@ -136,9 +132,10 @@ class NEBStepper(pn.viewable.Viewer):
         folder = self._folder.path if self._folder else self.search.folder
         source = source or loading_code(folder)
         shown = {"iteration": self.iteration, "image": self.image, "picked": self.picked or None}
-        if self.search.levels and self.level != highest_level(self.search):
+        if self._shown.levels and self.level != highest_level(self._shown):
             shown["level"] = self.level
-        return script(source, call("mx.NEBStepper", Code("search"), **shown, unit=self.unit))
+        stepper = call("mx.NEBStepper", Code("search"), **shown, unit=self.unit)
+        return script(source, printing_code(self.unit), stepper)
 
     def to_nglview(self) -> Any:
         """Returns the band that is shown as nglview's own widget, for notebooks."""
@@ -150,9 +147,14 @@ class NEBStepper(pn.viewable.Viewer):
         widget.frame = self.image
         return widget
 
+    @property
+    def _shown(self) -> Search:
+        """The search whose energies and levels are shown."""
+        return self.search.confirmed or self.search
+
     def _show(self, search: Search) -> None:
         first, count = not self.ready, len(require_bands(search).iterations)
-        if not first and not np.array_equal(search.initial.positions, self.search.initial.positions):
+        if not first and not np.array_equal(*(each.evaluated[0].positions for each in (search, self.search))):
             raise InputError("The folder now holds another search. Open it again.")
         at_end = first or self.iteration >= min(count, len(self.search.iterations)) - 1
         self.search = search
@@ -161,8 +163,8 @@ class NEBStepper(pn.viewable.Viewer):
         image = top_image(step) if at_end else min(self.image, len(step.energies) - 1)
         self.param.iteration.bounds = (0, count - 1)
         self.param.image.bounds = (0, max(len(each.energies) for each in search.iterations) - 1)
-        self.param.level.bounds = (0, max(len(search.levels) - 1, 0))
-        level = highest_level(search) if search.levels else 0
+        self.param.level.bounds = (0, max(len(self._shown.levels) - 1, 0))
+        level = highest_level(self._shown) if self._shown.levels else 0
         self.param.update(iteration=iteration, image=image, level=level, revision=self.revision + 1)
         if first:
             self._link_views()
@@ -170,85 +172,51 @@ class NEBStepper(pn.viewable.Viewer):
             self._layout.objects = self._compose()
 
     def _link_views(self) -> None:
-        self._scene, self._fixed = band_scene(self.search)
-        frames = band_frames(self._scene, self.search, self.iteration)
-        self.view = StructureView(scene=self._scene.shared(), frames=frames, frame=self.image)
-        self._ruler = Ruler(
-            self.view, self.search.initial, lambda x: self._go("image", x), band=self.step.positions
-        )
+        self._views = views = BandViews(self.search, self.iteration, self.image)
+        self.view, sliders = views.view, views.sliders
+        self._ruler = Ruler(self.view, self.search.initial, sliders)
         self.view.link(self, picked="picked", bidirectional=True)
-        self._iterations = player("iteration", start=1, value=self.iteration + 1)
-        self._images = player("image", value=self.image)
-        self._iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
-        self._images.param.watch(lambda event: self._go("image", event.new), "value")
-        self._images.jslink(self.view, value="frame")  # in the browser, so that playing waits for no server
-        self._iterations.jslink(self.view, value="band")
-        self.param.watch(self._sync_views, [*_BAND, "image"])
-        self.param.watch(lambda *_: self._send_neighbours(), list(_BAND), precedence=2)  # after the plots
-        self._sync_views()
-        self._send_neighbours()
+        self._follow(lambda: views.show(self.search, self.unit), *_WHOLE)
+        self._follow(
+            lambda: self._ruler.follow([step.positions for step in self.search.iterations]), "revision"
+        )
+        self._follow(self._move_sliders, "iteration", "image", "revision")
+        # With the bands on either side, a step in 3D need not wait for the server.
+        self._follow(
+            lambda: views.send_bands(range(self.iteration - 1, self.iteration + 2)), "iteration", "revision"
+        )
+        sliders.iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
+        sliders.images.param.watch(lambda event: self._go("image", event.new), "value")
 
-    def _send_neighbours(self) -> None:
-        """Sends the bands on either side, by slider value, so that a step need not wait for the server."""
-        places = {self.iteration - 1, self.iteration + 1} & set(range(len(self.search.iterations)))
-        bands = {place + 1: band_frames(self._scene, self.search, place) for place in places}
-        self.view.nearby = json.dumps(bands)
+    def _follow(self, update: Callable[[], None], *names: str) -> None:
+        self.param.watch(lambda *_: update(), list(names))
+        update()
 
-    def _sync_views(self, *events: param.parameterized.Event) -> None:
-        last = len(self.step.energies) - 1
+    def _move_sliders(self) -> None:
+        last, sliders = len(self.step.energies) - 1, self._views.sliders
         self.image = min(self.image, last)  # the final band may have more or fewer images than the others
-        if any(event.name in _BAND for event in events):
-            self.view.frames = band_frames(self._scene, self.search, self.iteration)
-            self._ruler.band = self.step.positions
-        if self._images.value != self.image:  # else the browser has moved it, and may be further on by now
-            self.view.frame = self.image
-        self._ruler.image = self.image
-        self._iterations.param.update(end=len(self.search.iterations), value=self.iteration + 1)
-        self._images.param.update(end=last, value=self.image)
+        sliders.iterations.param.update(end=len(self.search.iterations), value=self.iteration + 1)
+        sliders.images.param.update(end=last, value=self.image)
 
-    def _go(self, name: str, index: Any) -> None:
-        setattr(self, name, int(np.clip(round(index), *self.param[name].bounds)))
+    def _go(self, name: str, index: int) -> None:
+        setattr(self, name, int(np.clip(index, *self.param[name].bounds)))
 
     def _compose(self) -> list[Any]:
-        band, point, whole = (*_BAND, "unit"), (*_BAND, "image", "unit"), ("revision", "unit")
-        profile = live_plot(self, lambda: plots.energy_profile(self.search, self.iteration, self.unit), *band)
-        profile *= live_plot(self, lambda: plots.profile_cursor(self.step, self.image, self.unit), *point)
-        calls = live_plot(self, lambda: plots.convergence(self.search, self.iteration, self.unit), *band)
-        left = pn.Column(
-            self._iterations,
-            live_html(self, lambda: captions.iteration_caption(self.search, self.iteration), *band),
-            tap_plot(
-                profile.opts(**PLOT_OPTIONS, **LEGEND),
-                lambda x, y: self._go("image", np.abs(self.step.distances - x).argmin()),
-                "energy-profile",
-                height=380,
-            ),
-        )
-        right = pn.Column(
-            self._images,
-            live_html(self, lambda: captions.image_caption(self.step, self.image, self.unit), *point),
-            self.view,
-            self._ruler.entry,
-            live_html(
-                self,
-                lambda: captions.view_legend(band_arrow_unit(self.search), self._fixed, self.unit),
-                *whole,
-            ),
-        )
-        headline = live_html(self, lambda: captions.headline(self.search, self.unit), *whole)
-        lower = tap_plot(calls, self._go_to_call, "convergence", height=260)
-        below = column()
+        views, below = self._views, column()
+        views.structure.insert(-1, self._ruler.entry)
+        headline = live_html(self, lambda: captions.headline(self.search, self.unit, self.reword), *_WHOLE)
 
         def complete() -> None:
-            below.objects = [side_by_side(*self._maps()), side_by_side(lower, self._ruler.plot)]
+            below.objects = [side_by_side(*self._maps()), side_by_side(views.convergence, self._ruler.plot)]
 
-        pn.state.onload(complete)  # these plots take most of the time, so the path and the atoms go first
-        band_views = side_by_side(left, self._with_mode(right))
-        views = [self._error, self._levels(), band_views, figure_button(self), below]
+        pn.state.onload(complete)  # a true surface takes a while, so the path and the atoms go first
+        band = side_by_side(views.path, self._with_mode(views.structure))
+        parts = [self._error, self._levels(), band, figure_button(self), below]
         if self.nested:
-            return [headline, *views]
-        code = PythonCode(self.python).following(self, *point, "picked", "level")
-        return [pn.Row(headline, controls.unit_switch(self), margin=(6, 0)), *views, code]
+            return [headline, *parts]
+        code = PythonCode(self.python).following(self, *_WHOLE, "iteration", "image", "picked", "level")
+        headline.styles = {"flex": "1 1 300px"}
+        return [row(headline, controls.unit_switch(self), margin_top="6px"), *parts, code]
 
     def _levels(self) -> pn.Column:
         """The level diagram of a converged search. It is open if it has more to tell than the headline."""
@@ -261,42 +229,38 @@ class NEBStepper(pn.viewable.Viewer):
                 fold.body.objects = fold.body.objects or [live_levels(self)]
 
             controls.on_change(fill, fold.link)
-            fold.link.value = bool(self.search.intermediates)
-            holder.objects = [fold.layout] if self.search.levels else []
+            fold.link.value = bool(self._shown.intermediates)
+            holder.objects = [fold.layout] if self._shown.levels else []
 
         self.param.watch(rebuild, "revision")
         rebuild()
         return holder
 
     def _with_mode(self, band: pn.Column) -> pn.Column:
-        if not (frames := mode_frames(self.search, self.analysis)):
+        if not (frames := mode_frames(self._shown, self.analysis)):
             return band
         switch = controls.checkboxes(["Imaginary mode"])
         whole = column(column(*band), switch)
 
         def swap() -> None:
-            whole[0] = mode_view(frames, self._fixed, self.analysis) if switch.value else column(*band)
+            whole[0] = mode_view(frames, self._views.fixed, self.analysis) if switch.value else column(*band)
 
         controls.on_change(swap, switch)
         return whole
 
-    def _go_to_call(self, x: float, y: float) -> None:
-        self._go("iteration", self.search.iteration_of(np.clip(round(x), 1, max(self.search.calls, 1))))
+    def _maps(self) -> list[pn.Column]:
+        def surface(title: str, true: bool) -> pn.Column:
+            make, name = partial(surface_figure, title), title.lower().replace(" ", "-")
+            plot, follower = self._views.sliders.plot(make, name, "place")
+            self._follow(
+                lambda: follower.tell(
+                    surface_story(self.search, self.unit, true_surface(self.search) if true else None)
+                ),
+                *_WHOLE,
+            )
+            return plot
 
-    def _maps(self) -> list[pn.pane.HoloViews]:
-        if (plane := self.search.plane) is None:
+        if self.search.plane is None:
             return []
-
-        def nearest(x: float, y: float) -> None:
-            self._go("image", np.linalg.norm(plane.project(self.step.positions) - (x, y), axis=1).argmin())
-
-        def under_band(title: str, energies: Any, *names: str) -> pn.pane.HoloViews:
-            plot = live_plot(self, lambda: surface_map(self.search, energies(), self.unit), *names)
-            plot *= live_plot(self, lambda: band_on_plane(self.search, self.iteration), *_BAND)
-            plot *= live_plot(self, lambda: plane_cursor(plane, self.step, self.image), *_BAND, "image")
-            styled = plot.opts(title=title, show_legend=False, **PLOT_OPTIONS | {"show_grid": False})
-            return tap_plot(styled, nearest, title.lower().replace(" ", "-"), height=260)
-
-        true = true_surface(self.search)
-        maps = [] if true is None else [under_band("True surface", lambda: true, "unit", "revision")]
-        return [*maps, under_band("Surrogate surface", lambda: self.step.surface, *_BAND, "unit")]
+        maps = [] if true_surface(self.search) is None else [surface("True surface", True)]
+        return [*maps, surface("Surrogate surface", False)]

@@ -108,7 +108,6 @@ function render({ model }) {
   element.ariaLabel = "The structure in 3D. Arrow keys turn it, and Home resets the view.";
   const stopping = new AbortController();
   let stage, drawn, still, moving, marks, lettering;
-  let { frames } = model;
 
   const replace = (old, shape, looks) => {
     const component = stage.addComponentFromObject(shape);
@@ -121,7 +120,7 @@ function render({ model }) {
     return component;
   };
   const draw = () => {
-    const { scene } = model;
+    const { scene, frames } = model;
     const index = Math.min(model.frame, frames.length - 1);
     // A new scene and its frames arrive one after the other.
     if (!stage?.viewer.renderer || frames[index]?.positions.length !== scene.radii.length) return;
@@ -167,14 +166,7 @@ function render({ model }) {
     event.preventDefault();
   });
 
-  const show = (band) => {
-    if (!band) return;
-    frames = band;
-    draw();
-  };
-  model.on("frames", () => show(model.frames));
-  model.on("band", () => show(JSON.parse(model.nearby)[model.band]));
-  for (const name of ["scene", "frame", "picked"]) model.on(name, draw);
+  for (const name of ["scene", "frames", "frame", "picked"]) model.on(name, draw);
   model.on("remove", () => {
     resizing.disconnect();
     stopping.abort();

@@ -19,8 +19,6 @@ class StructureView(JSComponent):
     scene = param.Dict(doc="What all frames share: colours, radii, fixed atoms, cell and camera.")
     frames = param.List(doc="Positions, bonds and arrows. The browser holds them all.")
     frame = param.Integer(0, bounds=(0, None))
-    nearby = param.String("{}", doc="The frames of other bands by number, as JSON, which is quick to send.")
-    band = param.Integer(0, doc="The band of `nearby` to show at once, until new `frames` arrive.")
     pickable = param.Boolean(False, doc="Whether a click adds an atom to `picked`, or takes it out.")
     picked = param.List(item_type=int, doc="Up to four atoms, in the order of their picking.")
 

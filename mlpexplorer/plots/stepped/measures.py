@@ -3,12 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-import holoviews as hv
 import numpy as np
 from ase import Atoms
+from bokeh.plotting import figure
 
 from mlpexplorer.data.structures import placed
-from mlpexplorer.plots.style import CURSOR_RING, NO_TOOLS, PLOT_OPTIONS, PREDICTED
+from mlpexplorer.plots.stepped.story import (
+    RING,
+    Page,
+    Story,
+    columns,
+    cursors,
+    empty_figure,
+    labels,
+    layer,
+    ranges,
+)
+from mlpexplorer.plots.style import PREDICTED
 
 MEASURES = {2: ("Distance", "Å"), 3: ("Angle", "°"), 4: ("Dihedral", "°")}
 _STRAIGHT = 0.5  # degrees from a line, within which three atoms span no plane
@@ -39,18 +50,24 @@ def measure_name(atoms: Atoms, picked: Sequence[int]) -> str:
     return f"{MEASURES[len(picked)][0]} {'–'.join(f'{atoms.symbols[atom]}{atom}' for atom in picked)}"
 
 
-def along_path(atoms: Atoms, band: np.ndarray, picked: Sequence[int], image: int) -> hv.Overlay:
-    """Plots `measure` against the image number, with a ring around one image."""
-    values, images = measure(atoms, band, picked), np.arange(len(band))
-    known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
-    margin = max(0.12 * np.ptp(known), 0.05 if len(picked) == 2 else 2)
-    y = hv.Dimension("value", label=measure_name(atoms, picked), unit=MEASURES[len(picked)][1])
-    layers = [
-        hv.Curve((images, values), "Image", y).opts(color=PREDICTED),
-        hv.Scatter((images, values), "Image", y).opts(color=PREDICTED, size=5),
-        hv.Scatter([(image, values[image])], "Image", y).opts(size=16, **CURSOR_RING),
-    ]
-    limits = {"xlim": (-0.5, len(band) - 0.5), "ylim": (known.min() - margin, known.max() + margin)}
-    return hv.Overlay([layer.opts(framewise=True, **limits, **NO_TOOLS) for layer in layers]).opts(
-        **PLOT_OPTIONS
-    )
+def measure_figure() -> figure:
+    plot, values = empty_figure(260), layer("values")
+    plot.line("x", "y", color=PREDICTED, line_width=2, **values)
+    plot.scatter("x", "y", color=PREDICTED, size=5, **values)
+    plot.scatter("x", "y", **RING, **layer("cursor"))
+    plot.xaxis.ticker.update(min_interval=1, num_minor_ticks=0)
+    return plot
+
+
+def measure_story(atoms: Atoms, picked: Sequence[int], measured: list[np.ndarray]) -> Story:
+    """The values of `measure` for each band, against the image number."""
+
+    def page(values: np.ndarray) -> Page:
+        images, known = np.arange(len(values)), values[~np.isnan(values)]
+        low, high = (known.min(), known.max()) if len(known) else (0, 0)
+        margin = max(0.12 * (high - low), 0.05 if len(picked) == 2 else 2)
+        limits = ranges((-0.5, len(values) - 0.5), (low - margin, high + margin))
+        return Page({"values": columns(images, values)} | limits, cursors(images, values))
+
+    label = f"{measure_name(atoms, picked)} ({MEASURES[len(picked)][1]})"
+    return Story(labels("Image", label), [*map(page, measured)])
