@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def run_analysis(
     """
     from mlpexplorer.search.analysis import analyse  # loads torch, which a page does not need
     from mlpexplorer.search.analysis.passage import saddles_by_step
+    from mlpexplorer.search.analysis.result import ROW_UNITS
 
     names = {step: search.levels[place].name for step, place in saddles_by_step(search.levels).items()}
     if saddle:
@@ -47,14 +49,21 @@ def run_analysis(
     calculator = calculator_in(folder / "scratch-analysis", request, own)
     analysis = analyse(search, calculator, log=report, **options)  # type: ignore[arg-type]
     mode = [frame.positions.round(4).tolist() for frame in analysis.animation]
-    shown = {"rows": analysis.rows(), "notes": analysis.notes, "mode": mode, "options": options}
+    shown = {
+        "rows": {unit: analysis.rows(unit) for unit in ROW_UNITS},
+        "notes": analysis.notes,
+        "mode": mode,
+        "options": options,
+    }
     write_json(folder / _RESULT, shown | {"saddle": names[analysis.step], "of": _mark(search)})
 
 
 def analysis_in(folder: Path, search: Search) -> dict[str, Any] | None:
-    """What `run_analysis` kept, or None. A search that has gone on since has none."""
+    """What `run_analysis` kept, with its "rows" by unit. None if the search has a new result since."""
     file = folder / _RESULT
     stored = json.loads(file.read_bytes()) if file.exists() else None
+    if stored and "eV" not in stored["rows"]:  # earlier releases kept them in eV alone, and they say so
+        stored["rows"] = defaultdict(stored["rows"].copy)
     return stored if stored and stored["of"] == _mark(search) else None
 
 

@@ -2,27 +2,31 @@
 
 import json
 import os
+import zlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ase import Atoms
 from ase.io.formats import get_compression
 
-from mlpexplorer.calculators.electrons import checked_state
-from mlpexplorer.calculators.named import AUTO, CALCULATORS, check_elements, named_calculator
+from mlpexplorer.calculators.electrons import checked_state, settle_state, with_state
+from mlpexplorer.calculators.named import AUTO, CALCULATORS, named_calculator
 from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
 from mlpexplorer.data.examples import example
 from mlpexplorer.data.files import replacing
 from mlpexplorer.data.structures import read_band, read_structure
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
-from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.uploads import check_format
 from mlpexplorer.search.geometry.end_points import EndPointMismatch
+from mlpexplorer.search.result import Search
 
 BUILT_IN = ("emt", "xtb")  # the examples' calculators, which are always offered
-_REQUEST, _CLASSIC = "request.json", "classic.json"
+FILE_FIELDS = {"initial": "Initial state", "final": "Final state", "path": "A path, or alone a whole band"}
+_REQUEST, _ENDING = "request.json", "ending.json"
 _RESUMED_WITH = ("fmax", "max_calls", "verify", "guide")  # the options that may change within a run folder
 
 
@@ -57,6 +61,7 @@ class SearchRequest:
     guide: str | None = AUTO
     verify: str = "saddle"
     shadows: bool = False
+    resumed: bool = False  # with other options than it began with
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -65,11 +70,16 @@ class SearchRequest:
 
     def save(self, folder: Path) -> None:
         write_json(folder / _REQUEST, asdict(self))
+        (folder / _ENDING).unlink(missing_ok=True)
 
     @property
     def ends(self) -> "SearchRequest":
         """The part of the request that the first path depends on."""
-        return SearchRequest(self.example, self.initial, self.final, self.path, **self.remedies)
+        return SearchRequest(self.example, self.initial, self.final, self.path, **self.state | self.remedies)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"charge": self.charge, "multiplicity": self.multiplicity}
 
     @property
     def remedies(self) -> dict[str, Any]:
@@ -80,7 +90,7 @@ class SearchRequest:
     def options(self) -> dict[str, Any]:
         """The keywords for `ml_neb`."""
         chosen = {name: getattr(self, name) for name in (*_RESUMED_WITH, "relax_ends")}
-        return chosen | self._charge_and_spin | self.remedies
+        return chosen | self.state | self.remedies
 
     @property
     def is_named(self) -> bool:
@@ -89,75 +99,53 @@ class SearchRequest:
 
     @property
     def complete(self) -> bool:
-        return bool(self.example or (self.initial and self.final) or self._is_band)
+        return bool(self.example or (self.initial and self.final) or self.is_band)
 
     @property
-    def _is_band(self) -> bool:
+    def is_band(self) -> bool:
         return bool(self.path and not (self.initial or self.final))
 
     @property
     def title(self) -> str:
-        if self._is_band:
+        if self.is_band:
             return Path(self.path).stem
         return self.example or f"{Path(self.initial).stem} to {Path(self.final).stem}"
 
     def continues(self, other: "SearchRequest") -> bool:
         """Whether it can resume the other's folder, because its calls would be of the same kind."""
-        return replace(self, **{name: getattr(other, name) for name in _RESUMED_WITH}) == other
+        return replace(self, **{name: getattr(other, name) for name in (*_RESUMED_WITH, "resumed")}) == other
 
     def structures(self) -> tuple[Atoms, Atoms, list[Atoms] | None]:
         if self.example:
             return *example(self.example)[:2], None
-        if not self._is_band:
-            path = read_band(_checked(self.path)) if self.path else None
-            return read_structure(_checked(self.initial)), read_structure(_checked(self.final)), path
-        if len(band := read_band(_checked(self.path))) < 2:
+        if not self.is_band:
+            path = self._read("path", read_band) if self.path else None
+            return self._read("initial", read_structure), self._read("final", read_structure), path
+        if len(band := self._read("path", read_band)) < 2:
             raise InputError(f"{Path(self.path).name} holds one structure. Upload both end points as well.")
         return band[0], band[-1], band[1:-1] or None
 
+    def _read(self, field: str, read: Callable[[str], Any]) -> Any:
+        try:
+            return read(_checked(getattr(self, field)))
+        except InputError as error:  # both ends may be called CONTCAR
+            raise InputError(f"“{FILE_FIELDS[field]}”: {error}") from error
+
     def make_calculator(self, own: CalculatorSource) -> Any:
         if self.is_named:
-            return named_calculator(self.calculator, checked_state(self.charge, self.multiplicity))
+            return named_calculator(self.calculator, checked_state(**self.state))
         return resolve_calculator(own)
 
-    @property
-    def _charge_and_spin(self) -> dict[str, int | None]:
-        return {"charge": self.charge, "multiplicity": self.multiplicity}
-
-    def _python_call(self, function: str, **options: Any) -> str:
-        """Python that names the end points and calls `function`. Most default options are left out."""
-        if self.example:
-            ends = f"initial, final, _ = mx.example({self.example!r})"
-        elif self._is_band:
-            ends = f"band = {Path(self.path).name!r}"
-        else:
-            ends = f"initial, final = {Path(self.initial).name!r}, {Path(self.final).name!r}"
-        given = {
-            name: Code("None") if value is None else value  # which `call` would leave out
-            for name, value in options.items()
-            if name in ("fmax", "max_calls") or value != getattr(SearchRequest(), name)
-        }
-        path = None if self._is_band else Path(self.path).name or None
-        arguments = "band" if self._is_band else "initial, final"
-        if "fmax" in options:
-            arguments += ", calculator=calculator" if self._is_band else ", calculator"
-        return f"{ends}\n{call(function, Code(arguments), **given, path=path)}"
-
-    def python_preview(self) -> str:
-        shown = self._python_call("images, notes = preview", **self.remedies)
-        return script("from mlpexplorer.search.preview import preview", shown)
-
-    def python(self) -> str:
-        calculators = {
-            "emt": "from ase.calculators.emt import EMT\ncalculator = EMT()",
-            "xtb": "from tblite.ase import TBLite\n"
-            + call("calculator = TBLite", **self._charge_and_spin, verbosity=0),
-        }
-        named = "from mlpexplorer.calculators.named import named_calculator\n"
-        named += call("calculator = named_calculator", self.calculator)
-        own = f"# calculator is your own, {self.calculator!r}"
-        made = calculators.get(self.calculator, named) if self.is_named else own
-        return script(made, self._python_call("search = mx.ml_neb", **self.options))
+    def check_calculator(self, atoms: Atoms) -> None:
+        """Refuses atoms that a calculator of the table cannot take, as far as that shows without loading it."""
+        if self.is_named:
+            entry = CALCULATORS[self.calculator]
+            if unknown := entry.lacks(atoms.symbols.species()):
+                raise InputError(
+                    f"{entry.title} does not know {', '.join(unknown)}. Choose another calculator."
+                )
+            if not entry.weights:
+                settle_state(with_state(atoms, checked_state(**self.state)), self.make_calculator(None))
 
 
 class Checked(NamedTuple):
@@ -190,14 +178,12 @@ def calculator_in(folder: Path, request: SearchRequest, own: CalculatorSource) -
 
 
 def check_ends(report: Report, request: SearchRequest) -> Checked:
-    """Check the end points and build the first path. Each element is reported as soon as it is known."""
+    """Check the end points and build the first path."""
     structures = request.structures()
-    for element in structures[0].symbols.species():
-        report(element)
     from mlpexplorer.search.preview import preview  # loads torch, which a bad file need not wait for
 
     try:
-        return Checked(*preview(*structures, **request.remedies))
+        return Checked(*preview(*structures, **request.state | request.remedies))
     except EndPointMismatch as mismatch:
         return Checked([], [], mismatch)
 
@@ -206,27 +192,52 @@ def run_search(report: Report, request: SearchRequest, own: CalculatorSource, fo
     from mlpexplorer.search.api import ml_neb
 
     initial, final, path = request.structures()
-    if request.is_named:
-        check_elements(request.calculator, initial.symbols.species())
+    request.check_calculator(initial)
     calculator = calculator_in(folder / "scratch", request, own)
     ml_neb(initial, final, calculator, path=path, folder=folder, log=report, **request.options)
 
 
+def keep_ending(folder: Path, state: str, error: str) -> None:
+    """Note that a run was "stopped" or has "failed", which its journal cannot tell. A new start clears it."""
+    write_json(folder / _ENDING, {"state": state, "error": error})
+
+
+def ending_in(folder: Path) -> tuple[str, str] | None:
+    file = folder / _ENDING
+    return itemgetter("state", "error")(json.loads(file.read_bytes())) if file.exists() else None
+
+
 def run_classic(
-    report: Report, request: SearchRequest, own: CalculatorSource, ends: list[Atoms], calls: int, folder: Path
+    report: Report, request: SearchRequest, own: CalculatorSource, search: Search, calls: int, folder: Path
 ) -> None:
-    from mlpexplorer.search.classic import classic_neb
+    """Run or resume a classic NEB beside the search, and keep its result, one for each fmax, at every step."""
+    from mlpexplorer.search.classic import Classic, classic_neb
+
+    initial, final, file = search.initial, search.final, folder / f"classic-{search.fmax:g}.json"
+    assert final is not None
+    earlier = json.loads(file.read_bytes())["calls"] if file.exists() else 0
+
+    def keep(found: Classic) -> None:
+        if found.converged or found.calls >= earlier:  # a resumed run first goes over its earlier steps
+            write_json(file, found._asdict() | {"fmax": search.fmax, "max_calls": calls})
 
     calculator = calculator_in(folder / "scratch-classic", request, own)
-    initial, final = ends  # the search's own, so their order is settled
-    found = classic_neb(
-        initial, final, calculator, fmax=request.fmax, max_calls=calls, reorder=False, log=report
+    # A smaller fmax may relax the ends further, and no call of a band between other ends is of use.
+    journal = folder / f"classic-{zlib.crc32(initial.positions.tobytes() + final.positions.tobytes()):08x}"
+    options: dict[str, Any] = {
+        "fmax": search.fmax,
+        "max_calls": calls,
+        "path": search.path,
+        "folder": journal,
+    }
+    # The search has settled the order of the atoms.
+    keep(classic_neb(initial, final, calculator, reorder=False, log=report, follow=keep, **options))
+
+
+def classics_in(folder: Path) -> list[dict[str, Any]]:
+    """The results that `run_classic` has kept, each with its `fmax` and `max_calls`. The tightest is last."""
+    found = sorted(
+        (json.loads(file.read_bytes()) for file in folder.glob("classic*.json")),
+        key=itemgetter("converged", "calls"),
     )
-    record = found._asdict() | {"fmax": request.fmax, "max_calls": calls}
-    write_json(folder / _CLASSIC, record)
-
-
-def classic_in(folder: Path) -> dict[str, Any] | None:
-    """The result that `run_classic` stored in a folder, with its `fmax` and `max_calls`, or None."""
-    file = folder / _CLASSIC
-    return json.loads(file.read_bytes()) if file.exists() else None
+    return sorted({each["fmax"]: each for each in found}.values(), key=lambda each: -each["fmax"])

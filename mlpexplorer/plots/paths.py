@@ -1,22 +1,63 @@
 """Several searches side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import holoviews as hv
 import numpy as np
+import pandas as pd
 
+from mlpexplorer.calculators.identity import describe
 from mlpexplorer.plots.figure import Axis, SeriesStyle, figure, legend_below, line, log_axis, points
 from mlpexplorer.plots.search import SMALLEST_DRAWN, path_limits, smooth_profile
 from mlpexplorer.plots.style import CATEGORIES, GREY
-from mlpexplorer.plots.units import energy_scale
+from mlpexplorer.plots.units import energy_scale, energy_text
 from mlpexplorer.search.geometry.free_coordinates import largest_force
 from mlpexplorer.search.result import Search
 
+Classics = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]]
+
+
+def _classics_of(classics: Classics, name: str) -> Sequence[Mapping[str, Any]]:
+    found = classics.get(name, [])
+    return [found] if isinstance(found, Mapping) else found
+
+
+def compare_barriers(searches: Mapping[str, Search], classics: Classics, unit: str = "eV") -> pd.DataFrame:
+    """Tabulates each search's last confirmed barrier, and the true calls that it had taken by then.
+
+    Args:
+        searches: The searches, by the names for their rows.
+        classics: As for `compare_calls`.
+        unit: "eV" or "kcal/mol".
+
+    Returns:
+        A row of text for each search and each classic NEB.
+    """
+    energy_scale(unit)  # refuses any other unit
+    searches = {name: search.confirmed or search for name, search in searches.items()}
+
+    def energy(value: float | None, otherwise: str) -> str:
+        return otherwise if value is None else energy_text(value, unit)
+
+    rows = []
+    for name, search in searches.items():
+        system = search.initial.get_chemical_formula(), describe(search.calculator)
+        found = energy(search.barrier, f"none: {search.status.replace('-', ' ')}")
+        effective = energy(search.effective_barrier, "")
+        rows.append([name, "ML-NEB", found, effective, search.calls, f"{search.fmax:g}", *system])
+        for classic in _classics_of(classics, name):
+            found, fmax = energy(classic["barrier"], "none: unfinished"), classic.get("fmax", search.fmax)
+            rows.append([name, "classic NEB", found, "", classic["calls"], f"{fmax:g}", *system])
+    titles = ["Run", "Method", f"Barrier ({unit})", f"Effective barrier ({unit})", "True calls"]
+    table = pd.DataFrame(rows, columns=[*titles, "fmax (eV/Å)", "System", "Calculator"]).astype(str)
+    differ = any("Effective barrier" in search.energies() for search in searches.values())
+    return table if differ else table.drop(columns=titles[3])
+
 
 def compare_profiles(searches: Mapping[str, Search], unit: str = "eV") -> hv.Overlay:
-    """Overlays the last energy profile of each search. Only the diamonds are true energies.
+    """Overlays each search's confirmed energy profile, or else its last. Only the diamonds are true energies.
 
     Args:
         searches: The searches, by the names for the legend.
@@ -26,6 +67,7 @@ def compare_profiles(searches: Mapping[str, Search], unit: str = "eV") -> hv.Ove
         The plot.
     """
     scale, layers = energy_scale(unit), []
+    searches = {name: search.confirmed or search for name, search in searches.items()}
     for place, (name, search) in enumerate(searches.items()):
         step, colour = search.iterations[-1], CATEGORIES[place % len(CATEGORIES)]
         distances, energies, _ = smooth_profile(step)
@@ -37,18 +79,16 @@ def compare_profiles(searches: Mapping[str, Search], unit: str = "eV") -> hv.Ove
     return legend_below(figure(layers, x, Axis(f"Energy ({unit})")))
 
 
-def compare_calls(
-    searches: Mapping[str, Search], classics: Mapping[str, Mapping[str, Any]], unit: str = "eV"
-) -> hv.Overlay:
+def compare_calls(searches: Mapping[str, Search], classics: Classics, unit: str = "eV") -> hv.Overlay:
     """Plots the largest true force against the true calls that each search has spent.
 
     Args:
         searches: The searches, by the names for the legend.
-        classics: Results of `classic_neb` as dicts, under the names of the searches to compare them with.
+        classics: Results of `classic_neb` as dicts, or lists of such, under the names of their searches.
         unit: "eV" or "kcal/mol".
 
     Returns:
-        The plot.
+        The plot. Of several classic NEBs for one search, it has the last.
     """
     scale, layers = energy_scale(unit), []
     seen = [(1, scale * search.fmax) for search in searches.values()]
@@ -60,7 +100,7 @@ def compare_calls(
             for answer in step.answers.values()
         )
         curves = {name: (SeriesStyle(colour, "diamond"), *np.reshape(answers, (-1, 2)).T)}
-        if classic := classics.get(name):
+        for classic in _classics_of(classics, name)[-1:]:
             style = SeriesStyle(colour, filled=False, dash="dashed")
             curves[f"{name}, classic NEB"] = style, classic["steps"], classic["forces"]
         for label, (style, calls, sizes) in curves.items():

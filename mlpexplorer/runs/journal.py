@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -23,6 +23,7 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.runs import search_records, study_records
 from mlpexplorer.runs.ranks import on_first_rank
 
+_LOCK = ".lock"
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
     **dict.fromkeys(SEARCHES, search_records.SearchRecords),
     **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
@@ -96,12 +97,21 @@ def open_journal(folder: str | os.PathLike[str] | None, header: Record) -> Itera
         yield Journal(header)
         return
     path = Path(folder)
-    lock = FileLock(path / ".lock", blocking=False)
+    lock = FileLock(path / _LOCK, blocking=False)
     on_first_rank(_acquire, lock, path)
     try:
         yield on_first_rank(Journal, header, path)
     finally:
         lock.release()
+
+
+def is_being_written(folder: Path) -> bool:
+    """Whether some process holds the folder with `open_journal`."""
+    try:
+        with FileLock(folder / _LOCK, blocking=False) if (folder / _LOCK).exists() else nullcontext():
+            return False
+    except Timeout:
+        return True
 
 
 def _acquire(lock: BaseFileLock, folder: Path) -> None:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ase import Atoms
 
+from mlpexplorer.calculators.electrons import checked_state
 from mlpexplorer.data.structures import Frames, Structure, placed
 from mlpexplorer.search.geometry.end_points import read_route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
@@ -18,7 +19,13 @@ class Preview(NamedTuple):
 
 
 def preview(
-    initial: Structure | Frames, final: Structure | None = None, path: Frames | None = None, **options: Any
+    initial: Structure | Frames,
+    final: Structure | None = None,
+    path: Frames | None = None,
+    *,
+    charge: float | None = None,
+    multiplicity: int | None = None,
+    **options: Any,
 ) -> Preview:
     """Check two end points and make the first path, with no calculator.
 
@@ -26,12 +33,14 @@ def preview(
         initial: As for `ml_neb`.
         final: As for `ml_neb`.
         path: As for `ml_neb`.
+        charge: As for `ml_neb`.
+        multiplicity: As for `ml_neb`.
         **options: The `reorder`, `use_initial_cell`, `format` and `elements` of `ml_neb`.
 
     Returns:
         The images and the notes.
     """
-    route = read_route(initial, final, path, **options)
+    route = read_route(initial, final, path, state=checked_state(charge, multiplicity), **options)
     atoms = route.waypoints[0]
     band = opening_path(route.waypoints, FreeCoordinates(atoms, route.molecule))
     return Preview([placed(atoms, positions) for positions in band], route.notes)

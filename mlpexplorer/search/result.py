@@ -21,6 +21,7 @@ from mlpexplorer.search.levels import ElementaryStep, Level, largest_rise, level
 from mlpexplorer.search.records import History, Snapshot, Start, calls_of, outcomes_of
 
 BAND_FILE, SADDLE_FILE, MINIMUM_FILE = FILES = "band.traj", "saddle.traj", "minimum.traj"
+UNFINISHED = "The search is still running, or was interrupted."
 SAME_BARRIER = 1e-6  # eV; one difference of energies, taken in two ways
 
 
@@ -58,10 +59,11 @@ class Search:
         self._start, result = history.start, history.result
         self._ends = [self._calls[index] for index in self._start.ends]
         self._last = result.snapshot if result else None
+        self.verify = (result and result.verify) or "saddle"
         self._stations = result.stations if result else None
         self._leads_away = result is not None and result.leads_back is False
         self.status = result.status if result else "unfinished"
-        self.message = result.message if result else "The search is still running, or was interrupted."
+        self.message = result.message if result else UNFINISHED
         self.notes = self._start.notes + (result.notes if result else [])
         self._waypoints = header["waypoints"][1:-1]
         self._earlier = None

@@ -1,4 +1,4 @@
-"""A band's energy profile, and the search's convergence. True values are diamonds, and predicted ones circles."""
+"""A band's energy profile, and the search's convergence. Diamonds are true, and circles predicted."""
 
 import numpy as np
 from bokeh.plotting import figure

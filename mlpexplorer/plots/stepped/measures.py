@@ -20,6 +20,7 @@ from mlpexplorer.plots.stepped.story import (
     ranges,
 )
 from mlpexplorer.plots.style import PREDICTED
+from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 
 MEASURES = {2: ("Distance", "Å"), 3: ("Angle", "°"), 4: ("Dihedral", "°")}
 _STRAIGHT = 0.5  # degrees from a line, within which three atoms span no plane
@@ -48,6 +49,19 @@ def measure(atoms: Atoms, band: np.ndarray, picked: Sequence[int]) -> np.ndarray
 
 def measure_name(atoms: Atoms, picked: Sequence[int]) -> str:
     return f"{MEASURES[len(picked)][0]} {'–'.join(f'{atoms.symbols[atom]}{atom}' for atom in picked)}"
+
+
+def path_facts(images: list[Atoms]) -> dict[str, str]:
+    """What a page says of a first path."""
+    atoms, band = images[0], np.array([image.positions for image in images])
+    travel = np.linalg.norm(np.diff(band, axis=0), axis=2).sum(0)
+    farthest = int(travel.argmax())
+    return {
+        "System": atoms.get_chemical_formula(),
+        "Free atoms": f"{FreeCoordinates(atoms).moving.sum()} of {len(atoms)}",
+        "Periodic": "".join(np.array([*"abc"])[atoms.pbc]) or "no",
+        "Longest move": f"{atoms.symbols[farthest]}{farthest}, {travel[farthest]:.2f} Å",
+    }
 
 
 def measure_figure() -> figure:

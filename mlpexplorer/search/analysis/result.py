@@ -12,7 +12,7 @@ from mlpexplorer.search.analysis.tunnelling import crossover_temperature
 from mlpexplorer.settings import one_of
 
 GAS, HARMONIC = "ideal gas", "harmonic"
-_UNITS = {"eV": (3, "meV/K"), "kcal/mol": (2, "cal/(mol K)")}  # the decimals, and the unit of entropy
+ROW_UNITS = {"eV": (3, "meV/K"), "kcal/mol": (2, "cal/(mol K)")}  # the decimals, and the unit of entropy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,14 +77,14 @@ class Analysis:
         Returns:
             The text of each result.
         """
-        one_of("unit", unit, tuple(_UNITS))
+        one_of("unit", unit, tuple(ROW_UNITS))
         imaginary = ", ".join(f"{-value:.0f}i" for value in self.frequencies if value < 0)
         rows = {
             "Imaginary modes": f"{imaginary} 1/cm" if imaginary else "none",
             "Leads down to the ends": "yes" if self.connects else "no",
         }
         if self.eyring_rate is not None or self.bimolecular:
-            rows["Counted from"] = self.reactant + f", over the saddle of step={self.step}" * bool(self.step)
+            rows["Counted from"] = self.reactant + f", over the saddle of step {self.step}" * bool(self.step)
             rows["Thermochemistry"] = f"{self.thermochemistry} at {self.temperature:g} K" + (
                 f", with {len(self.indices)} of the atoms vibrating" if self.indices else ""
             )
@@ -135,11 +135,11 @@ class Analysis:
 
 
 def _energy(value: float, unit: str, finer: int = 0) -> str:
-    return f"{value / ENERGY[unit]:z.{_UNITS[unit][0] + finer}f} {unit}"
+    return f"{value / ENERGY[unit]:z.{ROW_UNITS[unit][0] + finer}f} {unit}"
 
 
 def _barrier_rows(values: Any, suffix: str, gas: bool, unit: str) -> dict[str, str]:
-    decimals, entropy_unit = _UNITS[unit]
+    decimals, entropy_unit = ROW_UNITS[unit]
     rows = {
         "With zero point": _energy(values.zero_point_barrier, unit, finer=1),
         "ΔH‡": _energy(values.enthalpy_barrier, unit),

@@ -77,7 +77,8 @@ def image_captions(step: Iteration, unit: str) -> list[str]:
         spread = "" if true else f" ± {energy_text(2 * step.sigmas[image], unit)}"
         return (
             f'Image {image}: <b style="color: var(--mx-{colour})">{kind}</b> energy '
-            f"{energy_text(energy, unit)}{spread} {unit}, force {energy_text(largest_force(forces), unit)} {unit}/Å"
+            f"{energy_text(energy, unit)}{spread} {unit}, "
+            f"force {energy_text(largest_force(forces), unit)} {unit}/Å"
         )
 
     return [

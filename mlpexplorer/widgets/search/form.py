@@ -9,7 +9,7 @@ from typing import Any
 from mlpexplorer.calculators.named import AUTO, CALCULATORS
 from mlpexplorer.data.examples import EXAMPLES
 from mlpexplorer.errors import InputError
-from mlpexplorer.jobs.searching import SearchRequest, offered_calculators
+from mlpexplorer.jobs.searching import FILE_FIELDS, SearchRequest, offered_calculators
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.search.geometry.end_points import Remedy
 from mlpexplorer.widgets.common import controls
@@ -17,15 +17,15 @@ from mlpexplorer.widgets.common.layout import column, heading, html, muted
 from mlpexplorer.widgets.common.upload import Upload
 
 MOST_BYTES = 50 * 10**6  # in an upload: ample for a band, and quick to check
-_FILES = {"initial": "Initial state", "final": "Final state", "path": "A path, or alone a whole band"}
 _RELAXING = {"Relax if over fmax": "auto", "Always relax": True, "Keep as they are": False}
 _VERIFYING = {"The saddle": "saddle", "Every elementary step": "steps", "Every image of the band": "band"}
 _REORDERING = {"Refuse a likely mistake": None, "Renumber the final state": True, "Keep as it is": False}
 _OPTIONS = ("calculator", "guide", "verify", "charge", "multiplicity", "relax_ends", "fmax", "max_calls")
+_REMOVING = {"initial": "the initial state", "final": "the final state", "path": "the path"}
 
 
 class SearchForm:
-    """The fields of a `SearchRequest`.
+    """The fields of a `SearchRequest`. Each example, and the uploads, have their own settings.
 
     `own` names the user's own calculators, and `callback` is the page's wrapper for actions.
     """
@@ -37,14 +37,20 @@ class SearchForm:
         callback: Callable[..., Any],
         ends_changed: Callable[[], None],
     ) -> None:
-        self._files, self._ends_changed = dict.fromkeys(_FILES, ""), ends_changed
-        self._remedies: dict[str, Any] = {}
+        self._files, self._ends_changed = dict.fromkeys(FILE_FIELDS, ""), ends_changed
+        self._remedies: dict[str, Any] = {}  # for the uploads
         self._reorder: bool | None = None  # as chosen in the menu, which outlasts an upload
+        self._reaction = "au-on-al"  # whose settings the fields hold; "" stands for the uploads
+        self._settings: dict[str, dict[str, Any]] = {}  # of the other reactions that have been chosen
         examples = {recipe.title: name for name, recipe in EXAMPLES.items()}
-        self.example = controls.select("Reaction", examples | {"Upload my own…": None}, value="au-on-al")
+        self.example = controls.select("Reaction", examples | {"Upload my own…": None}, value=self._reaction)
         self._uploads = {
             name: Upload(workspace, MOST_BYTES, callback(partial(self._receive, name)), title=title)
-            for name, title in _FILES.items()
+            for name, title in FILE_FIELDS.items()
+        }
+        self._removers = {
+            name: controls.button(f"Remove {what}", callback(partial(self._receive, name, [""])))
+            for name, what in _REMOVING.items()
         }
         self._own = list(own)
         named = offered_calculators()
@@ -59,12 +65,14 @@ class SearchForm:
         self.multiplicity = controls.integer(
             "Multiplicity", value=None, placeholder="as in file", start=1, end=20
         )
-        self.fmax = controls.number("fmax (eV/Å)", value=0.05, step=0.01, start=1e-4)
-        self.max_calls = controls.integer("Most true calls", value=100, step=10, start=1, end=2000)
+        self.fmax = controls.number("fmax (eV/Å)", value=SearchRequest.fmax, start=1e-4)
+        self.max_calls = controls.integer("Most true calls", value=SearchRequest.max_calls, start=1, end=2000)
         self.relax_ends = controls.select("End points", _RELAXING, value="auto")
+        self.fields = {name: getattr(self, name) for name in (*_OPTIONS, "reorder")}
         self._state_fields = controls.field_row(self.charge, self.multiplicity)
-        initial, final, path = self._uploads.values()
-        self._upload_fields = column(initial, final, controls.Fold("Path or whole band", path), self.reorder)
+        initial, final, path = ([self._uploads[name], self._removers[name]] for name in FILE_FIELDS)
+        self._path_fold = controls.Fold("Path or whole band", *path)
+        self._upload_fields = column(*initial, *final, self._path_fold, self.reorder)
         self.items = [
             html(heading("End points")),
             self.example,
@@ -78,43 +86,90 @@ class SearchForm:
             controls.field_row(self.fmax, self.max_calls),
             self.relax_ends,
         ]
+        # Choosing a reaction sets the other fields, which must not redraw the page one by one.
+        self._changed = callback()
         controls.on_change(callback(self._choose_example), self.example)
         controls.on_change(callback(self._choose_order), self.reorder)
-        controls.on_change(callback(), *(getattr(self, name) for name in _OPTIONS))
+        controls.on_change(lambda: self._is_filling or self._changed(), *map(self.fields.get, _OPTIONS))
+        self._is_filling = False
 
     @property
     def request(self) -> SearchRequest:
-        options = {name: getattr(self, name).value for name in _OPTIONS}
+        options = self._options
         options["calculator"] = options["calculator"] or ""
         options["shadows"] = options["calculator"] in {*self._own} & {*CALCULATORS}
-        options["reorder"] = None if self.example.value else self._reorder
-        ends = {"example": self.example.value} if self.example.value else self._files
-        request = SearchRequest(**ends, **options | self._remedies)
+        uploaded = self._files | {"reorder": self._reorder} | self._remedies
+        ends: dict[str, Any] = {"example": self._reaction} if self._reaction else uploaded
+        request = SearchRequest(**ends, **options)
         return request if self._takes_state else replace(request, charge=None, multiplicity=None)
 
     @property
-    def _takes_state(self) -> bool:
-        return self.calculator.value not in ("emt", None)
+    def value(self) -> dict[str, Any]:
+        """All that the user has entered, for a later visit."""
+        settings = self._settings | {self._reaction: self._options}
+        order = {"reorder": self._reorder, "remedies": self._remedies}
+        return {"reaction": self._reaction, "settings": settings, "files": self._files} | order
+
+    @value.setter
+    def value(self, entered: dict[str, Any]) -> None:
+        self._files = {name: file if Path(file).is_file() else "" for name, file in entered["files"].items()}
+        self._reorder, self._remedies = entered["reorder"], dict(entered["remedies"])
+        self._settings = dict(entered["settings"])
+        self._open(entered["reaction"])
+
+    def fill(self, request: SearchRequest) -> None:
+        self._settings[self._reaction] = self._options
+        self._settings[request.example] = {name: getattr(request, name) for name in _OPTIONS}
+        if not request.example:
+            self._remedies = request.remedies
+            self._files = {name: getattr(request, name) for name in FILE_FIELDS}
+        self._open(request.example)
 
     def apply(self, remedy: Remedy) -> None:
         """Mends end points that do not match. The remedy holds until one of them is replaced."""
         self._remedies[remedy.option] = remedy.value
 
-    def fill(self, request: SearchRequest) -> None:
-        self._remedies = request.remedies
-        self._files = {name: getattr(request, name) for name in _FILES}
-        for name in ("example", *_OPTIONS):
-            widget, value = getattr(self, name), getattr(request, name)
-            widget.value = value if value in getattr(widget, "values", [value]) else None
+    def described(self, request: SearchRequest) -> dict[str, Any]:
+        """A request in the words of these fields."""
+        files = {FILE_FIELDS[name]: Path(getattr(request, name)).name for name in FILE_FIELDS}
+        words: dict[str, Any] = {"Reaction": EXAMPLES[request.example].title} if request.example else files
+        for name, field in self.fields.items():
+            titles = {value: title for title, value in getattr(field, "options", {}).items()}
+            if name != "reorder" or not request.example:
+                words[field.label] = titles.get(value := getattr(request, name), value)
+        return {label: value for label, value in words.items() if value not in ("", None)}
 
     def sync(self) -> None:
-        self._upload_fields.visible, self._state_fields.visible = not self.example.value, self._takes_state
+        self._upload_fields.visible, self._state_fields.visible = not self._reaction, self._takes_state
         request = self.request
         self.reorder.value = request.reorder
         entry = CALCULATORS[request.calculator] if request.is_named else None
         self._suits.param.update(visible=bool(entry and entry.weights), object=entry and muted(entry.suits))
-        for name, upload in self._uploads.items():
-            upload.chosen = Path(self._files[name]).name
+        for name, file in self._files.items():
+            self._uploads[name].chosen, self._removers[name].visible = Path(file).name, bool(file)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {name: self.fields[name].value for name in _OPTIONS}
+
+    @property
+    def _takes_state(self) -> bool:
+        return self.calculator.value not in ("emt", None)
+
+    def _open(self, reaction: str) -> None:
+        """Shows a reaction with its own settings, which at first are the defaults."""
+        # No calculator suits every system, and the wrong one would give a barrier all the same.
+        only = self._own[0] if len(self._own) == 1 else None
+        defaults = {name: getattr(SearchRequest, name) for name in _OPTIONS}
+        defaults["calculator"] = EXAMPLES[reaction].calculator if reaction else only
+        self._reaction, self._is_filling = reaction, True
+        try:
+            for name, value in self._settings.get(reaction, defaults).items():
+                self.fields[name].value = value if controls.offers(self.fields[name], value) else None
+        finally:
+            self._is_filling = False
+        self._path_fold.link.value |= bool(self._files["path"])  # a path must not count unseen
+        self.example.value = reaction or None
 
     def _choose_order(self) -> None:
         self._reorder = self.reorder.value
@@ -122,15 +177,12 @@ class SearchForm:
         self._ends_changed()
 
     def _choose_example(self) -> None:
-        # No calculator suits every system, and the wrong one would give a barrier all the same.
-        example, only = self.example.value, self._own[0] if len(self._own) == 1 else None
-        self._files = dict.fromkeys(_FILES, "") if example else self._files
-        self._remedies = {}
-        self.charge.value = self.multiplicity.value = None
-        self.calculator.value = EXAMPLES[example].calculator if example else only
-        self._ends_changed()
+        if (chosen := self.example.value or "") != self._reaction:
+            self._settings[self._reaction] = self._options
+            self._open(chosen)
+            self._ends_changed()
 
-    def _receive(self, name: str, files: list[Path] | InputError) -> None:
+    def _receive(self, name: str, files: list[Any] | InputError) -> None:
         if isinstance(files, InputError):
             raise files
         self._files[name], self._remedies = str(files[0]), {}

@@ -77,7 +77,7 @@ class Sliders:
     def plot(
         self, make: Callable[[], figure], name: str, tap: Literal["iteration", "image", "place"]
     ) -> tuple[pn.Column, Follower]:
-        """A tap chooses the iteration or the image that is nearest in x, or the image at the nearest place."""
+        """A tap chooses the iteration or the image that is nearest in x, or the image nearest in place."""
         plot = _Figure(make, css_classes=[name], sizing_mode="stretch_width")
         follower = self.follower(plot, tap)
         return column(plot, follower), follower
