@@ -58,4 +58,5 @@ def _with_ends(request: SearchRequest, function: str, more: str, **options: Any)
         if name in ("fmax", "max_calls") or value != getattr(SearchRequest(), name)
     }
     arguments = Code(("band" if request.is_band else "initial, final") + more)
-    return f"{ends}\n{call(function, arguments, **given, path=None if request.is_band else request.path or None)}"
+    path = None if request.is_band else request.path or None
+    return f"{ends}\n{call(function, arguments, **given, path=path)}"

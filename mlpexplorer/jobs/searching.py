@@ -137,7 +137,7 @@ class SearchRequest:
         return resolve_calculator(own)
 
     def check_calculator(self, atoms: Atoms) -> None:
-        """Refuses atoms that a calculator of the table cannot take, as far as that shows without loading it."""
+        """Refuses atoms that a calculator of the table cannot take, as far as a quick look shows."""
         if self.is_named:
             entry = CALCULATORS[self.calculator]
             if unknown := entry.lacks(atoms.symbols.species()):
@@ -210,7 +210,7 @@ def ending_in(folder: Path) -> tuple[str, str] | None:
 def run_classic(
     report: Report, request: SearchRequest, own: CalculatorSource, search: Search, calls: int, folder: Path
 ) -> None:
-    """Run or resume a classic NEB beside the search, and keep its result, one for each fmax, at every step."""
+    """Run or resume a classic NEB beside the search, and keep its result for this fmax at every step."""
     from mlpexplorer.search.classic import Classic, classic_neb
 
     initial, final, file = search.initial, search.final, folder / f"classic-{search.fmax:g}.json"

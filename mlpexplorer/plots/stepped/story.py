@@ -50,7 +50,7 @@ def empty_figure(height: int, log: bool = False) -> figure:
         tools=[],
     )
     plot.xaxis.name, plot.yaxis.name = "x axis", "y axis"
-    plot.axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="10pt")
+    plot.axis.axis_label_text_font_style, plot.axis.axis_label_text_font_size = "normal", "10pt"
     plot.grid.grid_line_color = "#eef0f3"
     return plot
 

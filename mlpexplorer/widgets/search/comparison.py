@@ -154,7 +154,7 @@ def _classics(run: Run) -> list[dict[str, Any]]:
 
 
 def _classic_code(run: Run) -> list[str]:
-    """Repeats the classic NEB of a run that is searched for again. Otherwise it reads what the page has kept."""
+    """Repeats the classic NEB of a run that is searched for again. Otherwise it reads the kept one."""
     if not (classics := _classics(run)):
         return []
     if not run.is_repeatable:

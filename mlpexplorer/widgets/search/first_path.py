@@ -84,9 +84,9 @@ class FirstPath:
         request, job = self._form.request, self._job
         if not request.complete:
             raise InputError("Upload both end points, or a whole band.")
-        if job and job.about == request.ends:
-            if job.state == "failed" or (self._checked and self._checked.mismatch):
-                raise InputError("The end points do not pass the checks. “First path” says why.")
+        mismatch = self._checked and self._checked.mismatch
+        if job and job.about == request.ends and (job.state == "failed" or mismatch):
+            raise InputError("The end points do not pass the checks. “First path” says why.")
         if not request.calculator:
             raise InputError("Choose a calculator.")
         if atoms := self._atoms:

@@ -154,7 +154,7 @@ class SearchLauncher(JobPage):
         self._start(self._resumed(), self._runs.shown.make_extras())
 
     def run_classic(self) -> None:
-        """Starts or resumes ASE's own NEB on the end points of the search that is shown, to count its calls."""
+        """Starts or resumes ASE's own NEB on the end points of the search that is shown."""
         self._comparison.start()
         self._update()
 

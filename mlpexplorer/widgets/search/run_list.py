@@ -146,7 +146,7 @@ class RunList:
             (f"Folder: {run.resolve().name}", run, False) for run in runs_in(self.served, studies=False)
         ]
         found.append((f"Example: {_EXAMPLE.example}", None, False))
-        # Folders are listed by the time of their last change, and a menu must not shuffle as they are written.
+        # Folders come in the order of their last change, and a menu must not shuffle as they are written.
         order = {label: place for place, label in enumerate(self.runs)}
         found.sort(key=lambda each: order.get(each[0], -1))
         self.runs = {each[0]: Run(*each, self._workspace, self._calculators) for each in found}  # type: ignore[call-arg]
