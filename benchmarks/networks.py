@@ -80,8 +80,12 @@ def peer(folder):
         )
         network = examples.network
         example, caching = timed(examples.__getitem__, 0)
-        plain, trainer = PlainLoop(network, examples.dataset[examples.frames[0]]), TrainingLoop(network, 1.0)
-        for own, other in zip(network.energies_and_forces(example.batch), plain.predict(), strict=True):
+        plain, trainer = (
+            PlainLoop(network, examples.dataset[examples.frames[0]]),
+            TrainingLoop(network, 1.0, 1.0),
+        )
+        energies, sums = network.derivatives(example.batch)
+        for own, other in zip((energies, sums.forces), plain.predict(), strict=True):
             torch.testing.assert_close(own.flatten(), other.flatten(), rtol=0, atol=1e-4)
         for _ in range(SETTLING):
             trainer.step([example], 1e-3)

@@ -11,6 +11,7 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.stress import full_3x3_to_voigt_6_stress
 
+from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
@@ -249,6 +250,13 @@ class Dataset:
     def owners(self) -> np.ndarray:
         """The index of the frame that each atom belongs to, shape (atoms,)."""
         return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
+    def volumes(self) -> np.ndarray:
+        """The volumes in Å³, shape (frames,), NaN for a frame that is not periodic or has no whole cell."""
+        with np.errstate(all="ignore"):
+            volumes = np.abs(np.linalg.det(self.cells))
+        return np.where(self.pbc.any(1) & (volumes > 1 / LARGEST), volumes, np.nan)
 
     @cached_property
     def systems(self) -> np.ndarray:

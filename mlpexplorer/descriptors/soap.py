@@ -174,8 +174,8 @@ class SoapEnvironments:
     ) -> None:
         self.soap, self.species = soap, species
         self.atoms, self.centres, self.others = map(soap.tensor, (atoms, pairs.centres, pairs.others))
-        self._distances = soap.tensor(pairs.distances)
-        self._directions = soap.tensor(pairs.vectors) / self._distances[:, None]
+        self._vectors, self._distances = soap.tensor(pairs.vectors), soap.tensor(pairs.distances)
+        self._directions = self._vectors / self._distances[:, None]
         self._radial, self._harmonics = soap.radial(self._distances), soap.harmonics(self._directions)
         present, groups, self._counts = np.unique(around, return_inverse=True, return_counts=True)
         self._channels = soap.channels[soap.tensor(present)]
@@ -237,7 +237,6 @@ class SoapEnvironments:
                 gradients = halves.flatten(2) @ rows
                 yield run, gradients.addcmul_(stretch[run], products[self.centres[run], None], value=-1)
 
-    def add_forces(self, forces: Tensor, gradients: Tensor, run: slice = slice(None)) -> None:
-        """Add to the atoms' `forces` what follows from gradients by the vectors of a run of pairs."""
-        forces.index_add_(0, self.atoms[self.centres[run]], gradients)
-        forces.index_add_(0, self.others[run], gradients, alpha=-1)
+    def ends(self, run: slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the vectors of a run of pairs, and their centres and far atoms among all the atoms."""
+        return self._vectors[run], self.atoms[self.centres[run]], self.others[run]

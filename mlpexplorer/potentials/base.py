@@ -21,6 +21,7 @@ from mlpexplorer.potentials.calculator import PotentialCalculator
 from mlpexplorer.potentials.domain import Domain, check_geometry, named, undetermined_energy
 from mlpexplorer.potentials.model_file import Arrays, StoredModel, write_model
 from mlpexplorer.potentials.offsets import isolated_frames
+from mlpexplorer.potentials.pairwise.core import RepulsiveCore
 from mlpexplorer.potentials.prediction import Prediction
 from mlpexplorer.potentials.training_range import TrainingRange
 from mlpexplorer.settings import Settings, setting
@@ -79,6 +80,7 @@ class Method(Settings, ABC):
         needs_forces: Whether the method cannot train on energies alone.
         fixed_cell: Whether a method that is not local takes periodic frames that share one cell.
         mirror: Whether a mirror image has the same energy.
+        own_core: Whether a local method keeps atoms apart by itself. If not, its models get a `core`.
         forces: Whether to train on forces, where the data has them.
         seed: The seed of every random choice.
         device: The torch device to run on, such as "cpu" or "cuda".
@@ -90,6 +92,7 @@ class Method(Settings, ABC):
     needs_forces: ClassVar[bool] = False
     fixed_cell: ClassVar[bool] = False
     mirror: ClassVar[bool] = True
+    own_core: ClassVar[bool] = False
 
     forces: bool = setting(True, "train on forces, where the data has them")
     seed: int = setting(0, "seed of every random choice")
@@ -113,6 +116,8 @@ class Method(Settings, ABC):
         method = replace(self, forces=self.uses_forces(dataset))
         potential = method._fit(dataset, progress or (lambda step: None))
         potential.domain, potential.trained_on = Domain.of(dataset, self.local), dataset
+        if self.local and not self.own_core:
+            potential.core = RepulsiveCore.of(dataset)
         return potential
 
     def usable(self, dataset: Dataset) -> Dataset:
@@ -221,11 +226,13 @@ class Potential(ABC):
         method: The method that it was fitted with, with the tuned settings filled in.
         domain: The structures that it takes. `Method.fit` and loading set this.
         trained_on: The frames that it was fitted to, or None if it was loaded without them.
+        core: The repulsion that `predict` adds below the distances in training, or None.
     """
 
     method: Method
     domain: Domain
     trained_on: Dataset | None = None
+    core: RepulsiveCore | None = None
 
     @cached_property
     def training_range(self) -> TrainingRange | None:
@@ -233,7 +240,7 @@ class Potential(ABC):
         return None if self.trained_on is None else TrainingRange.of(self.trained_on)
 
     def predict(self, structures: Dataset | Atoms | Iterable[Atoms], *, relative: bool = False) -> Prediction:
-        """Predict energies and forces. Structures that the model was not trained for are refused.
+        """Predict energies, forces and stress. Structures that the model was not trained for are refused.
 
         Args:
             structures: A data set, one structure or several, with positions in Å.
@@ -241,7 +248,7 @@ class Potential(ABC):
                 forces and the differences within one composition hold, and their `sigmas` are infinite.
 
         Returns:
-            Energies in eV and forces in eV/Å, with an uncertainty if the model has one.
+            Energies in eV, forces in eV/Å and stresses in eV/Å³, with an uncertainty if the model has one.
         """
         dataset = _as_dataset(structures)
         if not len(dataset):
@@ -254,6 +261,8 @@ class Potential(ABC):
                 f"This {self.method.name} model was not trained for these structures: {problem}."
             )
         prediction, undetermined = self._predict(dataset), self.domain.undetermined(dataset)
+        if self.core:
+            prediction = self.core.added_to(prediction, dataset)
         if (frame := _first_not_finite(dataset, prediction.energies, prediction.flat_forces)) is not None:
             raise InputError(
                 f"{named(dataset, frame)} has no finite prediction. Do two of its atoms coincide?"
@@ -290,7 +299,7 @@ class Potential(ABC):
                 not fix. They serve for differences within that composition, such as barriers.
 
         Returns:
-            A new ASE calculator for energies and forces.
+            A new ASE calculator for energies and forces, and for stress if the model is local.
         """
         if not extrapolate and not self.training_range:
             _log.warning("This model's file is too old to record its training range, so nothing checks that.")
@@ -303,7 +312,9 @@ class Potential(ABC):
             path: The file, by convention with the suffix .mlp. An existing one is replaced.
         """
         settings = {name: value for name, value in asdict(self.method).items() if name != "device"}
-        stored = StoredModel(self.method.name, settings, self.domain, self.arrays(), self.training_range)
+        stored = StoredModel(
+            self.method.name, settings, self.domain, self.arrays(), self.training_range, self.core
+        )
         write_model(Path(path).expanduser(), stored, self.foreign_arrays())
 
     def __repr__(self) -> str:
@@ -325,7 +336,8 @@ class Potential(ABC):
             dataset: One frame or more, in Å.
 
         Returns:
-            Their energies in eV, and forces in eV/Å that are minus the gradient of those.
+            Their energies in eV, and forces in eV/Å that are minus the gradient of those. A local model
+            may add stresses.
         """
 
     @abstractmethod

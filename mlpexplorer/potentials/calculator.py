@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import Calculator, all_changes
+from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError, OutOfRangeError
@@ -13,12 +13,13 @@ from mlpexplorer.potentials.domain import undetermined_energy
 
 
 class PotentialCalculator(Calculator):
-    """Gives `energy`, `free_energy` and `forces`, and `energy_sigma` in `results` where there is one.
+    """Gives `energy`, `free_energy`, `forces` and, for a local model in a cell, `stress`.
+
+    `results` also has `energy_sigma` and `force_sigmas` where the model has them.
 
     Its parameters `extrapolate` and `relative` are those of `Potential.calculator`.
     """
 
-    implemented_properties = ["energy", "free_energy", "forces"]  # noqa: RUF012
     default_parameters = {"extrapolate": False, "relative": False}  # noqa: RUF012
     discard_results_on_any_change = True
 
@@ -32,6 +33,9 @@ class PotentialCalculator(Calculator):
             digest.update(np.ascontiguousarray(array).tobytes())
         super().__init__(method=potential.method.name, weights=digest.hexdigest()[:16], **switches)
         self._potential = potential
+        self.implemented_properties = ["energy", "free_energy", "forces"] + [
+            "stress"
+        ] * potential.method.local
 
     def extrapolating(self) -> "PotentialCalculator":
         """Return a new calculator of the same model, which does not stop at the edge of its range."""
@@ -56,7 +60,7 @@ class PotentialCalculator(Calculator):
         frame, model = Dataset.from_structures([self.atoms]), self._potential
         prediction, extrapolate = model.predict(frame, relative=True), self.parameters["extrapolate"]
         unknown = not (extrapolate or self.parameters["relative"]) and model.domain.undetermined(frame)[0]
-        if unknown and set(properties or ["energy"]) != {"forces"}:
+        if unknown and set(properties or ["energy"]) - {"forces", "stress"}:
             raise undetermined_energy(frame[0], "-p relative=True")
         if not extrapolate and (outside := model.out_of_range(frame, prediction)):
             raise OutOfRangeError(
@@ -64,10 +68,17 @@ class PotentialCalculator(Calculator):
                 f"{outside[0]}. Its prediction could be far off. Train on such structures too, or pass "
                 "extrapolate=True (-p extrapolate=True) to go on regardless."
             )
-        if unknown:
-            self.results = {"forces": prediction.flat_forces}
-            return
-        energy = float(prediction.energies[0])
-        self.results = {"energy": energy, "free_energy": energy, "forces": prediction.flat_forces}
-        if prediction.sigmas is not None:
-            self.results["energy_sigma"] = float(prediction.sigmas[0])
+        self.results = {"forces": prediction.flat_forces}
+        if prediction.stresses is not None:
+            self.results["stress"] = prediction.stresses[0]
+        elif "stress" in (properties or ()):
+            raise PropertyNotImplementedError(
+                f"This {model.method.name} model gives no stress here. A stress needs a periodic structure "
+                "with three cell vectors."
+            )
+        if prediction.flat_force_sigmas is not None:
+            self.results["force_sigmas"] = prediction.flat_force_sigmas
+        if not unknown:
+            self.results |= dict.fromkeys(("energy", "free_energy"), float(prediction.energies[0]))
+            if prediction.sigmas is not None:
+                self.results["energy_sigma"] = float(prediction.sigmas[0])

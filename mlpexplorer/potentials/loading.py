@@ -47,6 +47,7 @@ def load_model(
                 restorer = make_method(method or stored.method, **stored.settings, device=device)
                 potential = restorer.restore(stored.arrays)
                 potential.domain, potential.training_range = stored.domain, stored.training_range
+                potential.core = stored.core
             elif sgdml_file.MARK in archive:
                 potential = sgdml_file.from_sgdml(archive, device, energy_unit)
             else:

@@ -13,10 +13,11 @@ from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.parsing.packed import Archive
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.domain import Domain
+from mlpexplorer.potentials.pairwise.core import RepulsiveCore
 from mlpexplorer.potentials.training_range import TrainingRange
 
 FORMAT = "mlpexplorer-model"
-VERSION = 2
+VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 
@@ -29,15 +30,15 @@ class StoredModel(NamedTuple):
     domain: Domain
     arrays: Arrays
     training_range: TrainingRange | None  # version 1 has none
+    core: RepulsiveCore | None  # versions 1 and 2 have none
 
 
 def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
     """Replace the file completely or not at all. The checksum leaves the foreign arrays out."""
     header = {"format": FORMAT, "version": VERSION, "method": model.method, "settings": model.settings}
     arrays = {"header": np.array(json.dumps(header))}
-    arrays |= {f"domain/{k}": v for k, v in asdict(model.domain).items() if v is not None}
-    if model.training_range:
-        arrays |= {f"range/{k}": v for k, v in asdict(model.training_range).items()}
+    for name, part in ("domain", model.domain), ("range", model.training_range), ("core", model.core):
+        arrays |= {f"{name}/{k}": v for k, v in (asdict(part) if part else {}).items() if v is not None}
     arrays |= {f"model/{k}": np.asarray(v) for k, v in model.arrays.items()}
     arrays |= {"checksum": np.array(_checksum(arrays))} | foreign_arrays
     with replacing(path) as draft, draft.open("wb") as file:
@@ -46,7 +47,7 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
 
 def read_model(archive: Archive) -> StoredModel:
     """Read and verify an open model file. The earliest files have no checksum."""
-    own = "header", "domain/", "range/", "model/"
+    own = "header", "domain/", "range/", "core/", "model/"
     arrays = {name: archive[name] for name in archive if name.startswith(own)}
     header = json.loads(str(arrays["header"]))
     if header["format"] != FORMAT:
@@ -60,10 +61,14 @@ def read_model(archive: Archive) -> StoredModel:
         _check_numbers({name: array for name, array in arrays.items() if name != "header"})
     elif archive["checksum"].tolist() != _checksum(arrays):
         raise InputError("It is damaged: its arrays or settings have changed since it was saved.")
-    domain, seen = Domain(**section(arrays, "domain/")), section(arrays, "range/")
-    training_range = TrainingRange(**seen) if seen else None
+    seen, core = section(arrays, "range/"), section(arrays, "core/")
     return StoredModel(
-        header["method"], header["settings"], domain, section(arrays, "model/"), training_range
+        header["method"],
+        header["settings"],
+        Domain(**section(arrays, "domain/")),
+        section(arrays, "model/"),
+        TrainingRange(**seen) if seen else None,
+        RepulsiveCore(**core) if core else None,
     )
 
 

@@ -11,21 +11,32 @@ from mlpexplorer.data.dataset import split_frames
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The energies and forces of some frames.
+    """The energies, forces and stresses of some frames.
 
     Attributes:
         sizes: The number of atoms in each frame, shaped (frames,).
         energies: The total energies in eV, shaped (frames,).
         flat_forces: The forces on the atoms of all frames in eV/Å, shaped (atoms, 3).
         sigmas: One standard deviation of each energy in eV, or None if the model has no uncertainty.
+        stresses: The stresses in eV/Å³, with ASE's sign and Voigt order, shaped (frames, 6). The row of a
+            frame without a periodic volume is NaN. It is None if no frame has one, or the model gives none.
+        flat_force_sigmas: One standard deviation of a force component on each atom in eV/Å, shaped (atoms,),
+            or None if the model has no such uncertainty.
     """
 
     sizes: np.ndarray
     energies: np.ndarray
     flat_forces: np.ndarray
     sigmas: np.ndarray | None = None
+    stresses: np.ndarray | None = None
+    flat_force_sigmas: np.ndarray | None = None
 
     @cached_property
     def forces(self) -> Any:
         """The forces by frame: `forces[i]` is frame i's (atoms, 3) array, in eV/Å."""
         return split_frames(self.flat_forces, self.sizes)
+
+    @cached_property
+    def force_sigmas(self) -> Any:
+        """The forces' uncertainty by frame: `force_sigmas[i]` is frame i's (atoms,) array, or None."""
+        return None if self.flat_force_sigmas is None else split_frames(self.flat_force_sigmas, self.sizes)

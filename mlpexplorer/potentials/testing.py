@@ -12,6 +12,7 @@ import numpy as np
 from ase import Atoms
 from ase.build import bulk, molecule
 from ase.calculators.emt import EMT
+from ase.stress import voigt_6_to_full_3x3_stress
 from scipy.spatial.transform import Rotation
 
 from mlpexplorer.data.dataset import Dataset
@@ -36,8 +37,9 @@ def check_method(
     """Check that a method keeps the contract of all potentials, by a few fits to 40 small frames or fewer.
 
     Forces must be the gradient of the energy. Predictions must respect rigid motions and mirror images, and
-    for a local method also the order of atoms and periodic images. Batches, single frames, the calculator and
-    a saved model must agree, a seed must repeat a fit, and a fit must stop when asked to.
+    for a local method also the order of atoms and periodic images. A stress must be the gradient by strain.
+    Batches, single frames, the calculator and a saved model must agree, a seed must repeat a fit, and a fit
+    must stop when asked to.
 
     Args:
         method: The method's class, which need not be registered, or a method, or its name.
@@ -102,6 +104,8 @@ def _assert_close(what: str, left: Any, right: Any, tolerance: float) -> None:
 def assert_same(left: Prediction, right: Prediction, tolerance: float = SAME_RESULT) -> None:
     _assert_close("energies", left.energies, right.energies, tolerance)
     _assert_close("forces", left.flat_forces, right.flat_forces, tolerance)
+    if left.stresses is not None and right.stresses is not None:
+        _assert_close("stresses", *map(np.nan_to_num, (left.stresses, right.stresses)), tolerance)
 
 
 def assert_conservative(potential: Potential, atoms: Atoms, step: float = 1e-3) -> None:
@@ -115,6 +119,19 @@ def assert_conservative(potential: Potential, atoms: Atoms, step: float = 1e-3) 
             frame.positions += multiple * step * direction
         slope = potential.predict(moved).energies @ [1, -8, 8, -1] / (12 * step)
         _assert_close("forces and finite differences", -slope, (forces * direction).sum(), FINITE_DIFFERENCE)
+
+
+def assert_stress(potential: Potential, atoms: Atoms, step: float = 2e-4) -> None:
+    """Compare the stress with a fourth-order central difference along random strains."""
+    stresses = potential.predict(atoms).stresses
+    _require(stresses is not None, "A crystal has no stress.")
+    virial = voigt_6_to_full_3x3_stress(stresses)[0] * atoms.get_volume()
+    for strain in np.random.default_rng(0).normal(size=(3, 3, 3)):
+        moved = [atoms.copy() for _ in range(4)]
+        for frame, multiple in zip(moved, (-2, -1, 1, 2), strict=True):
+            frame.set_cell(atoms.cell @ (np.eye(3) + multiple * step * strain), scale_atoms=True)
+        slope = potential.predict(moved).energies @ [1, -8, 8, -1] / (12 * step)
+        _assert_close("virials and finite differences", slope, (virial * strain).sum(), FINITE_DIFFERENCE)
 
 
 @contextmanager
@@ -300,6 +317,30 @@ def a_mixed_periodic_batch_agrees_with_single_frames(case: Contract) -> None:
 def periodic_forces_are_the_gradient_of_the_energy(case: Contract) -> None:
     for crystal_or_slab in case.mixed[0], case.mixed[2]:
         assert_conservative(case.periodic_model, crystal_or_slab)
+
+
+@_rule(lambda method: method.local)
+def the_stress_is_the_gradient_by_strain(case: Contract) -> None:
+    model = case.periodic_model
+    if (stresses := model.predict(case.mixed).stresses) is None and not is_built_in(case.method.name):
+        return  # a plug-in need not give one
+    for index in 0, 1:
+        assert_stress(model, case.mixed[index])
+    assert stresses is not None
+    _assert_close("stresses", stresses[1], model.predict(case.mixed[1]).stresses[0], SAME_RESULT)  # type: ignore[index]
+    _require(np.isnan(stresses[2:]).all(), "A frame without a volume has a stress.")
+
+
+@_rule(lambda method: method.local)
+def atoms_that_are_pushed_together_repel(case: Contract) -> None:
+    model, frames = case.periodic_model, [case.mixed[0] for _ in range(3)]
+    for atoms, distance in zip(frames, (1.6, 1.1, 0.6), strict=True):
+        atoms.set_distance(0, 1, distance, fix=0)
+    energies = model.predict([case.mixed[0], *frames]).energies
+    _require(
+        (np.diff(energies) > 0).all(), f"As Cu nears Au, the energy goes through {energies.round(1)} eV."
+    )
+    assert_conservative(model, frames[0])
 
 
 @_rule(lambda method: method.local)

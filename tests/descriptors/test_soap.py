@@ -15,6 +15,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors import soap as soap_module
 from mlpexplorer.descriptors.harmonics import Harmonics
 from mlpexplorer.descriptors.soap import Soap, element_channels, radial_series
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 CUTOFF = 4.0
 
@@ -116,9 +117,9 @@ def test_both_kinds_of_derivative_match_finite_differences(channels, l_max, monk
     by_jacobians, by_gradients = torch.zeros(2, len(dataset.numbers), 3, 2, dtype=torch.float64)
     for batch in soap.environments(dataset):
         for run, gradients in batch.jacobians(soap.by_channel(points), batch.spectra @ points.T):
-            batch.add_forces(by_jacobians, gradients, run)
+            Derivatives(by_jacobians, ()).add(gradients, *batch.ends(run), None)
         each = [batch.gradients(point.expand_as(batch.spectra)) for point in points]
-        batch.add_forces(by_gradients, torch.stack(each, 2))
+        Derivatives(by_gradients, ()).add(torch.stack(each, 2), *batch.ends(), None)
     np.testing.assert_allclose(by_gradients, by_jacobians, atol=1e-11)
 
     for shift in 1e-5 * random.normal(size=(3, *dataset.positions.shape)):

@@ -93,7 +93,7 @@ def test_a_full_cache_stops_growing_and_changes_no_gradient(method, metals):
     gradients = []
     for cache, kept in [(1e-9, [0]), (1, [0, 1])]:
         examples = prepared(method(cache=cache), metals[:15])
-        trainer = TrainingLoop(examples.network, 1.0)
+        trainer = TrainingLoop(examples.network, 1.0, 1.0)
         loss = trainer.loss(examples[0]) + trainer.loss(examples[1])
         assert list(examples.kept) == kept
         gradients.append(torch.autograd.grad(loss, trainer.optimiser.parameters))

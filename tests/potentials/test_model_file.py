@@ -44,7 +44,7 @@ def test_every_method_has_a_stored_model_that_is_written_again_as_it_is(name, tm
         assert "checksum" in before
         assert set(after) == set(before)
         for entry in before:
-            if entry.startswith(("domain/", "range/", "model/")):
+            if entry.startswith(("domain/", "range/", "core/", "model/")):
                 np.testing.assert_array_equal(after[entry], before[entry], strict=True)
 
 

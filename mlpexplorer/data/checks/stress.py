@@ -45,7 +45,7 @@ class StressUnit:
         return STRESS[unit] * (1 if unit == self.name else -1) / divisors
 
     def convert(self, frames: Dataset) -> np.ndarray | None:
-        return None if self.name == NONE else frames.stresses * self.factors(_volumes(frames))[:, None]
+        return None if self.name == NONE else frames.stresses * self.factors(frames.volumes)[:, None]
 
 
 class _Measurement(NamedTuple):
@@ -70,7 +70,7 @@ def check_stresses(
     if claimed.name == NONE or not len(frames):
         return
     assert frames.stresses is not None
-    sizes, volumes = np.abs(frames.stresses).max(1), _volumes(frames)
+    sizes, volumes = np.abs(frames.stresses).max(1), frames.volumes
     measured = _by_work(frames) or (_by_model(model, force) if model and model.trusted else None)
 
     def typical(unit: StressUnit) -> float:
@@ -107,14 +107,10 @@ def _remedies(costs: dict[str, float]) -> str:
     return f"The numbers leave several candidates. Look up which holds, and pass {'; or '.join(left)}."
 
 
-def _volumes(frames: Dataset) -> np.ndarray:
-    return np.abs(np.linalg.det(frames.cells))
-
-
 def _has_stress(frames: Dataset) -> np.ndarray:
     assert frames.stresses is not None
     stressed = np.isfinite(frames.stresses).all(1) & frames.stresses.any(1)
-    return stressed & frames.pbc.any(1) & (_volumes(frames) > 0)
+    return stressed & np.isfinite(frames.volumes)
 
 
 def _by_work(frames: Dataset) -> _Measurement | None:
@@ -142,7 +138,7 @@ def _by_work(frames: Dataset) -> _Measurement | None:
 def _strain_work(two: Dataset) -> tuple[float, float, float] | None:
     """Return the size of the stresses' work, the mean volume, and the energy left to it over that work."""
     assert two.stresses is not None and two.energies is not None
-    cell, volumes = two.cells.mean(0), _volumes(two)
+    cell, volumes = two.cells.mean(0), two.volumes
     fractions = two.positions.reshape(2, -1, 3) @ np.linalg.inv(two.cells)
     steps = shortest_images((fractions[1] - fractions[0]) @ cell, cell, two.pbc[0])
     if np.linalg.norm(steps, axis=1).max() > (_NO_STEP if two.forces is None else _LONGEST_STEP):
@@ -158,7 +154,7 @@ def _by_model(model: PairModel, force: float) -> _Measurement | None:
     frames, _, virials = model.energies_and_virials()
     usable = _has_stress(frames)
     assert frames.stresses is not None
-    volumes = _volumes(frames)[usable]
+    volumes = frames.volumes[usable]
     _, systems, counts = np.unique(frames.systems[usable], return_inverse=True, return_counts=True)
     # The model misses a constant stress, such as a surface's, so only changes within a system count.
     centring = np.eye(len(systems)) - (systems[:, None] == systems) / counts[systems]

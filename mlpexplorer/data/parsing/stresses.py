@@ -14,7 +14,6 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from ase.units import GPa
 from numpy.typing import ArrayLike
 
-from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.limits import LARGEST
 from mlpexplorer.data.parsing.contents import Contents, nan_to_inf
 from mlpexplorer.data.parsing.options import NONE, ReadOptions, key_stem, spell
@@ -109,14 +108,7 @@ def _as_stresses(key: str, contents: Contents, units: Units) -> np.ndarray:
         factor = np.nan
     if (faulty := (np.abs(rows) >= LARGEST).any(1)).any():
         contents.warnings.append(f"Its {key} is not finite in {frames.place(np.flatnonzero(faulty))}.")
-    volumes = _volumes(frames)
+    volumes = frames.volumes
     # Writers fill in zeros where the format has no way to leave a stress out.
     rows = np.where((rows.any(1) & ~faulty & (volumes > 0))[:, None], rows * factor, np.nan)
     return rows / volumes[:, None] if virial else rows
-
-
-def _volumes(frames: Dataset) -> np.ndarray:
-    """Return the volumes, with NaN for a frame that is not periodic or has no whole cell."""
-    with np.errstate(all="ignore"):
-        volumes = np.abs(np.linalg.det(frames.cells))
-    return np.where(frames.pbc.any(1) & (volumes > 1 / LARGEST), volumes, np.nan)

@@ -14,26 +14,20 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.duplicates import repeated_frames
-from mlpexplorer.descriptors.arrays import chunks
-from mlpexplorer.descriptors.neighbours import LIST_ATOMS
 from mlpexplorer.potentials.ace import posterior
 from mlpexplorer.potentials.ace.environments import CHANNELS, DEGREES, WAVES
-from mlpexplorer.potentials.ace.expansion import ClusterExpansion
-from mlpexplorer.potentials.ace.posterior import energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS
 from mlpexplorer.potentials.auto.correction import basis_size, correct
 from mlpexplorer.potentials.auto.network import Equivariant
-from mlpexplorer.potentials.base import Potential, Progress, Reporter
+from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
+from mlpexplorer.potentials.base import Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.training import LabelledBatch, TrainingLoop
-from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
-from mlpexplorer.potentials.prediction import Prediction
+from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.settings import setting
-
-_PREFIX = "expansion/"  # of the expansion's arrays in the model file
 
 # The default epochs are this over √(atoms in a frame), within the range. More gain accuracy and cost time.
 _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
@@ -53,8 +47,8 @@ class PairedTrainingLoop(TrainingLoop):
     A step's operations are too small to split over threads, but each of its batches can have its own.
     """
 
-    def __init__(self, network: Network, energy_weight: float, pool: ThreadPoolExecutor | None) -> None:
-        super().__init__(network, energy_weight)
+    def __init__(self, network: Network, *weights: float, pool: ThreadPoolExecutor | None) -> None:
+        super().__init__(network, *weights)
         self.pool, self.batches = pool, batches_in_a_step(str(network.scale.device))
 
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
@@ -63,10 +57,15 @@ class PairedTrainingLoop(TrainingLoop):
     def loss(self, example: LabelledBatch) -> Tensor:
         if example.forces is None:
             return super().loss(example)
-        energies, forces = self.network.energies_and_forces(example.batch, trainable=True)
-        total = ((forces - example.forces).square().sum(1) + 1e-12).sqrt().sum()
-        total = total + self.energy_weight * (energies - example.energies).abs().sum()
+        energies, forces, virials = self.errors(example, trainable=True)
+        total = _lengths(forces).sum() + self.energy_weight * energies.abs().sum()
+        if example.virials is not None:
+            total = total + self.stress_weight * _lengths(virials).sum()
         return total / len(forces) / self.network.scale
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return (rows.square().sum(1) + 1e-12).sqrt()  # the addition keeps the gradient finite at zero
 
 
 @contextmanager
@@ -82,36 +81,6 @@ def paired_training(device: str) -> Iterator["partial[PairedTrainingLoop]"]:
             yield partial(PairedTrainingLoop, pool=pool)
     finally:
         torch.set_num_threads(threads)
-
-
-class AutoPotential(Potential):
-    """Predicts `trust` times the network, plus the expansion, whose draws give the uncertainty."""
-
-    def __init__(self, network: Potential, arrays: Arrays, cutoff: float) -> None:
-        self.method, self.network, self._arrays = network.method, network, arrays
-        self.trust, self.noise = float(arrays["trust"]), float(arrays["noise"])
-        self.expansion = ClusterExpansion.restore(arrays, cutoff, self.method.device)
-        self.weights = self.expansion.densities.tensor(arrays["weights"])
-
-    def _predict(self, dataset: Dataset) -> Prediction:
-        predicted = self.network._predict(dataset)
-        parts = [
-            self.expansion.predict(dataset[run], self.weights) for run in chunks(dataset.sizes, LIST_ATOMS)
-        ]
-        draws, forces = map(np.concatenate, zip(*parts, strict=True))
-        energies = (
-            self.trust * predicted.energies + draws[:, 0] + frame_offsets(self._arrays["offsets"], dataset)
-        )
-        sigmas = np.sqrt(np.mean(draws[:, 1:] ** 2, 1) + (self.noise * energy_spreads(dataset.sizes)) ** 2)
-        return Prediction(
-            dataset.sizes,
-            energies,
-            self.trust * predicted.flat_forces + forces,
-            sigmas if self.noise else None,
-        )
-
-    def arrays(self) -> Arrays:
-        return self.network.arrays() | {_PREFIX + name: array for name, array in self._arrays.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,10 +137,9 @@ class Auto(NetworkMethod):
         training, held, between = (bonded[frames] for frames in examples.parts[:3])
         parts = Validation(training, held, between, examples.parts.related)
         del examples
-        dataset = dataset if self.forces else replace(dataset, flat_forces=None)
-        arrays = correct(network, dataset, parts, method.cutoff, self.functions, report)
+        arrays = correct(network, self.trained_labels(dataset), parts, method.cutoff, self.functions, report)
         return AutoPotential(network, arrays, method.cutoff)
 
     def restore(self, arrays: Arrays) -> AutoPotential:
         assert self.cutoff
-        return AutoPotential(super().restore(arrays), section(arrays, _PREFIX), self.cutoff)
+        return AutoPotential(super().restore(arrays), section(arrays, PREFIX), self.cutoff)

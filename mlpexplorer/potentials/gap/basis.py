@@ -13,6 +13,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks, expand
 from mlpexplorer.descriptors.soap import Soap
 from mlpexplorer.potentials.model_file import Arrays
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 CANDIDATES = 2  # atoms to choose each point from; more give better points, at a cost that grows as their cube
 ATOMS, ATOMS_WITHOUT_FORCES = 600, 3000  # in one pass over the frames, which bounds the memory
@@ -140,9 +141,10 @@ class GapBasis:
             powers = products ** (self.zeta - 1)
             block.index_add_(0, owners[batch.atoms], powers * products - self.anchors[batch.species])
             if forces:
-                derivatives, target = powers.mul_(self.zeta), block[frames:].view(len(owners), 3, -1)
+                derivatives = powers.mul_(self.zeta)
+                sums = Derivatives(block[frames:].view(len(owners), 3, -1), virials=block[:0])
                 for run, gradients in batch.jacobians(self._hessians[batch.species], products):
-                    batch.add_forces(target, gradients.mul_(derivatives[batch.centres[run], None]), run)
+                    sums.add(gradients.mul_(derivatives[batch.centres[run], None]), *batch.ends(run), owners)
         for block, factor in zip(blocks, self.factors, strict=True):
             torch.linalg.solve_triangular(factor, block.T, upper=False, out=block.T)
         rows = torch.cat(blocks, 1)

@@ -22,6 +22,8 @@ from mlpexplorer.potentials.offsets import (
     isolated_frames,
     without_offsets,
 )
+from mlpexplorer.potentials.pairwise.stress import stresses_from
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 from mlpexplorer.potentials.prediction import Prediction
 
 # The first two are by whether forces are fitted, which makes an atom several times as costly.
@@ -91,14 +93,17 @@ class GapPotential(Potential):
         check_bonded(self.method.name, dataset, self.soap.elements)
         runs = chunks(dataset.sizes, LIST_ATOMS)
         parts = [self._bonding(dataset[run] if len(runs) > 1 else dataset) for run in runs]
-        atomic, forces = map(np.concatenate, zip(*parts, strict=True))
+        atomic, forces, virials = map(np.concatenate, zip(*parts, strict=True))
         energies = np.add.reduceat(atomic, dataset.starts) + frame_offsets(self._arrays["offsets"], dataset)
-        return Prediction(dataset.sizes, energies, forces)
+        return Prediction(dataset.sizes, energies, forces, stresses=stresses_from(virials, dataset))
 
-    def _bonding(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """Return each atom's energy without its offset, and its force."""
+    def _bonding(self, dataset: Dataset) -> tuple[np.ndarray, ...]:
+        """Return each atom's energy without its offset, its force, and each frame's virial."""
         energies = self.means[0].new_zeros(len(dataset.numbers))
-        forces = energies.new_zeros(len(energies), 3)
+        sums, owners = (
+            Derivatives.zeros(energies, len(energies), len(dataset)),
+            self.soap.tensor(dataset.owners),
+        )
         known = np.flatnonzero(np.isin(dataset.numbers, self.soap.elements))
         for batch in self.soap.environments(dataset, known):
             points, coefficients = self.points[batch.species], self.coefficients[batch.species]
@@ -110,8 +115,8 @@ class GapPotential(Potential):
             energies[batch.atoms] = (self.zeta * deficits.log1p()).expm1() @ coefficients + coefficients.sum()
             derivatives = (1 + deficits) ** (self.zeta - 1) * (self.zeta * coefficients)
             by_spectrum = derivatives @ points - derivatives.sum(1, keepdim=True) * spectra
-            batch.add_forces(forces, batch.gradients(by_spectrum))
-        return energies.cpu().numpy(), forces.cpu().numpy()
+            sums.add(batch.gradients(by_spectrum), *batch.ends(), owners)
+        return energies.cpu().numpy(), *sums.numpy()
 
     def arrays(self) -> Arrays:
         return self._arrays

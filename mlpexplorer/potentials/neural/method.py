@@ -34,6 +34,7 @@ from mlpexplorer.potentials.offsets import (
     isolated_frames,
     without_offsets,
 )
+from mlpexplorer.potentials.pairwise.stress import stresses_from
 from mlpexplorer.potentials.prediction import Prediction
 from mlpexplorer.settings import setting
 
@@ -90,14 +91,18 @@ class NetworkPotential(Potential):
     def _predict(self, dataset: Dataset) -> Prediction:
         self._check(dataset)
         energies, forces = frame_offsets(self.offsets, dataset), np.zeros((len(dataset.numbers), 3))
-        runs = chunks(dataset.sizes, ATOMS)
+        runs, periodic = chunks(dataset.sizes, ATOMS), bool(dataset.pbc.any())
+        virials = np.zeros((len(dataset), 6))
         for run in runs:
             first = dataset.starts[run.start]
             for batch in self.network.batches(dataset[run] if len(runs) > 1 else dataset, PAIRS):
-                batch_energies, batch_forces = self.network.energies_and_forces(batch)
+                batch_energies, sums = self.network.derivatives(batch, virials=periodic)
+                batch_forces, batch_virials = sums.numpy()
                 energies[run] += batch_energies.cpu().numpy()
-                forces[first : first + batch.atom_count] += batch_forces.cpu().numpy()
-        return Prediction(dataset.sizes, energies, forces)
+                forces[first : first + len(batch_forces)] += batch_forces
+                if periodic:
+                    virials[run] += batch_virials
+        return Prediction(dataset.sizes, energies, forces, stresses=stresses_from(virials, dataset))
 
     def arrays(self) -> Arrays:
         weights = {
@@ -121,6 +126,9 @@ class NetworkMethod(Method):
     batch_size: int | None = setting(None, "frames in a step; by default, about 150 atoms")
     learning_rate: float = setting(0.01, "peak learning rate")
     energy_weight: float = setting(1.0, "weight of the energies against the forces, 1/Å²")
+    stress_weight: float = setting(
+        1.0, "weight of the virials per atom against the forces, 1/Å²; 0 leaves stress out", allow_zero=True
+    )
     validation: float = setting(0.1, "share of the frames held out, 1000 at most", allow_zero=True)
     cache: float = setting(2.0, "GB of neighbour lists and descriptors kept between epochs", allow_zero=True)
 
@@ -145,6 +153,14 @@ class NetworkMethod(Method):
             chosen |= {name: max(least, round(multiple * spacing, 1)) for name, least, multiple in unset}
         return replace(self, **chosen)
 
+    def trained_labels(self, dataset: Dataset) -> Dataset:
+        """Drop the labels that the settings leave out. Without forces, a fit takes the energies alone."""
+        return replace(
+            dataset,
+            flat_forces=dataset.flat_forces if self.forces else None,
+            stresses=dataset.stresses if self.forces and self.stress_weight else None,
+        )
+
     def memory(self, dataset: Dataset) -> int:
         return self.with_defaults(dataset)._memory(dataset)
 
@@ -167,13 +183,13 @@ class NetworkMethod(Method):
         return self._train(dataset, progress, TrainingLoop)[0]
 
     def _train(
-        self, dataset: Dataset, progress: Progress, make_loop: Callable[[Network, float], TrainingLoop]
+        self, dataset: Dataset, progress: Progress, make_loop: Callable[..., TrainingLoop]
     ) -> tuple[NetworkPotential, LabelledBatches]:
         method, random = self.with_defaults(dataset), np.random.default_rng(self.seed)
         assert method.epochs and method.patience
         with repeatable(self.device):
             examples, offsets = method.prepare(dataset, random)
-            loop = make_loop(examples.network, self.energy_weight)
+            loop = make_loop(examples.network, self.energy_weight, self.stress_weight)
             loop.run(examples, method.epochs, method.patience, self.learning_rate, random, progress)
         bonded = np.unique(examples.dataset.numbers)
         return NetworkPotential(method, examples.network, offsets, bonded), examples
@@ -189,9 +205,7 @@ class NetworkMethod(Method):
         offsets = element_offsets(dataset)
         bonded = without_offsets(offsets, dataset[np.flatnonzero(~isolated)])
         binding = element_offsets(bonded)
-        bonded = replace(
-            without_offsets(binding, bonded), flat_forces=bonded.flat_forces if self.forces else None
-        )
+        bonded = self.trained_labels(without_offsets(binding, bonded))
         network.anchored = torch.tensor(np.isin(network.elements, dataset.numbers[dataset.starts[isolated]]))
         network.free_energies = torch.tensor(-binding[network.elements])
         network.scale = torch.tensor(_spread(bonded))

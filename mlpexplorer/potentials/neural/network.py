@@ -13,6 +13,7 @@ from mlpexplorer.descriptors.arrays import add_rows, chunks
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.neural.layers import Groups, switch
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 CROWD = 1000  # most neighbours within the cutoff: an atom's triples grow with their square
 _TRIPLES_FROM = 50  # neighbours from which an atom's triples take more memory than its pairs
@@ -22,7 +23,7 @@ class Batch(NamedTuple):
     """The atoms of some frames, or a run of those atoms, with the pairs that they are the centres of."""
 
     frame_count: int
-    atom_count: int  # in those frames
+    owners: Tensor  # the frame of each atom of those frames
     first: int  # the index of the run's first atom
     frames: Tensor  # (atoms,)
     species: Tensor  # (atoms,), indices into the network's elements
@@ -90,7 +91,7 @@ class Network(torch.nn.Module, ABC):
         """Yield all of `dataset` as one batch, or in parts whose results add up."""
         pairs = neighbour_list(dataset, self.reach)
         species = np.searchsorted(self.elements, dataset.numbers)
-        frames = np.repeat(np.arange(len(dataset)), dataset.sizes)
+        owners = self.tensor(dataset.owners)
         counts = np.bincount(pairs.centres[pairs.distances < self.cutoff], minlength=len(species))
         if counts.max() > CROWD:
             raise InputError(
@@ -105,9 +106,9 @@ class Network(torch.nn.Module, ABC):
             own = Neighbours(own.centres - run.start, own.others, own.vectors)
             yield Batch(
                 len(dataset),
-                len(species),
+                owners,
                 run.start,
-                self.tensor(frames[run]),
+                owners[run],
                 self.tensor(species[run]),
                 Groups.of(species[run], len(self.elements), self.scale.device),
                 self.tensor(own.centres),
@@ -126,14 +127,14 @@ class Network(torch.nn.Module, ABC):
             atomic = torch.lerp(atomic, self.free_energies[batch.species], alone)
         return add_rows(atomic, batch.frames, batch.frame_count)
 
-    def energies_and_forces(self, batch: Batch, trainable: bool = False) -> tuple[Tensor, Tensor]:
-        """Also return the forces (atoms, 3). If `trainable`, both can be differentiated by the weights."""
+    def derivatives(
+        self, batch: Batch, trainable: bool = False, virials: bool = False
+    ) -> tuple[Tensor, Derivatives]:
+        """Return the energies and their derivatives. If `trainable`, the weights can differentiate all."""
         with torch.enable_grad():
             vectors = batch.vectors.detach().requires_grad_()
             energies = self.energies(batch._replace(vectors=vectors))
-            (pair_forces,) = torch.autograd.grad(energies.sum(), vectors, create_graph=trainable)
-        on_centres, on_others = (
-            add_rows(pair_forces, atoms, batch.atom_count)
-            for atoms in (batch.centres + batch.first, batch.others)
-        )
-        return energies if trainable else energies.detach(), on_centres - on_others
+            (gradients,) = torch.autograd.grad(energies.sum(), vectors, create_graph=trainable)
+        sums = Derivatives.zeros(gradients, len(batch.owners), batch.frame_count * virials)
+        sums.add(gradients, batch.vectors, batch.centres + batch.first, batch.others, batch.owners)
+        return energies if trainable else energies.detach(), sums

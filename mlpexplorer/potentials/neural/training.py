@@ -17,6 +17,7 @@ from mlpexplorer.potentials.base import Progress, Step
 from mlpexplorer.potentials.holding_out import Validation, validation_split
 from mlpexplorer.potentials.neural.network import Batch, Network
 from mlpexplorer.potentials.neural.optimiser import ShampooAdam
+from mlpexplorer.potentials.pairwise.stress import true_virials
 
 WARM_UP = 100  # steps in which the learning rate rises, or a tenth of a short fit; fewer risk divergence
 AVERAGE = 0.99  # decay of the weights' running average; nearer 1 is smoother, and lags more
@@ -29,12 +30,21 @@ class LabelledBatch(NamedTuple):
     sizes: Tensor  # (frames,)
     energies: Tensor  # (frames,), less the offsets
     forces: Tensor | None  # (atoms, 3)
+    virials: Tensor | None  # (frames, 6), NaN for a frame without a stress
+
+
+class Errors(NamedTuple):
+    """A network's predictions less the labels, with zeros where there is no label."""
+
+    energies: Tensor  # (frames,)
+    forces: Tensor  # (atoms, 3)
+    virials: Tensor  # (frames, 6)
 
 
 class LabelledBatches:
     """The training and validation batches by number. They are kept until `cache` bytes are used.
 
-    The energies of `dataset` are relative to the offsets, and it has forces only if they are trained on.
+    The energies of `dataset` are relative to the offsets, and it has only the labels that are trained on.
     """
 
     def __init__(
@@ -53,10 +63,12 @@ class LabelledBatches:
         network, frames = self.network, self.dataset[self.frames[index]]
         (batch,) = network.batches(frames)
         assert frames.energies is not None
-        forces = None if frames.flat_forces is None else network.tensor(frames.flat_forces)
-        example = LabelledBatch(batch, network.tensor(frames.sizes), network.tensor(frames.energies), forces)
+        labels = frames.sizes, frames.energies, frames.flat_forces, true_virials(frames)
+        example = LabelledBatch(batch, *(each if each is None else network.tensor(each) for each in labels))
         if self.room > 0:
-            example = self.kept[index] = example._replace(batch=network.freeze(batch, forces is not None))
+            example = self.kept[index] = example._replace(
+                batch=network.freeze(batch, example.forces is not None)
+            )
             self.room -= _bytes(example)
         return example
 
@@ -106,26 +118,37 @@ class BestEpoch:
 class TrainingLoop:
     batches = 1  # in a step
 
-    def __init__(self, network: Network, energy_weight: float) -> None:
-        self.network, self.energy_weight = network, energy_weight
+    def __init__(self, network: Network, energy_weight: float, stress_weight: float) -> None:
+        self.network, self.energy_weight, self.stress_weight = network, energy_weight, stress_weight
         self.optimiser = ShampooAdam(network.parameters())
         # Validation sees a running average of the weights, which has little of the batches' noise.
         self.average = self.optimiser.weights.clone()
 
-    def squared_errors(self, example: LabelledBatch, trainable: bool) -> tuple[Tensor, Tensor]:
-        """Return each frame's squared energy error, and its mean squared force error or else zero."""
+    def errors(self, example: LabelledBatch, trainable: bool) -> Errors:
+        batch, stressed = example.batch, example.virials is not None
+        forces, virials = (
+            batch.vectors.new_zeros(shape) for shape in ((len(batch.owners), 3), (batch.frame_count, 6))
+        )
         if example.forces is None:
             with torch.set_grad_enabled(trainable):
-                squares = (self.network.energies(example.batch) - example.energies).square()
-            return squares, torch.zeros_like(squares)
-        energies, forces = self.network.energies_and_forces(example.batch, trainable)
-        forces = add_rows((forces - example.forces).square().mean(1), example.batch.frames, len(energies))
-        return (energies - example.energies).square(), forces / example.sizes
+                return Errors(self.network.energies(batch) - example.energies, forces, virials)
+        energies, sums = self.network.derivatives(batch, trainable, stressed)
+        if example.virials is not None:
+            virials = (sums.virials - example.virials.nan_to_num()) * example.virials.isfinite()
+        return Errors(energies - example.energies, sums.forces - example.forces, virials)
 
-    def losses(self, energies: Tensor, forces: Tensor, sizes: Tensor) -> Tensor:
+    def squared_errors(self, example: LabelledBatch, trainable: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each frame's squared error of the energy, of a force component and of an atom's virial."""
+        errors, sizes = self.errors(example, trainable), example.sizes
+        forces = add_rows(errors.forces.square().mean(1), example.batch.frames, len(sizes))
+        return errors.energies.square(), forces / sizes, errors.virials.square().mean(1) / sizes**2
+
+    def losses(self, energies: Tensor, forces: Tensor, virials: Tensor, sizes: Tensor) -> Tensor:
         """Combine the squared errors into the squared loss of each frame."""
-        expected = energy_variances(sizes)
-        return (self.energy_weight * energies / expected + forces) / self.network.scale**2 + 1e-12
+        total = (
+            self.energy_weight * energies / energy_variances(sizes) + forces + self.stress_weight * virials
+        )
+        return total / self.network.scale**2 + 1e-12
 
     def loss(self, example: LabelledBatch) -> Tensor:
         losses = self.losses(*self.squared_errors(example, trainable=True), example.sizes)
@@ -152,9 +175,9 @@ class TrainingLoop:
         held = (examples[index] for index in examples.validation)
         rows = [(*self.squared_errors(example, trainable=False), example.sizes) for example in held]
         self.optimiser.weights.copy_(current)
-        energies, forces, sizes = map(torch.cat, zip(*rows, strict=True))
+        energies, forces, virials, sizes = map(torch.cat, zip(*rows, strict=True))
         # By an RMSE, one frame unlike all the others would pick weights that have learnt almost nothing.
-        losses = self.losses(energies, forces, sizes).sqrt()
+        losses = self.losses(energies, forces, virials, sizes).sqrt()
         scores = (losses + losses.median()).log().cpu().numpy()
         force_rmse = float((forces * sizes).sum() / sizes.sum()) ** 0.5
         return (
