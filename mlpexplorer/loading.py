@@ -14,8 +14,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
 
     Args:
         path: A model file, the folder of a search or a study, or "ethanol-study" for the bundled study.
-        **options: Only for a model file. `device` is the torch device to load it onto, and `energy_unit`
-            is for a file of the sgdml package that does not name its own.
+        **options: Only for a model file. `device` is the torch device to load it onto, `baseline` is the
+            calculator that it was trained on top of, if that had no name, and `energy_unit` is for a file of
+            the sgdml package that does not name its own.
 
     Returns:
         A `Potential`, a `Search` or `LearningCurves`.

@@ -53,7 +53,14 @@ class Fit:
     def is_done(self, row: Record | None, limits: Limits, retry: bool) -> bool:
         """Whether the stored row can stay. A failure can, unless it is retried or its budget has grown."""
         record = self.record(limits)
-        if row is None or any(row.get(name) != record.get(name) for name in ("given", "code")):
+        if row is None or row.get("code") != record.get("code"):
+            return False
+        # A setting that is newer than the row counts as left at its default.
+        changed = changed_settings(self.method)
+        stated = {
+            name: value for name, value in record["given"].items() if name in row["given"] or name in changed
+        }
+        if row["given"] != stated:
             return False
         budget = {"timeout": "max_seconds", "memory": "max_memory"}.get(row["status"])
         if budget and (getattr(limits, budget) or np.inf) > (row[budget] or np.inf):

@@ -7,16 +7,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 from ase import Atoms
 
+from mlpexplorer.calculators.named import CALCULATORS, canonical
+from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.boxes import unbox
 from mlpexplorer.data.checks.states import require_one_state
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
+from mlpexplorer.potentials.baseline.evaluation import FixedModel
+from mlpexplorer.potentials.baseline.model import Baseline
 from mlpexplorer.potentials.calculator import PotentialCalculator
 from mlpexplorer.potentials.domain import Domain, check_geometry, named, undetermined_energy
 from mlpexplorer.potentials.model_file import Arrays, StoredModel, write_model
@@ -27,6 +31,12 @@ from mlpexplorer.potentials.training_range import TrainingRange
 from mlpexplorer.settings import Settings, setting
 
 _log = logging.getLogger(__name__)
+
+# A model file or a form may name a baseline, so no program or code can be one.
+if TYPE_CHECKING:
+    BaselineName = str
+else:
+    BaselineName = Literal[*CALCULATORS]
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,9 @@ class Method(Settings, ABC):
         forces: Whether to train on forces, where the data has them.
         seed: The seed of every random choice.
         device: The torch device to run on, such as "cpu" or "cuda".
+        baseline: The name of a cheap calculator or a pretrained potential, such as "xtb". The method then
+            learns the difference from it.
+        baseline_share: How much of the baseline to keep, from 0 to 1. By default, held-out frames decide.
     """
 
     name: ClassVar[str]
@@ -97,13 +110,27 @@ class Method(Settings, ABC):
     forces: bool = setting(True, "train on forces, where the data has them")
     seed: int = setting(0, "seed of every random choice")
     device: str = setting("cpu", "torch device, such as cpu or cuda")
+    baseline: BaselineName | None = setting(
+        None, "cheap calculator or pretrained potential to learn on top of"
+    )
+    baseline_share: float | None = setting(
+        None, "share of the baseline to keep; held-out frames decide if not given", within=(0, 1)
+    )
 
-    def fit(self, dataset: Dataset, progress: Progress | None = None) -> "Potential":
+    def __post_init__(self) -> None:
+        if isinstance(self.baseline, str):
+            object.__setattr__(self, "baseline", canonical(self.baseline))
+        super().__post_init__()
+
+    def fit(
+        self, dataset: Dataset, progress: Progress | None = None, *, baseline: CalculatorSource | None = None
+    ) -> "Potential":
         """Check the data and fit a potential. `train` does the same, and suggests others on a refusal.
 
         Args:
             dataset: Frames with energies in eV, and optionally forces in eV/Å.
             progress: A function that is called with each `Step`, and returns True to stop the fit.
+            baseline: An ASE calculator, or a function that makes one, in place of a named baseline.
 
         Returns:
             The fitted model.
@@ -114,11 +141,31 @@ class Method(Settings, ABC):
             raise UnsupportedDataError(reason)
         dataset = self.usable(dataset)
         method = replace(self, forces=self.uses_forces(dataset))
-        potential = method._fit(dataset, progress or (lambda step: None))
+        method, under, rest = method._less_baseline(dataset, baseline)
+        potential = method._fit(rest, progress or (lambda step: None))
+        potential.baseline = under
         potential.domain, potential.trained_on = Domain.of(dataset, self.local), dataset
         if self.local and not self.own_core:
             potential.core = RepulsiveCore.of(dataset)
         return potential
+
+    def _less_baseline(
+        self, dataset: Dataset, calculator: CalculatorSource | None
+    ) -> tuple[Self, Baseline | None, Dataset]:
+        """Return the method with its share filled in, the baseline if it is kept, and the labels to learn."""
+        if calculator is None and self.baseline is None:
+            if self.baseline_share:
+                raise InputError("The setting baseline_share needs a baseline.")
+            return self, None, dataset
+        fixed = FixedModel(self.baseline if calculator is None else calculator)
+        dataset = dataset if self.forces else replace(dataset, flat_forces=None)
+        baseline, rest = Baseline.fit(fixed, dataset, self.baseline_share, self.seed, self.device)
+        name = self.baseline if calculator is None else None
+        return (
+            replace(self, baseline=name, baseline_share=baseline.share),
+            baseline if baseline.share else None,
+            rest,
+        )
 
     def usable(self, dataset: Dataset) -> Dataset:
         """Select the frames that a fit takes.
@@ -150,6 +197,8 @@ class Method(Settings, ABC):
             cause = "the data has none" if self.forces else "forces=False leaves them out"
             return f"{self.name} needs forces, and {cause}."
         usable = self.usable(dataset)
+        if self.baseline and (problem := FixedModel(self.baseline).problem(usable)):
+            return f"The baseline {problem}"
         if len(usable) == 1 and not self.uses_forces(dataset):
             return "One energy says nothing about the shape of a surface. Train on more frames."
         if isolated_frames(usable).all():
@@ -227,12 +276,14 @@ class Potential(ABC):
         domain: The structures that it takes. `Method.fit` and loading set this.
         trained_on: The frames that it was fitted to, or None if it was loaded without them.
         core: The repulsion that `predict` adds below the distances in training, or None.
+        baseline: The share of a fixed calculator that `predict` adds, or None.
     """
 
     method: Method
     domain: Domain
     trained_on: Dataset | None = None
     core: RepulsiveCore | None = None
+    baseline: Baseline | None = None
 
     @cached_property
     def training_range(self) -> TrainingRange | None:
@@ -261,8 +312,8 @@ class Potential(ABC):
                 f"This {self.method.name} model was not trained for these structures: {problem}."
             )
         prediction, undetermined = self._predict(dataset), self.domain.undetermined(dataset)
-        if self.core:
-            prediction = self.core.added_to(prediction, dataset)
+        for term in filter(None, (self.core, self.baseline)):
+            prediction = term.added_to(prediction, dataset)  # type: ignore[attr-defined]
         if (frame := _first_not_finite(dataset, prediction.energies, prediction.flat_forces)) is not None:
             raise InputError(
                 f"{named(dataset, frame)} has no finite prediction. Do two of its atoms coincide?"
@@ -312,10 +363,12 @@ class Potential(ABC):
             path: The file, by convention with the suffix .mlp. An existing one is replaced.
         """
         settings = {name: value for name, value in asdict(self.method).items() if name != "device"}
+        baseline = self.baseline.arrays() if self.baseline else {}
         stored = StoredModel(
-            self.method.name, settings, self.domain, self.arrays(), self.training_range, self.core
+            self.method.name, settings, self.domain, self.arrays(), self.training_range, self.core, baseline
         )
-        write_model(Path(path).expanduser(), stored, self.foreign_arrays())
+        # The original package would take the learnt difference for the whole energy.
+        write_model(Path(path).expanduser(), stored, {} if baseline else self.foreign_arrays())
 
     def __repr__(self) -> str:
         return f"<Potential {self.method!r}>"

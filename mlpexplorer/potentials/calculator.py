@@ -29,7 +29,8 @@ class PotentialCalculator(Calculator):
                 raise InputError(f"{name} is True or False, not {value!r}.")
         # The parameters identify a calculator, so they must tell two fits of one method apart.
         digest = hashlib.sha256()
-        for _, array in sorted(potential.arrays().items()):
+        baseline = potential.baseline.arrays() if potential.baseline else {}
+        for _, array in sorted((potential.arrays() | baseline).items()):
             digest.update(np.ascontiguousarray(array).tobytes())
         super().__init__(method=potential.method.name, weights=digest.hexdigest()[:16], **switches)
         self._potential = potential

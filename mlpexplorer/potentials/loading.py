@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
+from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.files import check_regular, parsing
 from mlpexplorer.data.parsing.packed import open_archive
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method, Potential
+from mlpexplorer.potentials.baseline.model import Baseline
 from mlpexplorer.potentials.krr import sgdml_file
-from mlpexplorer.potentials.model_file import read_model
+from mlpexplorer.potentials.model_file import StoredModel, read_model
 from mlpexplorer.potentials.registry import METHODS, make_method
 from mlpexplorer.potentials.resources import available_memory, check_device
 
@@ -23,11 +25,12 @@ def load_model(
     energy_unit: str | None = None,
     *,
     method: type[Method] | None = None,
+    baseline: CalculatorSource | None = None,
 ) -> Potential:
     """Read a model file onto `device`, wherever it was trained.
 
     `energy_unit` is for files of the sgdml package that do not name theirs. `method` restores the model in
-    place of the registered method that the file names.
+    place of the registered method that the file names. `baseline` is the calculator that it was trained on.
     """
     check_device(device)
     try:
@@ -47,7 +50,7 @@ def load_model(
                 restorer = make_method(method or stored.method, **stored.settings, device=device)
                 potential = restorer.restore(stored.arrays)
                 potential.domain, potential.training_range = stored.domain, stored.training_range
-                potential.core = stored.core
+                potential.core, potential.baseline = stored.core, _baseline(stored, baseline)
             elif sgdml_file.MARK in archive:
                 potential = sgdml_file.from_sgdml(archive, device, energy_unit)
             else:
@@ -57,6 +60,18 @@ def load_model(
             return potential
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from error
+
+
+def _baseline(stored: StoredModel, calculator: CalculatorSource | None) -> Baseline | None:
+    if not stored.baseline:
+        return None
+    source = stored.settings["baseline"] if calculator is None else calculator
+    if source is None:
+        raise InputError(
+            "It was trained on top of a calculator without a name, which a file cannot hold. Pass the same "
+            "one to mlpexplorer.load, as baseline=."
+        )
+    return Baseline.restore(source, stored.settings["baseline_share"], stored.baseline)
 
 
 def _try_prediction(potential: Potential) -> None:

@@ -31,6 +31,7 @@ class StoredModel(NamedTuple):
     arrays: Arrays
     training_range: TrainingRange | None  # version 1 has none
     core: RepulsiveCore | None  # versions 1 and 2 have none
+    baseline: Arrays  # empty without one; its name and share are settings
 
 
 def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
@@ -39,6 +40,7 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
     arrays = {"header": np.array(json.dumps(header))}
     for name, part in ("domain", model.domain), ("range", model.training_range), ("core", model.core):
         arrays |= {f"{name}/{k}": v for k, v in (asdict(part) if part else {}).items() if v is not None}
+    arrays |= {f"baseline/{k}": v for k, v in model.baseline.items()}
     arrays |= {f"model/{k}": np.asarray(v) for k, v in model.arrays.items()}
     arrays |= {"checksum": np.array(_checksum(arrays))} | foreign_arrays
     with replacing(path) as draft, draft.open("wb") as file:
@@ -47,7 +49,7 @@ def write_model(path: Path, model: StoredModel, foreign_arrays: Arrays) -> None:
 
 def read_model(archive: Archive) -> StoredModel:
     """Read and verify an open model file. The earliest files have no checksum."""
-    own = "header", "domain/", "range/", "core/", "model/"
+    own = "header", "domain/", "range/", "core/", "baseline/", "model/"
     arrays = {name: archive[name] for name in archive if name.startswith(own)}
     header = json.loads(str(arrays["header"]))
     if header["format"] != FORMAT:
@@ -69,6 +71,7 @@ def read_model(archive: Archive) -> StoredModel:
         section(arrays, "model/"),
         TrainingRange(**seen) if seen else None,
         RepulsiveCore(**core) if core else None,
+        section(arrays, "baseline/"),
     )
 
 

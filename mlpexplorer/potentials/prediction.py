@@ -1,8 +1,8 @@
 """What a potential says about some structures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,24 @@ class Prediction:
     sigmas: np.ndarray | None = None
     stresses: np.ndarray | None = None
     flat_force_sigmas: np.ndarray | None = None
+
+    def plus(self, other: "Prediction", share: float = 1.0) -> Self:
+        """Add a fixed term, which has no uncertainty.
+
+        Args:
+            other: The term on the same frames.
+            share: The factor on it.
+
+        Returns:
+            The sum, which has stresses only if both have them.
+        """
+        unstressed = self.stresses is None or other.stresses is None
+        return replace(
+            self,
+            energies=self.energies + share * other.energies,
+            flat_forces=self.flat_forces + share * other.flat_forces,
+            stresses=None if unstressed else self.stresses + share * other.stresses,  # type: ignore[operator]
+        )
 
     @cached_property
     def forces(self) -> Any:

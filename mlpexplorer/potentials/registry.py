@@ -8,6 +8,7 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method, Potential, Progress, UnsupportedDataError
@@ -173,7 +174,12 @@ def working_methods(**settings: Any) -> dict[str, Method]:
 
 
 def train(
-    method: str | Method | type[Method], data: Dataset, *, progress: Progress | None = None, **settings: Any
+    method: str | Method | type[Method],
+    data: Dataset,
+    *,
+    progress: Progress | None = None,
+    baseline: CalculatorSource | str | None = None,
+    **settings: Any,
 ) -> Potential:
     """Fit a potential to labelled frames. If the method cannot take them, the refusal names those that can.
 
@@ -182,15 +188,19 @@ def train(
         data: Frames with energies in eV, and optionally forces in eV/Å.
         progress: A function that is called with a `Step` after each epoch, trial or iteration. If it
             returns True, the fit stops and gives the best model so far.
+        baseline: What to learn on top of: a name such as "xtb" or "sevennet", an ASE calculator, or a
+            function that makes one. Held-out frames decide how much of it is kept.
         **settings: Any of the method's settings, such as `forces`, `seed` and `device`. One that is left
             out takes its default, or is tuned inside `data`.
 
     Returns:
         The fitted model.
     """
+    if isinstance(baseline, str):
+        settings["baseline"], baseline = baseline, None
     method = make_method(method, **settings)
     try:
-        return method.fit(data, progress)
+        return method.fit(data, progress, baseline=baseline)
     except UnsupportedDataError as error:
         others = ", ".join(_alternatives(method, data))
         advice = f"These methods would do: {others}." if others else "No other method would do either."
@@ -199,7 +209,8 @@ def train(
 
 def _alternatives(method: Method, dataset: Dataset) -> Iterator[str]:
     """Name the other methods that can take this data in the memory that is free."""
-    for name, other in working_methods(forces=method.forces, device=method.device).items():
+    shared = {name: getattr(method, name) for name in ("forces", "device", "baseline")}
+    for name, other in working_methods(**shared).items():
         try:
             if other.name != method.name and not other.why_unsupported(dataset):
                 yield name

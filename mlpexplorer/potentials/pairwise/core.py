@@ -1,6 +1,6 @@
 """A repulsive core that sets in below the distances of the training frames, and so leaves their fit alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -62,15 +62,8 @@ class RepulsiveCore:
         if not (inside := pairs.distances < onsets).any():
             return prediction
         energies, forces, virials = _repulsion(dataset, pairs[inside], onsets[inside])
-        stresses = (
-            None if prediction.stresses is None else prediction.stresses + stresses_from(virials, dataset)
-        )
-        return replace(
-            prediction,
-            energies=prediction.energies + energies,
-            flat_forces=prediction.flat_forces + forces,
-            stresses=stresses,
-        )
+        stresses = stresses_from(virials, dataset)
+        return prediction.plus(Prediction(dataset.sizes, energies, forces, stresses=stresses))
 
 
 def _repulsion(dataset: Dataset, pairs: Neighbours, onsets: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -7,9 +7,10 @@ from mlpexplorer.data.dataset import Dataset
 
 def stresses_from(virials: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     """Return the stresses (frames, 6), NaN for a frame without a volume, or None if no frame has one."""
-    if not dataset.pbc.any() or np.isnan(dataset.volumes).all():
+    if not dataset.pbc.any():
         return None
-    return virials / dataset.volumes[:, None]
+    stresses = virials / dataset.volumes[:, None]
+    return None if np.isnan(stresses).all() else stresses
 
 
 def true_virials(dataset: Dataset) -> np.ndarray | None:

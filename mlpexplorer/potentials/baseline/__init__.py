@@ -1,0 +1,1 @@
+"""Learning the difference from a cheap calculator or a pretrained potential (Δ-learning)."""
