@@ -77,6 +77,12 @@ class Settings:
             object.__setattr__(self, name, declared.check(getattr(self, name)))
 
 
+def changed_settings(owner: Settings) -> dict[str, Any]:
+    """The settings that differ from their defaults, by name."""
+    declared = settings_of(type(owner))  # type: ignore[arg-type]
+    return {name: value for name, each in declared.items() if (value := getattr(owner, name)) != each.default}
+
+
 def whole(name: str, value: Any, lowest: int = 1, highest: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         span = f"{lowest} or more" if highest == math.inf else f"from {lowest} to {highest}"

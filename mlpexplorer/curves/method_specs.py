@@ -5,9 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from types import CodeType, FunctionType
-from typing import Any
 
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
@@ -19,7 +17,7 @@ from mlpexplorer.potentials.registry import (
     method_class,
     register,
 )
-from mlpexplorer.settings import settings_of
+from mlpexplorer.settings import changed_settings
 from mlpexplorer.user_code import load_from_file, parse_keywords
 
 MethodSpec = str | Method | type[Method]
@@ -39,11 +37,6 @@ def resolve_methods(methods: MethodSpec | Iterable[MethodSpec]) -> dict[str, Met
     if not found:
         raise InputError(f"Name at least one method: {', '.join(METHODS)}.")
     return found
-
-
-def changed_settings(method: Method) -> dict[str, Any]:
-    declared = settings_of(type(method))
-    return {name: value for name, value in asdict(method).items() if value != declared[name].default}
 
 
 def label_of(method: Method) -> str:

@@ -10,13 +10,13 @@ import numpy as np
 
 from mlpexplorer.curves.datasets import SplitDataset
 from mlpexplorer.curves.limits import Limits
-from mlpexplorer.curves.method_specs import changed_settings, code_digest, is_ours
+from mlpexplorer.curves.method_specs import code_digest, is_ours
 from mlpexplorer.curves.selection import SAMPLINGS
 from mlpexplorer.curves.store import KEY
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.settings import one_of, whole
+from mlpexplorer.settings import changed_settings, one_of, whole
 
 MOST_FITS = 100_000  # in one call; more is taken for a typing mistake
 _SEED_STRIDE = 1000  # studies of different seeds share no fit's seed, up to this many repeats

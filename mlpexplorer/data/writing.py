@@ -17,7 +17,13 @@ from mlpexplorer.errors import InputError
 
 
 def write_dataset(
-    dataset: Dataset, path: str | PathLike[str], *, description: str | None = None, compact: bool = False
+    dataset: Dataset,
+    path: str | PathLike[str],
+    *,
+    description: str | None = None,
+    compact: bool = False,
+    sigmas: np.ndarray | None = None,
+    force_sigmas: np.ndarray | None = None,
 ) -> None:
     """Write a data set to a file, completely or not at all. An existing file is replaced.
 
@@ -29,6 +35,8 @@ def write_dataset(
             sGDML's layout in kcal/mol and Å, which holds one molecule, or one fixed periodic cell.
         description: How the labels were made. The default is what the data set's own file said.
         compact: Whether to keep positions and forces in single precision. Energies keep double precision.
+        sigmas: Each energy's uncertainty in eV, to write as `energy_sigma`, or as `E_sigma` in an .npz file.
+        force_sigmas: That of each atom's force in eV/Å, to write as `force_sigma` or `F_sigma`.
 
     Raises:
         InputError: The format cannot hold these frames, or the file cannot be written.
@@ -39,7 +47,7 @@ def write_dataset(
         description = dataset.source.description if dataset.source else ""
     write = _write_npz if target.suffix.lower() == ".npz" else _write_extxyz
     with replacing(target) as draft:
-        write(dataset, draft, description, np.float32 if compact else np.float64)
+        write(dataset, draft, description, np.float32 if compact else np.float64, sigmas, force_sigmas)
 
 
 def check_new_file(dataset: Dataset, target: Path) -> None:
@@ -69,7 +77,9 @@ def _check_format(dataset: Dataset, target: Path) -> None:
         )
 
 
-def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: type) -> None:
+def _write_extxyz(
+    dataset: Dataset, target: Path, description: str, precision: type, sigmas: Any, force_sigmas: Any
+) -> None:
     number = " %15.8g" if precision is np.float32 else " %r"
     theory = [f"theory={escape(' '.join(description.split()))}"] if description else []
     energies = np.full(len(dataset), np.nan) if dataset.energies is None else dataset.energies
@@ -88,6 +98,13 @@ def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: t
                     labels.append(
                         f'stress="{" ".join(map(str, voigt_6_to_full_3x3_stress(stress).ravel()))}"'
                     )
+            if sigmas is not None:
+                labels.append(f"energy_sigma={sigmas[index]}")
+            if force_sigmas is not None:
+                table, properties = (
+                    np.column_stack([table, force_sigmas[rows]]),
+                    f"{properties}:force_sigma:R:1",
+                )
             state = state_info(*(None if n is None else n[index] for n in states))
             labels += [f"{key}={value}" for key, value in state.items()]
             lattice = [f'Lattice="{" ".join(map(str, cell.ravel()))}"'] if cell.any() else []
@@ -99,7 +116,9 @@ def _write_extxyz(dataset: Dataset, target: Path, description: str, precision: t
                 file.write(row % (chemical_symbols[element], *values))
 
 
-def _write_npz(dataset: Dataset, target: Path, description: str, precision: type) -> None:
+def _write_npz(
+    dataset: Dataset, target: Path, description: str, precision: type, sigmas: Any, force_sigmas: Any
+) -> None:
     arrays = {
         "z": dataset.numbers[: dataset.sizes[0]],
         "R": split_frames(dataset.positions, dataset.sizes).astype(precision),
@@ -122,6 +141,10 @@ def _write_npz(dataset: Dataset, target: Path, description: str, precision: type
         about |= {f"{key}_{name}": getattr(arrays[key], name)() for name in ("min", "max", "mean", "var")}
     if dataset.energies is not None and dataset.stresses is not None:
         about["stress"] = np.nan_to_num(dataset.stresses) / ENERGY["kcal/mol"]  # zeros stand for none
+    if sigmas is not None:
+        about["E_sigma"] = sigmas / ENERGY["kcal/mol"]
+    if force_sigmas is not None:
+        about["F_sigma"] = split_frames(force_sigmas, dataset.sizes) / ENERGY["kcal/mol"]
     states = {"charge": dataset.charges, "multiplicity": dataset.multiplicities}
     about |= {key: values for key, values in states.items() if values is not None}
     if dataset.pbc.any():

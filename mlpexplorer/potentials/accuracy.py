@@ -20,8 +20,8 @@ def energy_variances(sizes: Any) -> Any:
     return sizes * (1 + sizes / _CORRELATED)
 
 
-def _rms(errors: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
+def _rmse_and_mae(errors: np.ndarray) -> tuple[Any, Any]:
+    return (float(np.sqrt(np.mean(errors**2))), float(np.abs(errors).mean())) if errors.size else (None, None)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Accuracy:
         energy_mae_per_atom: In eV per atom.
         force_rmse: In eV/Å per Cartesian component, or None if the data has no forces.
         force_mae: In eV/Å per Cartesian component, or None if the data has no forces.
+        stress_rmse: In eV/Å³ per component, over the frames with a true and a predicted stress, or None.
+        stress_mae: In eV/Å³ per component, or None in the same way.
     """
 
     frames: int
@@ -45,6 +47,8 @@ class Accuracy:
     energy_mae_per_atom: float
     force_rmse: float | None
     force_mae: float | None
+    stress_rmse: float | None = None
+    stress_mae: float | None = None
 
     @classmethod
     def of(cls, prediction: Prediction, dataset: Dataset) -> Self | None:
@@ -52,18 +56,20 @@ class Accuracy:
 
         Args:
             prediction: What a model predicts for `dataset`.
-            dataset: The frames with their true energies and forces.
+            dataset: The frames with their true energies, forces and stresses.
 
         Returns:
             The errors over the labelled frames, or None if no frame is labelled.
         """
         if dataset.energies is None or not (labelled := ~np.isnan(dataset.energies)).any():
             return None
-        energies = np.abs(prediction.energies - dataset.energies)[labelled]
+        energies = (prediction.energies - dataset.energies)[labelled]
         per_atom = energies / dataset.sizes[labelled]
-        force_rmse = force_mae = None
+        forces = stresses = np.empty(0)
         if dataset.flat_forces is not None:
-            forces = np.abs(prediction.flat_forces - dataset.flat_forces)[labelled[dataset.owners]]
-            force_rmse, force_mae = _rms(forces), float(forces.mean())
-        means = _rms(energies), float(energies.mean()), _rms(per_atom), float(per_atom.mean())
-        return cls(len(energies), *means, force_rmse, force_mae)
+            forces = (prediction.flat_forces - dataset.flat_forces)[labelled[dataset.owners]]
+        if dataset.stresses is not None and prediction.stresses is not None:
+            stresses = (prediction.stresses - dataset.stresses)[labelled]
+            stresses = stresses[~np.isnan(stresses)]
+        means = (mean for errors in (energies, per_atom, forces, stresses) for mean in _rmse_and_mae(errors))
+        return cls(len(energies), *means)

@@ -17,6 +17,7 @@ from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.boxes import unbox
 from mlpexplorer.data.checks.states import require_one_state
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.duplicates import duplicate_groups
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.baseline.evaluation import FixedModel
@@ -28,7 +29,7 @@ from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.potentials.pairwise.core import RepulsiveCore
 from mlpexplorer.potentials.prediction import Prediction
 from mlpexplorer.potentials.training_range import TrainingRange
-from mlpexplorer.settings import Settings, setting
+from mlpexplorer.settings import Settings, changed_settings, setting
 
 _log = logging.getLogger(__name__)
 
@@ -91,6 +92,7 @@ class Method(Settings, ABC):
         fixed_cell: Whether a method that is not local takes periodic frames that share one cell.
         mirror: Whether a mirror image has the same energy.
         own_core: Whether a local method keeps atoms apart by itself. If not, its models get a `core`.
+        per_fit: The settings that a fit does not take over from the model that it starts from.
         forces: Whether to train on forces, where the data has them.
         seed: The seed of every random choice.
         device: The torch device to run on, such as "cpu" or "cuda".
@@ -106,6 +108,7 @@ class Method(Settings, ABC):
     fixed_cell: ClassVar[bool] = False
     mirror: ClassVar[bool] = True
     own_core: ClassVar[bool] = False
+    per_fit: ClassVar[tuple[str, ...]] = ()
 
     forces: bool = setting(True, "train on forces, where the data has them")
     seed: int = setting(0, "seed of every random choice")
@@ -123,7 +126,12 @@ class Method(Settings, ABC):
         super().__post_init__()
 
     def fit(
-        self, dataset: Dataset, progress: Progress | None = None, *, baseline: CalculatorSource | None = None
+        self,
+        dataset: Dataset,
+        progress: Progress | None = None,
+        *,
+        baseline: CalculatorSource | None = None,
+        start: "Potential | None" = None,
     ) -> "Potential":
         """Check the data and fit a potential. `train` does the same, and suggests others on a refusal.
 
@@ -131,23 +139,45 @@ class Method(Settings, ABC):
             dataset: Frames with energies in eV, and optionally forces in eV/Å.
             progress: A function that is called with each `Step`, and returns True to stop the fit.
             baseline: An ASE calculator, or a function that makes one, in place of a named baseline.
+            start: An earlier model of this method to go on from, as `train` describes.
 
         Returns:
             The fitted model.
         """
         _check_training_data(dataset)
+        if start is not None:
+            self, dataset = self._following(start), _with_earlier_frames(dataset, start)
+            if baseline is None and self.baseline is None and start.baseline:
+                baseline = start.baseline.fixed.source
         resources.check_device(self.device)
         if reason := self.why_unsupported(dataset):
             raise UnsupportedDataError(reason)
         dataset = self.usable(dataset)
         method = replace(self, forces=self.uses_forces(dataset))
         method, under, rest = method._less_baseline(dataset, baseline)
-        potential = method._fit(rest, progress or (lambda step: None))
+        progress = progress or (lambda step: None)
+        potential = method._fit(rest, progress) if start is None else method._continue(rest, start, progress)
         potential.baseline = under
         potential.domain, potential.trained_on = Domain.of(dataset, self.local), dataset
         if self.local and not self.own_core:
             potential.core = RepulsiveCore.of(dataset)
         return potential
+
+    def _following(self, start: "Potential") -> Self:
+        """Return the earlier model's tuned settings, overridden by those that this method changes."""
+        if not isinstance(start, Potential):
+            raise InputError(f"start takes a model, as train or load gives, not a {type(start).__name__}.")
+        if start.method.name != self.name:
+            raise InputError(f"A {self.name} fit cannot start from a {start.method.name} model.")
+        own = changed_settings(self) | {"device": self.device}
+        if own.get("baseline", start.method.baseline) != start.method.baseline:
+            raise InputError(
+                f"The earlier model has another baseline than {self.baseline}. Train without start."
+            )
+        lasting = {name: value for name, value in asdict(start.method).items() if name not in self.per_fit}
+        if not start.baseline:  # none of it was kept, and an unnamed one is not there to ask again
+            lasting["baseline_share"] = 0
+        return replace(self, **lasting | own)
 
     def _less_baseline(
         self, dataset: Dataset, calculator: CalculatorSource | None
@@ -156,7 +186,7 @@ class Method(Settings, ABC):
         if calculator is None and self.baseline is None:
             if self.baseline_share:
                 raise InputError("The setting baseline_share needs a baseline.")
-            return self, None, dataset
+            return replace(self, baseline_share=None), None, dataset
         fixed = FixedModel(self.baseline if calculator is None else calculator)
         dataset = dataset if self.forces else replace(dataset, flat_forces=None)
         baseline, rest = Baseline.fit(fixed, dataset, self.baseline_share, self.seed, self.device)
@@ -255,6 +285,19 @@ class Method(Settings, ABC):
         Returns:
             The model, whose `method` is this one with any tuned settings filled in.
         """
+
+    def _continue(self, dataset: Dataset, start: "Potential", progress: Progress) -> "Potential":
+        """Go on from an earlier model. By default this fits again, and saves the tuning that it has settled.
+
+        Args:
+            dataset: The usable frames, earlier ones included.
+            start: The earlier model, whose settings this method has.
+            progress: As for `_fit`.
+
+        Returns:
+            A new model. The earlier one stays as it is.
+        """
+        return self._fit(dataset, progress)
 
     @abstractmethod
     def restore(self, arrays: Arrays) -> "Potential":
@@ -411,6 +454,20 @@ def _as_dataset(structures: Dataset | Atoms | Iterable[Atoms]) -> Dataset:
     if not all(isinstance(frame, Atoms) for frame in frames):
         raise InputError("A prediction takes a Dataset or ase.Atoms. Read a file with read_dataset first.")
     return Dataset.from_structures(frames)
+
+
+def _with_earlier_frames(dataset: Dataset, start: Potential) -> Dataset:
+    """Add the frames that a model was trained on, where it still has them and `dataset` does not."""
+    if start.trained_on is None:
+        return dataset
+    dataset = start.method.usable(dataset)
+    if start.method.forces and dataset.flat_forces is None:
+        raise InputError("The earlier model was trained on forces, and the new frames have none.")
+    joined = Dataset.concatenate([dataset, start.trained_on])
+    firsts = duplicate_groups(joined)[len(dataset) :]
+    joined = Dataset.concatenate([start.trained_on[np.flatnonzero(firsts >= len(dataset))], dataset])
+    require_one_state(joined)
+    return joined
 
 
 def _first_not_finite(dataset: Dataset, energies: np.ndarray, forces: np.ndarray | None) -> int | None:

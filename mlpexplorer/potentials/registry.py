@@ -179,6 +179,7 @@ def train(
     *,
     progress: Progress | None = None,
     baseline: CalculatorSource | str | None = None,
+    start: Potential | None = None,
     **settings: Any,
 ) -> Potential:
     """Fit a potential to labelled frames. If the method cannot take them, the refusal names those that can.
@@ -190,6 +191,8 @@ def train(
             returns True, the fit stops and gives the best model so far.
         baseline: What to learn on top of: a name such as "xtb" or "sevennet", an ASE calculator, or a
             function that makes one. Held-out frames decide how much of it is kept.
+        start: An earlier model of the same method. The fit takes over its settings and baseline, and a
+            network its weights. The earlier frames join `data`; with a model from a file, give them again.
         **settings: Any of the method's settings, such as `forces`, `seed` and `device`. One that is left
             out takes its default, or is tuned inside `data`.
 
@@ -200,7 +203,7 @@ def train(
         settings["baseline"], baseline = baseline, None
     method = make_method(method, **settings)
     try:
-        return method.fit(data, progress, baseline=baseline)
+        return method.fit(data, progress, baseline=baseline, start=start)
     except UnsupportedDataError as error:
         others = ", ".join(_alternatives(method, data))
         advice = f"These methods would do: {others}." if others else "No other method would do either."

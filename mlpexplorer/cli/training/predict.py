@@ -4,7 +4,7 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
-from zipfile import ZipFile
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from mlpexplorer.cli.options import add_data_arguments, add_data_files, read_dat
 from mlpexplorer.cli.output import add_output_arguments
 from mlpexplorer.cli.training.accuracy import as_json, as_text
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.data.files import replacing
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.data.writing import check_new_file, write_dataset
 from mlpexplorer.potentials.accuracy import Accuracy
@@ -45,11 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
         _write(data, prediction, arguments.out, f"predicted by {name}, {arguments.model.name}")
     if arguments.json:
         report = {"method": name, "frames": len(data), "energies": prediction.energies.tolist()}
-        report["forces"] = [forces.tolist() for forces in prediction.forces]
-        sigmas = prediction.sigmas  # JSON has no infinity
-        report["energy_sigmas"] = (
-            None if sigmas is None else [s if s < np.inf else None for s in sigmas.tolist()]
-        )
+        report |= {
+            name: _listed(getattr(prediction, name)) for name in ("forces", "stresses", "force_sigmas")
+        }
+        report["energy_sigmas"] = _listed(prediction.sigmas)
         report["out_of_range"] = list(outside)
         print(json.dumps(report | as_json(accuracy)))
         return 0
@@ -73,20 +71,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _write(data: Dataset, prediction: Prediction, out: Path, description: str) -> None:
-    """Write the frames with the predicted labels alone, and any uncertainty in the unit of the energies."""
-    predicted = replace(data, energies=prediction.energies, flat_forces=prediction.flat_forces, stresses=None)
-    with replacing(out) as draft:
-        write_dataset(predicted, draft, description=description)
-        if prediction.sigmas is None:
-            return
-        if out.suffix.lower() == ".npz":
-            with ZipFile(draft, "a") as archive, archive.open("E_sigma.npy", "w") as entry:
-                np.save(entry, prediction.sigmas / ENERGY["kcal/mol"])
-            return
-        lines = draft.read_bytes().split(b"\n")
-        for comment, sigma in zip(data.starts + 2 * np.arange(len(data)) + 1, prediction.sigmas, strict=True):
-            lines[comment] += f" energy_sigma={sigma}".encode()
-        draft.write_bytes(b"\n".join(lines))
+    """Write the frames with the predicted labels alone."""
+    labels = {name: getattr(prediction, name) for name in ("energies", "flat_forces", "stresses")}
+    sigmas = {"sigmas": prediction.sigmas, "force_sigmas": prediction.flat_force_sigmas}
+    write_dataset(replace(data, **labels), out, description=description, **sigmas)
+
+
+def _listed(rows: Any) -> list[Any] | None:
+    """Give each frame's values to JSON, which has no NaN or infinity."""
+    return None if rows is None else [row.tolist() if np.isfinite(row).all() else None for row in rows]
 
 
 def _print_frames(prediction: Prediction, unit: str) -> None:

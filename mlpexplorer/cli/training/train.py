@@ -30,6 +30,7 @@ from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.accuracy import Accuracy
 from mlpexplorer.potentials.base import Method, Potential, Step
+from mlpexplorer.potentials.loading import load_model
 from mlpexplorer.potentials.registry import METHODS, method_class, train
 
 
@@ -51,6 +52,7 @@ def _parser(method: type[Method]) -> argparse.ArgumentParser:
     add_data_files(parser, "data", "labelled frames")
     add("--out", type=Path, metavar="FILE", help=f"model file (default: DATA-{method.name}.mlp)")
     add("--overwrite", action="store_true", help="replace the model file if it exists")
+    add("--start", type=Path, metavar="MODEL", help="an earlier model to go on from; DATA has its frames too")
     add("--frames", type=int, metavar="N", help="frames to train on (default: all that are not held out)")
     add("--in-order", action="store_true", help="train on the first frames, not on random ones")
     add_data_files(parser, "--test", "frames to test on, so that none are held out")
@@ -66,6 +68,7 @@ def run(command: argparse.Namespace) -> int:
     method = read_settings(kind, arguments)
     out = arguments.out or Path(f"{data_name(arguments.data)}-{method.name}.mlp")
     _check_target(out, arguments)
+    earlier = load_model(arguments.start, method.device) if arguments.start else None
     data = read_data(arguments.data, arguments)
     split = _split(data, arguments)
     if not method.local:  # a global model has no use for isolated atoms
@@ -78,7 +81,7 @@ def run(command: argparse.Namespace) -> int:
         if repeated := len(given) - len(test):
             notes.append(f"{repeated} of the test frames repeat training frames, and are left out.")
     start = time.perf_counter()
-    potential, stopped = _fit(method, data[trained], arguments.unit)
+    potential, stopped = _fit(method, data[trained], earlier, arguments.unit)
     seconds = time.perf_counter() - start
     potential.save(out)
     try:
@@ -132,7 +135,7 @@ def _unseen(test: Dataset, trained: Dataset) -> Dataset:
     return test[np.flatnonzero(firsts >= len(trained))]
 
 
-def _fit(method: Method, data: Dataset, unit: str) -> tuple[Potential, bool]:
+def _fit(method: Method, data: Dataset, earlier: Potential | None, unit: str) -> tuple[Potential, bool]:
     """The first Ctrl-C stops the fit and keeps its best so far. A second one abandons it."""
     stopped = False
 
@@ -151,6 +154,6 @@ def _fit(method: Method, data: Dataset, unit: str) -> tuple[Potential, bool]:
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with tqdm(bar_format="[{elapsed}] {desc}", desc="preparing", leave=False, disable=None) as bar:
-            return train(method, data, progress=progress), stopped
+            return train(method, data, progress=progress, start=earlier), stopped
     finally:
         signal.signal(signal.SIGINT, previous)

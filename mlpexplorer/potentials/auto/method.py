@@ -1,6 +1,7 @@
 """`auto`: an equivariant network, corrected by an atomic cluster expansion."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from mlpexplorer.potentials.ace.prior import ORDERS
 from mlpexplorer.potentials.auto.correction import basis_size, correct
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
-from mlpexplorer.potentials.base import Progress, Reporter
+from mlpexplorer.potentials.base import Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod
@@ -34,6 +35,8 @@ _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
 _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, epochs fall by this power
 # A step takes this times √(all atoms), within the range. Larger steps are quicker per atom, and fewer.
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
+# Shares of a time budget: the network's, and that after which the expansion takes no more frames.
+_NETWORK_SHARE, _LAST_STAGE = 0.7, 0.93
 
 
 def batches_in_a_step(device: str) -> int:
@@ -88,6 +91,7 @@ class Auto(NetworkMethod):
     """An equivariant network and a cluster expansion. It tunes itself, and gives an uncertainty."""
 
     name = "auto"
+    per_fit = (*NetworkMethod.per_fit, "functions")
     cutoffs = (("cutoff", 5.0, 2.1),)
 
     learning_rate: float = setting(0.015, "peak learning rate")
@@ -99,18 +103,15 @@ class Auto(NetworkMethod):
     layers: int = setting(2, "message-passing layers", within=(1, 8))
     functions: int = setting(5000, "most functions of the cluster expansion", within=(100, 50_000))
 
+    def default_epochs(self, dataset: Dataset) -> int:
+        epochs = np.clip(_EPOCHS / math.sqrt(dataset.sizes.mean()), *_EPOCH_RANGE)
+        return max(round(epochs * min(1, _MANY_ATOMS / len(dataset.numbers)) ** _SHORTENING), _FEWEST_EPOCHS)
+
     def with_defaults(self, dataset: Dataset) -> Self:
-        atoms, size = len(dataset.numbers), dataset.sizes.mean()
-        epochs = (
-            np.clip(_EPOCHS / math.sqrt(size), *_EPOCH_RANGE) * min(1, _MANY_ATOMS / atoms) ** _SHORTENING
-        )
+        atoms = len(dataset.numbers)
         in_a_step = min(np.clip(_STEP_ATOMS * math.sqrt(atoms), *_STEP_RANGE), atoms / FEWEST_STEPS)
-        frames = in_a_step / size / batches_in_a_step(self.device)
-        chosen = replace(
-            self,
-            epochs=self.epochs or max(round(epochs), _FEWEST_EPOCHS),
-            batch_size=self.batch_size or max(round(frames), 1),
-        )
+        frames = in_a_step / dataset.sizes.mean() / batches_in_a_step(self.device)
+        chosen = replace(self, batch_size=self.batch_size or max(round(frames), 1))
         return NetworkMethod.with_defaults(chosen, dataset)
 
     def network(self, elements: np.ndarray) -> Equivariant:
@@ -127,12 +128,19 @@ class Auto(NetworkMethod):
         return super()._memory(dataset) + 8 * numbers
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AutoPotential:
+        return self._continue(dataset, None, progress)
+
+    def _continue(self, dataset: Dataset, start: Potential | None, progress: Progress) -> AutoPotential:
+        deadline = time.monotonic() + 60 * _LAST_STAGE * (self.minutes or math.inf)
+        report = Reporter(lambda step: progress(step) or time.monotonic() > deadline)
         # A held-out frame that copies a training frame would make the intervals too narrow.
-        dataset, report = dataset[np.flatnonzero(~repeated_frames(dataset))], Reporter(progress)
-        method = self.with_defaults(dataset)
-        assert method.cutoff
+        dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
         with paired_training(self.device) as loop:
-            network, examples = method._train(dataset, report, loop)
+            network, examples = self._train(
+                dataset, report, loop, getattr(start, "network", None), _NETWORK_SHARE
+            )
+        method = network.method
+        assert isinstance(method, Auto) and method.cutoff
         bonded = np.flatnonzero(~isolated_frames(dataset))
         training, held, between = (bonded[frames] for frames in examples.parts[:3])
         parts = Validation(training, held, between, examples.parts.related)

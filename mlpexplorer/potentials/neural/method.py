@@ -1,13 +1,15 @@
 """The settings that all networks share, the way from a Dataset to a trained network, and that model."""
 
 import math
+import time
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
+from ase.symbols import Symbols
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
@@ -15,12 +17,14 @@ from mlpexplorer.descriptors.neighbours import neighbour_list
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.base import Method, Potential, Progress
-from mlpexplorer.potentials.model_file import Arrays
+from mlpexplorer.potentials.model_file import Arrays, section
+from mlpexplorer.potentials.neural.history import FrameHistory
 from mlpexplorer.potentials.neural.layers import initialise
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.training import (
     FEWEST,
     LabelledBatches,
+    Schedule,
     TrainingLoop,
     in_batches,
     repeatable,
@@ -36,13 +40,15 @@ from mlpexplorer.potentials.offsets import (
 )
 from mlpexplorer.potentials.pairwise.stress import stresses_from
 from mlpexplorer.potentials.prediction import Prediction
-from mlpexplorer.settings import setting
+from mlpexplorer.settings import setting, settings_of
 
 ATOMS, PAIRS = 500, 8000  # in one pass of a prediction, which bounds the memory
 FEWEST_STEPS = 5  # in an epoch, for which a small data set takes smaller batches
 _BATCH_ATOMS = 150  # by default; larger batches are quicker per atom, and make fewer steps
 # The default epochs are this over the cube root of the atoms, within the range. More cost time in proportion.
 _EPOCHS, _EPOCH_RANGE = 2500, (10, 500)
+_MOST_EPOCHS = 5000  # under a time budget; more would gain nothing
+_LATER_EPOCHS, _LATER_RATE = 0.3, 0.6  # shares of the defaults, for a fit that goes on from another
 _LEAST_PATIENCE, _PATIENCE_DIVISOR = 20, 3  # waiting for fewer epochs saves time, and may stop on a plateau
 _SAMPLE_ATOMS = 300  # from which spacings and memory are estimated in well under a second
 _CALIBRATION_ATOMS = 2000  # from which a network scales its inputs; more would only delay training
@@ -71,7 +77,15 @@ def atomic_spacing(dataset: Dataset) -> float:
 class NetworkPotential(Potential):
     """A trained network, which predicts in double precision."""
 
-    def __init__(self, method: Method, network: Network, offsets: np.ndarray, bonded: np.ndarray) -> None:
+    def __init__(
+        self,
+        method: Method,
+        network: Network,
+        offsets: np.ndarray,
+        bonded: np.ndarray,
+        history: FrameHistory | None,
+    ) -> None:
+        self.history = history  # which model files of versions 1 and 2 lack
         self.method, self.network = method, network.double().eval().requires_grad_(False)
         self.offsets = offsets
         self.bonded = bonded  # the elements that training saw with neighbours
@@ -108,6 +122,8 @@ class NetworkPotential(Potential):
         weights = {
             f"network/{name}": value.cpu().numpy() for name, value in self.network.state_dict().items()
         }
+        if self.history:
+            weights |= {f"history/{name}": array for name, array in self.history._asdict().items()}
         return {"elements": self.network.elements, "offsets": self.offsets, "bonded": self.bonded} | weights
 
 
@@ -117,11 +133,13 @@ class NetworkMethod(Method):
 
     family = "network"
     local = True
+    per_fit = ("epochs", "patience", "batch_size", "minutes")
 
     # For each cutoff setting: its least default in Å, and its default in atomic spacings if that is more.
     cutoffs: ClassVar[tuple[tuple[str, float, float], ...]]
 
     epochs: int | None = setting(None, "most passes over the frames; by default, fewer for more data")
+    minutes: float | None = setting(None, "time for the fit, which then sets the epochs")
     patience: int | None = setting(None, "epochs without a better validation loss before stopping")
     batch_size: int | None = setting(None, "frames in a step; by default, about 150 atoms")
     learning_rate: float = setting(0.01, "peak learning rate")
@@ -141,12 +159,17 @@ class NetworkMethod(Method):
     def network(self, elements: np.ndarray) -> Network:
         """Build the untrained network for these sorted atomic numbers. The cutoffs must be filled in."""
 
+    def default_epochs(self, dataset: Dataset) -> int:
+        return int(np.clip(round(_EPOCHS / len(dataset.numbers) ** (1 / 3)), *_EPOCH_RANGE))
+
     def with_defaults(self, dataset: Dataset) -> Self:
         """Return a copy with the defaults that depend on the data filled in."""
-        epochs = self.epochs or int(np.clip(round(_EPOCHS / len(dataset.numbers) ** (1 / 3)), *_EPOCH_RANGE))
+        epochs = self.epochs or (_MOST_EPOCHS if self.minutes else self.default_epochs(dataset))
         frames = min(round(_BATCH_ATOMS / dataset.sizes.mean()), math.ceil(len(dataset) / FEWEST_STEPS))
         size, validated = self.batch_size or max(1, frames), round(self.validation * len(dataset)) >= FEWEST
-        patience = max(_LEAST_PATIENCE, epochs // _PATIENCE_DIVISOR) if validated else epochs
+        patience = (
+            max(_LEAST_PATIENCE, epochs // _PATIENCE_DIVISOR) if validated and not self.minutes else epochs
+        )
         chosen: dict = {"epochs": epochs, "patience": self.patience or patience, "batch_size": size}
         if unset := [cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None]:
             spacing = atomic_spacing(dataset)
@@ -182,19 +205,40 @@ class NetworkMethod(Method):
     def _fit(self, dataset: Dataset, progress: Progress) -> Potential:
         return self._train(dataset, progress, TrainingLoop)[0]
 
+    def _continue(self, dataset: Dataset, start: Potential, progress: Progress) -> Potential:
+        assert isinstance(start, NetworkPotential)
+        return self._train(dataset, progress, TrainingLoop, start)[0]
+
     def _train(
-        self, dataset: Dataset, progress: Progress, make_loop: Callable[..., TrainingLoop]
+        self,
+        dataset: Dataset,
+        progress: Progress,
+        make_loop: Callable[..., TrainingLoop],
+        start: NetworkPotential | None = None,
+        share: float = 1.0,
     ) -> tuple[NetworkPotential, LabelledBatches]:
+        """Train a new network, or a copy of `start`. It gets this `share` of any time budget."""
+        deadline = time.monotonic() + 60 * share * (self.minutes or math.inf)
+        start = start if start and start.history else None  # or else it could validate on what it has seen
         method, random = self.with_defaults(dataset), np.random.default_rng(self.seed)
         assert method.epochs and method.patience
+        epochs, rate = method.epochs, self.learning_rate * (_LATER_RATE if start else 1)
+        if start and not (self.epochs or self.minutes):
+            epochs = math.ceil(_LATER_EPOCHS * epochs)
         with repeatable(self.device):
-            examples, offsets = method.prepare(dataset, random)
+            examples, offsets = method.prepare(dataset, random, start)
             loop = make_loop(examples.network, self.energy_weight, self.stress_weight)
-            loop.run(examples, method.epochs, method.patience, self.learning_rate, random, progress)
-        bonded = np.unique(examples.dataset.numbers)
-        return NetworkPotential(method, examples.network, offsets, bonded), examples
+            passes = loop.run(examples, Schedule(epochs, method.patience, rate, deadline), random, progress)
+        method = replace(method, epochs=passes if self.minutes else epochs)
+        bonded, history = (
+            np.unique(examples.dataset.numbers),
+            FrameHistory.of(examples.dataset, examples.parts),
+        )
+        return NetworkPotential(method, examples.network, offsets, bonded, history), examples
 
-    def prepare(self, dataset: Dataset, random: np.random.Generator) -> tuple[LabelledBatches, np.ndarray]:
+    def prepare(
+        self, dataset: Dataset, random: np.random.Generator, start: NetworkPotential | None = None
+    ) -> tuple[LabelledBatches, np.ndarray]:
         """Return the batches with their untrained network, and the offsets. Fill the defaults in first."""
         assert self.batch_size
         isolated = isolated_frames(dataset)
@@ -218,15 +262,41 @@ class NetworkMethod(Method):
         sample = in_batches(parts.training[:few], self.batch_size)
         if not any(len(neighbour_list(bonded[frames], network.cutoff)) for frames in sample):
             raise InputError(f"No two atoms are within {network.cutoff} Å. Raise the setting cutoff.")
-        network.calibrate(lambda: (batch for frames in sample for batch in network.batches(bonded[frames])))
+        if start and start.history:
+            self._take_over(start, network)
+            parts = start.history.continued(bonded, parts, random)
+        else:
+            network.calibrate(
+                lambda: (batch for frames in sample for batch in network.batches(bonded[frames]))
+            )
         return LabelledBatches(network, bonded, parts, self.batch_size, self.cache * 1e9), offsets + binding
+
+    def _take_over(self, start: NetworkPotential, network: Network) -> None:
+        """Copy the earlier weights and scales. The free atoms' energies are those of the present frames."""
+        if not np.array_equal(network.elements, start.network.elements):
+            then, now = (", ".join(Symbols(each.elements)) for each in (start.network, network))
+            raise InputError(
+                f"The earlier model is for {then}, and the frames hold {now}. Train without start."
+            )
+        free = {field.name for field in fields(NetworkMethod)}  # these do not shape the network
+        if changed := [
+            n
+            for n in settings_of(type(self))
+            if n not in free | {*self.per_fit} and getattr(self, n) != getattr(start.method, n)
+        ]:
+            raise InputError(
+                f"A fit that goes on from a model cannot change its {changed[0]}. Train without start."
+            )
+        own = {name: getattr(network, name) for name in ("anchored", "free_energies")}
+        network.load_state_dict(start.network.state_dict() | own)
 
     def restore(self, arrays: Arrays) -> Potential:
         network = self.network(arrays["elements"]).double()
         network.load_state_dict(
             {name: torch.tensor(arrays[f"network/{name}"]) for name in network.state_dict()}
         )
-        return NetworkPotential(self, network.to(self.device), arrays["offsets"], arrays["bonded"])
+        history = FrameHistory(**seen) if (seen := section(arrays, "history/")) else None
+        return NetworkPotential(self, network.to(self.device), arrays["offsets"], arrays["bonded"], history)
 
 
 def _spread(dataset: Dataset) -> float:

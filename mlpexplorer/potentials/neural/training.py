@@ -1,6 +1,7 @@
 """The training loop of all networks, and its labelled batches."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -115,6 +116,15 @@ class BestEpoch:
         return len(excess) < FEWEST or bool(excess.mean() <= excess.std(ddof=1) / math.sqrt(len(excess)))
 
 
+class Schedule(NamedTuple):
+    """The learning rate rises to its peak, and falls to zero by the last epoch or the deadline."""
+
+    epochs: int
+    patience: int
+    peak_rate: float
+    deadline: float = math.inf  # on the clock of `time.monotonic`
+
+
 class TrainingLoop:
     batches = 1  # in a step
 
@@ -187,28 +197,31 @@ class TrainingLoop:
         )
 
     def run(
-        self,
-        examples: LabelledBatches,
-        epochs: int,
-        patience: int,
-        peak_rate: float,
-        random: np.random.Generator,
-        progress: Progress,
-    ) -> None:
-        """Train, and leave the best weights in the network."""
+        self, examples: LabelledBatches, schedule: Schedule, random: np.random.Generator, progress: Progress
+    ) -> int:
+        """Train, and leave the best weights in the network. Return the number of epochs that were begun."""
         best_epoch, best = BestEpoch(), self.average.clone()
-        steps = epochs * math.ceil(len(examples.training) / self.batches)
-        warm_up = min(WARM_UP, steps / 10)
-        for epoch in range(1, epochs + 1):
+        steps = schedule.epochs * math.ceil(len(examples.training) / self.batches)
+        warm_up, began, left = min(WARM_UP, steps / 10), time.monotonic(), 1.0
+        for epoch in range(1, schedule.epochs + 1):
             for group in in_batches(random.permutation(examples.training), self.batches):
-                done = self.optimiser.steps
-                rate = peak_rate * min((done + 1) / warm_up, 1 - done / steps)
+                done, elapsed = self.optimiser.steps, time.monotonic() - began
+                # However short the budget, there is one step.
+                spent = max(done / steps, elapsed / max(schedule.deadline - began, 1e-9)) if done else 0.0
+                if (left := 1 - spent) <= 0:
+                    break
+                rate = schedule.peak_rate * min(max((done + 1) / warm_up, 10 * spent), left)
                 self.step([examples[index] for index in group], rate)
             scores, energy, force = (
                 self.validate(examples) if examples.validation else (np.empty(0), None, None)
             )
             if best_epoch.admits(scores):
                 best = self.average.clone()
-            if progress(Step("epoch", epoch, energy, force)) or best_epoch.age >= patience:
+            if (
+                progress(Step("epoch", epoch, energy, force))
+                or best_epoch.age >= schedule.patience
+                or left <= 0
+            ):
                 break
         self.optimiser.weights.copy_(best)
+        return epoch
