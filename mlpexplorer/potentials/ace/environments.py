@@ -35,6 +35,7 @@ class AtomicEnvironments(NamedTuple):
     centres: Tensor  # (pairs,)
     ranks: Tensor  # among the pairs of its centre
     others: Tensor
+    vectors: Tensor  # (pairs, 3), from the centre to the other
     pairs: PairBasis
     radial: Tensor  # (pairs, width)
     radial_derivatives: Tensor  # by distance
@@ -47,6 +48,10 @@ class AtomicEnvironments(NamedTuple):
     def flat(self, padded: Tensor) -> Tensor:
         """Undo `padded`."""
         return padded[self.centres, self.ranks]
+
+    def ends(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each pair's vector, and the atoms of the data set at which it starts and ends."""
+        return self.vectors, self.atoms[self.centres], self.others
 
     def raw(self) -> Tensor:
         """Sum the pairs into densities, shaped (atoms, harmonics, width)."""
@@ -86,7 +91,7 @@ class NeighbourDensities:
                 atoms = alike[run]
                 centres, ranks = expand(counts[atoms])
                 own = pairs[starts[atoms][centres] + ranks]
-                basis = PairBasis(self.tensor(own.vectors), self.cutoff, WAVES, self._harmonics)
+                basis = PairBasis(vectors := self.tensor(own.vectors), self.cutoff, WAVES, self._harmonics)
                 kinds = self.tensor(self.kinds[np.searchsorted(self.elements, dataset.numbers[own.others])])
                 derivatives = (
                     basis.envelope * basis.wave_derivatives + basis.envelope_derivatives * basis.waves
@@ -95,7 +100,7 @@ class NeighbourDensities:
                     (kinds[:, :, None] * each[:, None]).flatten(1)
                     for each in (basis.envelope * basis.waves, derivatives)
                 )
-                indices = self.tensor(centres), self.tensor(ranks), self.tensor(own.others)
+                indices = self.tensor(centres), self.tensor(ranks), self.tensor(own.others), vectors
                 yield AtomicEnvironments(
                     species, self.tensor(atoms), counts[atoms].tolist(), *indices, basis, radial, derivatives
                 )

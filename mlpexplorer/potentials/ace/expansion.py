@@ -11,6 +11,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.invariants import invariants
 from mlpexplorer.potentials.ace.environments import DEGREES, AtomicEnvironments, NeighbourDensities, block
 from mlpexplorer.potentials.model_file import Arrays
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 
 class Terms(NamedTuple):
@@ -104,35 +105,36 @@ class ClusterExpansion:
         self.functions = [ElementFunctions(each, densities.device) for each in terms]
         self.sizes = [len(each.products) for each in terms]
 
-    def rows(self, dataset: Dataset, forces: bool) -> Tensor:
-        """Return the design matrix: the frames' energies, then the force components if asked for."""
+    def rows(self, dataset: Dataset, forces: bool, virials: bool = False) -> Tensor:
+        """Return the design matrix: the frames' energies, then any force components, then any virials."""
         owners, frames = self.densities.tensor(dataset.owners), len(dataset)
-        rows = owners.new_zeros(frames + 3 * len(owners) * forces, sum(self.sizes), dtype=torch.float64)
-        energies, force_rows = rows[:frames], rows[frames:].unflatten(0, (-1, 3))
+        heights = [frames, 3 * len(owners) * forces, 6 * frames * (forces and virials)]
+        rows = owners.new_zeros(sum(heights), sum(self.sizes), dtype=torch.float64)
         for batch in self.densities(dataset):
-            functions, target = self.functions[batch.species], force_rows.split(self.sizes, 2)[batch.species]
+            functions = self.functions[batch.species]
+            energies, force_rows, virial_rows = rows.split(self.sizes, 1)[batch.species].split(heights)
             values, entries = functions(batch)
-            energies.split(self.sizes, 1)[batch.species].index_add_(0, owners[batch.atoms], values.T)
+            energies.index_add_(0, owners[batch.atoms], values.T)
             if forces:
-                others = batch.others.split(batch.counts)
-                jacobians = functions.jacobians(batch, entries)
-                for atom, ends, jacobian in zip(batch.atoms.tolist(), others, jacobians, strict=True):
-                    target.index_add_(0, ends, jacobian, alpha=-1)[atom].add_(jacobian.sum(0))
+                sums = Derivatives(force_rows.unflatten(0, (-1, 3)), virial_rows.unflatten(0, (-1, 6)))
+                pairs = (each.split(batch.counts) for each in batch.ends())
+                for jacobian, *ends in zip(functions.jacobians(batch, entries), *pairs, strict=True):
+                    sums.add(jacobian, *ends, owners)
         return rows
 
-    def predict(self, dataset: Dataset, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """Return the energies (frames, columns of `weights`), and the forces of the first column."""
+    def predict(self, dataset: Dataset, weights: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the energies (frames, columns of `weights`), and the first column's forces and virials."""
         owners, parts = self.densities.tensor(dataset.owners), weights.split(self.sizes)
         energies = weights.new_zeros(len(dataset), weights.shape[1])
-        forces = weights.new_zeros(len(owners), 3)
+        sums = Derivatives.zeros(weights, len(owners), len(dataset))
         for batch in self.densities(dataset):
             functions, own = self.functions[batch.species], parts[batch.species]
             values, entries = functions(batch)
             energies.index_add_(0, owners[batch.atoms], values.T @ own)
-            pair_forces = functions.pair_forces(batch, functions.gradients(entries, own[:, 0]))
-            forces.index_add_(0, batch.atoms[batch.centres], pair_forces)
-            forces.index_add_(0, batch.others, pair_forces, alpha=-1)
-        return energies.cpu().numpy(), forces.cpu().numpy()
+            sums.add(
+                functions.pair_forces(batch, functions.gradients(entries, own[:, 0])), *batch.ends(), owners
+            )
+        return energies.cpu().numpy(), *sums.numpy()
 
     def arrays(self) -> Arrays:
         arrays = {"elements": self.densities.elements, "kinds": self.densities.kinds}

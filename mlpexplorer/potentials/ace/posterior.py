@@ -16,6 +16,7 @@ from mlpexplorer.potentials.accuracy import energy_variances
 from mlpexplorer.potentials.ace.basis import AceBasis
 from mlpexplorer.potentials.linalg.cholesky import IllConditionedError
 from mlpexplorer.potentials.linalg.regression import BayesianLinearRegression, independent_forces
+from mlpexplorer.potentials.pairwise.stress import true_virials
 
 ATOMS, ATOMS_WITHOUT_FORCES = 400, 4000  # in one pass over the frames, which bounds the memory
 DRAWS = 32  # from the posterior; more steady the uncertainty, and enlarge the model file
@@ -23,6 +24,7 @@ _LEAP = 4.0  # the largest factor in one update; a larger one gets there sooner,
 _ATTEMPTS = 10  # to mend a singular matrix by raising the noise
 _ROUNDING = 3e-7  # of the largest column: with less noise, the rounding of the sums would outweigh the prior
 _ENERGY_NOISE = 0.05  # Å: one atom's energy noise over a force's; less fits energies at the forces' cost
+_VIRIAL_NOISE = 0.5  # Å, likewise. A stress converges more slowly with a DFT code's basis than a force does
 
 
 def energy_spreads(sizes: np.ndarray) -> np.ndarray:
@@ -30,10 +32,20 @@ def energy_spreads(sizes: np.ndarray) -> np.ndarray:
     return _ENERGY_NOISE * np.sqrt(energy_variances(sizes))
 
 
-def _column(frames: Dataset) -> np.ndarray:
-    """List the labels in the order of their rows, scaled so that all have the noise of a force."""
-    energies = frames.energies / energy_spreads(frames.sizes)
-    return energies if frames.flat_forces is None else np.append(energies, frames.flat_forces)
+def _stressed(frames: Dataset) -> np.ndarray:
+    """List the frames whose stress is a label. Without forces, a fit takes the energies alone."""
+    virials = None if frames.flat_forces is None else true_virials(frames)
+    return np.zeros(0, int) if virials is None else np.flatnonzero(np.isfinite(virials).all(1))
+
+
+def _column(frames: Dataset, stressed: np.ndarray) -> np.ndarray:
+    """List the labels in the order of their rows. A virial that is no label is zero."""
+    parts = [each.ravel() for each in (frames.energies, frames.flat_forces) if each is not None]
+    if len(stressed):
+        virials = true_virials(frames)
+        assert virials is not None
+        parts.append(np.nan_to_num(virials).ravel())
+    return np.concatenate(parts)
 
 
 class LabelPair(NamedTuple):
@@ -60,7 +72,10 @@ class AcePosterior:
     is the prior mean of a bonded atom's constant for each kind. `noise` is a force component's, in eV/Å.
     """
 
-    def __init__(self, basis: AceBasis, binding: np.ndarray, noise: float, seed: int) -> None:
+    def __init__(
+        self, basis: AceBasis, binding: np.ndarray, noise: float, seed: int, stress_weight: float = 1.0
+    ) -> None:
+        self._stress_weight = stress_weight
         self.basis, self.noise, self.amplitudes = basis, noise, basis.prior.amplitudes
         self._tensor, sizes = basis.prior.densities.tensor, basis.expansion.sizes
         prior_means = np.zeros((size := sum(sizes), 2))
@@ -71,19 +86,29 @@ class AcePosterior:
         (self._equations,) = self._regression.equations
 
     def _batches(self, labels: LabelPair) -> Iterator[tuple[Dataset, Tensor, Tensor]]:
-        """Yield some frames, their rows and their two columns of labels. Energies come before forces."""
+        """Yield some frames, their rows and their two columns of labels: energies, forces, then virials.
+
+        All are scaled to have the noise of a force.
+        """
         forces = labels.true.flat_forces is not None
         for run in chunks(labels.true.sizes, ATOMS if forces else ATOMS_WITHOUT_FORCES):
             part = labels.take(run)
-            rows, spreads = self.basis.expansion.rows(part.true, forces), energy_spreads(part.true.sizes)
-            rows[: len(spreads)] /= self._tensor(spreads[:, None])
-            columns = list(map(_column, part))
-            yield part.true, rows, self._tensor(np.column_stack(columns)) - rows @ self._prior_means
+            sizes, stressed = part.true.sizes, _stressed(part.true)
+            rows = self.basis.expansion.rows(part.true, forces, virials=bool(len(stressed)))
+            scales = np.r_[1 / energy_spreads(sizes), np.ones(3 * sizes.sum() * forces)]
+            if len(stressed):
+                weights = np.isin(np.arange(len(sizes)), stressed) * self._stress_weight
+                scales = np.r_[
+                    scales, np.repeat(np.sqrt(weights / energy_variances(sizes)) / _VIRIAL_NOISE, 6)
+                ]
+            columns = self._tensor(np.column_stack([_column(each, stressed) * scales for each in part]))
+            rows *= self._tensor(scales[:, None])
+            yield part.true, rows, columns - rows @ self._prior_means
 
     def add(self, labels: LabelPair) -> None:
         for frames, rows, columns in self._batches(labels):
             forces = 0 if frames.flat_forces is None else independent_forces(frames)
-            self._equations.add(rows, columns, len(frames) + forces)
+            self._equations.add(rows, columns, len(frames) + forces + 6 * len(_stressed(frames)))
 
     def solve(self) -> None:
         """Find the posterior, with more noise if rounding leaves no other way."""
@@ -127,12 +152,14 @@ class AcePosterior:
             residuals = columns - rows @ self._regression.weights
             whitened = self._regression.factor.whiten(rows.T.mul_(self._deviations / self.noise)).T
             edges = len(frames) + 3 * (frames.flat_forces is not None) * np.r_[0, frames.sizes.cumsum()]
+            stressed = _stressed(frames)
             for frame, (start, stop) in enumerate(pairwise(edges)):
-                own = self._tensor(np.r_[frame, start:stop])
+                virials = edges[-1] + 6 * frame + np.arange(6 * (frame in stressed))
+                own = self._tensor(np.r_[frame, start:stop, virials])
                 if added:
                     inverse = torch.linalg.inv(torch.eye(len(own)).to(rows) - whitened[own] @ whitened[own].T)
                     parts = inverse @ residuals[own], self.noise**2 * inverse.diagonal().clamp(min=1)
                 else:
                     parts = residuals[own], self.noise**2 * (1 + whitened[own].square().sum(1))
-                found.append(LeftOut(*(part.cpu().numpy() for part in parts)))
+                found.append(LeftOut(*(part[: 1 + stop - start].cpu().numpy() for part in parts)))
         return found

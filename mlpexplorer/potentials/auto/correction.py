@@ -51,7 +51,10 @@ def _labels(network: Potential, dataset: Dataset) -> tuple[LabelPair, np.ndarray
     """
     predicted = network._predict(dataset)
     forces = None if dataset.flat_forces is None else predicted.flat_forces
-    both = dataset, replace(dataset, energies=predicted.energies, flat_forces=forces)
+    both = (
+        dataset,
+        replace(dataset, energies=predicted.energies, flat_forces=forces, stresses=predicted.stresses),
+    )
     offsets = list(map(element_offsets, both))
     labels = LabelPair(*map(without_offsets, offsets, both))
     binding = list(map(element_offsets, labels.take(np.flatnonzero(~isolated_frames(dataset)))))
@@ -91,6 +94,7 @@ def correct(
     of a trajectory would stand in for each other, so they are tested before any of them joins the fit.
     """
     method, (training, held, between, related) = network.method, parts
+    stress_weight = getattr(method, "stress_weight", 1.0)
     elements, firsts = np.unique(dataset[training].numbers, return_index=True)
     early = np.isin(np.arange(len(training)), dataset[training].owners[firsts])  # these hold every element
     training = _first(dataset, np.r_[training[early], training[~early]], _FIT, int(early.sum()))
@@ -104,7 +108,7 @@ def correct(
     unseen, trial, rest, beside = (labels.take(slice(*ends)) for ends in pairwise(edges))
 
     def posterior(prior: AcePrior, size: int, noise: float) -> AcePosterior:
-        fit = AcePosterior(AceBasis(prior, size), binding[elements], noise, method.seed)
+        fit = AcePosterior(AceBasis(prior, size), binding[elements], noise, method.seed, stress_weight)
         fit.add(trial)
         return fit
 

@@ -10,6 +10,7 @@ from mlpexplorer.potentials.ace.posterior import energy_spreads
 from mlpexplorer.potentials.base import Potential
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.offsets import frame_offsets
+from mlpexplorer.potentials.pairwise.stress import stresses_from
 from mlpexplorer.potentials.prediction import Prediction
 
 PREFIX = "expansion/"  # of the expansion's arrays in the model file
@@ -29,16 +30,18 @@ class AutoPotential(Potential):
         parts = [
             self.expansion.predict(dataset[run], self.weights) for run in chunks(dataset.sizes, LIST_ATOMS)
         ]
-        draws, forces = map(np.concatenate, zip(*parts, strict=True))
+        draws, forces, virials = map(np.concatenate, zip(*parts, strict=True))
         energies = (
             self.trust * predicted.energies + draws[:, 0] + frame_offsets(self._arrays["offsets"], dataset)
         )
         sigmas = np.sqrt(np.mean(draws[:, 1:] ** 2, 1) + (self.noise * energy_spreads(dataset.sizes)) ** 2)
+        stresses = stresses_from(virials, dataset)
         return Prediction(
             dataset.sizes,
             energies,
             self.trust * predicted.flat_forces + forces,
             sigmas if self.noise else None,
+            None if stresses is None else stresses + self.trust * predicted.stresses,
         )
 
     def arrays(self) -> Arrays:
