@@ -1,6 +1,7 @@
 """`auto`: an equivariant network, corrected by an atomic cluster expansion."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,32 +15,28 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.duplicates import repeated_frames
-from mlpexplorer.descriptors.arrays import chunks
-from mlpexplorer.descriptors.neighbours import LIST_ATOMS
 from mlpexplorer.potentials.ace import posterior
 from mlpexplorer.potentials.ace.environments import CHANNELS, DEGREES, WAVES
-from mlpexplorer.potentials.ace.expansion import ClusterExpansion
-from mlpexplorer.potentials.ace.posterior import energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS
 from mlpexplorer.potentials.auto.correction import basis_size, correct
 from mlpexplorer.potentials.auto.network import Equivariant
+from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
 from mlpexplorer.potentials.base import Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.training import LabelledBatch, TrainingLoop
-from mlpexplorer.potentials.offsets import frame_offsets, isolated_frames
-from mlpexplorer.potentials.prediction import Prediction
+from mlpexplorer.potentials.offsets import isolated_frames
 from mlpexplorer.settings import setting
-
-_PREFIX = "expansion/"  # of the expansion's arrays in the model file
 
 # The default epochs are this over √(atoms in a frame), within the range. More gain accuracy and cost time.
 _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
 _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, epochs fall by this power
 # A step takes this times √(all atoms), within the range. Larger steps are quicker per atom, and fewer.
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
+# Shares of a time budget: the network's, and that after which the expansion takes no more frames.
+_NETWORK_SHARE, _LAST_STAGE = 0.7, 0.93
 
 
 def batches_in_a_step(device: str) -> int:
@@ -53,8 +50,8 @@ class PairedTrainingLoop(TrainingLoop):
     A step's operations are too small to split over threads, but each of its batches can have its own.
     """
 
-    def __init__(self, network: Network, energy_weight: float, pool: ThreadPoolExecutor | None) -> None:
-        super().__init__(network, energy_weight)
+    def __init__(self, network: Network, *weights: float, pool: ThreadPoolExecutor | None) -> None:
+        super().__init__(network, *weights)
         self.pool, self.batches = pool, batches_in_a_step(str(network.scale.device))
 
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
@@ -63,10 +60,15 @@ class PairedTrainingLoop(TrainingLoop):
     def loss(self, example: LabelledBatch) -> Tensor:
         if example.forces is None:
             return super().loss(example)
-        energies, forces = self.network.energies_and_forces(example.batch, trainable=True)
-        total = ((forces - example.forces).square().sum(1) + 1e-12).sqrt().sum()
-        total = total + self.energy_weight * (energies - example.energies).abs().sum()
+        energies, forces, virials = self.errors(example, trainable=True)
+        total = _lengths(forces).sum() + self.energy_weight * energies.abs().sum()
+        if example.virials is not None:
+            total = total + self.stress_weight * _lengths(virials).sum()
         return total / len(forces) / self.network.scale
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return (rows.square().sum(1) + 1e-12).sqrt()  # the addition keeps the gradient finite at zero
 
 
 @contextmanager
@@ -84,41 +86,12 @@ def paired_training(device: str) -> Iterator["partial[PairedTrainingLoop]"]:
         torch.set_num_threads(threads)
 
 
-class AutoPotential(Potential):
-    """Predicts `trust` times the network, plus the expansion, whose draws give the uncertainty."""
-
-    def __init__(self, network: Potential, arrays: Arrays, cutoff: float) -> None:
-        self.method, self.network, self._arrays = network.method, network, arrays
-        self.trust, self.noise = float(arrays["trust"]), float(arrays["noise"])
-        self.expansion = ClusterExpansion.restore(arrays, cutoff, self.method.device)
-        self.weights = self.expansion.densities.tensor(arrays["weights"])
-
-    def _predict(self, dataset: Dataset) -> Prediction:
-        predicted = self.network._predict(dataset)
-        parts = [
-            self.expansion.predict(dataset[run], self.weights) for run in chunks(dataset.sizes, LIST_ATOMS)
-        ]
-        draws, forces = map(np.concatenate, zip(*parts, strict=True))
-        energies = (
-            self.trust * predicted.energies + draws[:, 0] + frame_offsets(self._arrays["offsets"], dataset)
-        )
-        sigmas = np.sqrt(np.mean(draws[:, 1:] ** 2, 1) + (self.noise * energy_spreads(dataset.sizes)) ** 2)
-        return Prediction(
-            dataset.sizes,
-            energies,
-            self.trust * predicted.flat_forces + forces,
-            sigmas if self.noise else None,
-        )
-
-    def arrays(self) -> Arrays:
-        return self.network.arrays() | {_PREFIX + name: array for name, array in self._arrays.items()}
-
-
 @dataclass(frozen=True, kw_only=True)
 class Auto(NetworkMethod):
     """An equivariant network and a cluster expansion. It tunes itself, and gives an uncertainty."""
 
     name = "auto"
+    per_fit = (*NetworkMethod.per_fit, "functions")
     cutoffs = (("cutoff", 5.0, 2.1),)
 
     learning_rate: float = setting(0.015, "peak learning rate")
@@ -130,18 +103,15 @@ class Auto(NetworkMethod):
     layers: int = setting(2, "message-passing layers", within=(1, 8))
     functions: int = setting(5000, "most functions of the cluster expansion", within=(100, 50_000))
 
+    def default_epochs(self, dataset: Dataset) -> int:
+        epochs = np.clip(_EPOCHS / math.sqrt(dataset.sizes.mean()), *_EPOCH_RANGE)
+        return max(round(epochs * min(1, _MANY_ATOMS / len(dataset.numbers)) ** _SHORTENING), _FEWEST_EPOCHS)
+
     def with_defaults(self, dataset: Dataset) -> Self:
-        atoms, size = len(dataset.numbers), dataset.sizes.mean()
-        epochs = (
-            np.clip(_EPOCHS / math.sqrt(size), *_EPOCH_RANGE) * min(1, _MANY_ATOMS / atoms) ** _SHORTENING
-        )
+        atoms = len(dataset.numbers)
         in_a_step = min(np.clip(_STEP_ATOMS * math.sqrt(atoms), *_STEP_RANGE), atoms / FEWEST_STEPS)
-        frames = in_a_step / size / batches_in_a_step(self.device)
-        chosen = replace(
-            self,
-            epochs=self.epochs or max(round(epochs), _FEWEST_EPOCHS),
-            batch_size=self.batch_size or max(round(frames), 1),
-        )
+        frames = in_a_step / dataset.sizes.mean() / batches_in_a_step(self.device)
+        chosen = replace(self, batch_size=self.batch_size or max(round(frames), 1))
         return NetworkMethod.with_defaults(chosen, dataset)
 
     def network(self, elements: np.ndarray) -> Equivariant:
@@ -158,20 +128,26 @@ class Auto(NetworkMethod):
         return super()._memory(dataset) + 8 * numbers
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AutoPotential:
+        return self._continue(dataset, None, progress)
+
+    def _continue(self, dataset: Dataset, start: Potential | None, progress: Progress) -> AutoPotential:
+        deadline = time.monotonic() + 60 * _LAST_STAGE * (self.minutes or math.inf)
+        report = Reporter(lambda step: progress(step) or time.monotonic() > deadline)
         # A held-out frame that copies a training frame would make the intervals too narrow.
-        dataset, report = dataset[np.flatnonzero(~repeated_frames(dataset))], Reporter(progress)
-        method = self.with_defaults(dataset)
-        assert method.cutoff
+        dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
         with paired_training(self.device) as loop:
-            network, examples = method._train(dataset, report, loop)
+            network, examples = self._train(
+                dataset, report, loop, getattr(start, "network", None), _NETWORK_SHARE
+            )
+        method = network.method
+        assert isinstance(method, Auto) and method.cutoff
         bonded = np.flatnonzero(~isolated_frames(dataset))
         training, held, between = (bonded[frames] for frames in examples.parts[:3])
         parts = Validation(training, held, between, examples.parts.related)
         del examples
-        dataset = dataset if self.forces else replace(dataset, flat_forces=None)
-        arrays = correct(network, dataset, parts, method.cutoff, self.functions, report)
+        arrays = correct(network, self.trained_labels(dataset), parts, method.cutoff, self.functions, report)
         return AutoPotential(network, arrays, method.cutoff)
 
     def restore(self, arrays: Arrays) -> AutoPotential:
         assert self.cutoff
-        return AutoPotential(super().restore(arrays), section(arrays, _PREFIX), self.cutoff)
+        return AutoPotential(super().restore(arrays), section(arrays, PREFIX), self.cutoff)
