@@ -2,12 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.functional import jvp
 from torch.nn.functional import embedding_bag
 
 from mlpexplorer.descriptors.arrays import add_rows, expand
@@ -99,16 +99,13 @@ class SymmetryFunctions(torch.nn.Module, ABC):
     def jacobians(self, vectors: Tensor, indices: TermIndices) -> tuple[SparseJacobian, SparseJacobian]:
         """Return the Jacobians of the radial and of the angular functions."""
         r, directions, lengths, cosines = _triangles(vectors, indices.sides)
-        by_r = jvp(self.radial, r, torch.ones_like(r))[1]
+        by_r = _partials(self.radial, r)[0]
         values = (vectors / r[:, None])[:, :, None] * by_r[:, None]
         slots, order = indices.pair_slots.sort(stable=True)
         radial = SparseJacobian.of(slots, order, values[order], indices.atoms * self.elements)
 
         # A term depends on three scalars, so three passes give all its derivatives.
-        *by_length, by_cosine = (
-            jvp(self.angular, (*lengths, cosines), tuple(tangent.expand(3, len(cosines))))[1]
-            for tangent in torch.eye(3).to(r)[:, :, None]
-        )
+        *by_length, by_cosine = _partials(self.angular, *lengths, cosines)
         keys, blocks = torch.unique(indices.triple_slots * len(r) + indices.sides, return_inverse=True)
         values = r.new_zeros(len(keys), 3, by_cosine.shape[1])
         for side, own in enumerate(directions):
@@ -116,6 +113,19 @@ class SymmetryFunctions(torch.nn.Module, ABC):
             stretching = own[:, :, None] * by_length[side][:, None]
             values.index_add_(0, blocks[side], stretching + sideways[:, :, None] * by_cosine[:, None])
         return radial, SparseJacobian.of(keys // len(r), keys % len(r), values, indices.atoms * self.couples)
+
+
+@torch.enable_grad()
+def _partials(function: Callable[..., Tensor], *scalars: Tensor) -> list[Tensor]:
+    """Differentiate the rows of function(*scalars), shaped (terms, functions), by each term's own scalars.
+
+    It takes two backward passes. torch's `jvp` does the same, but first spends a second importing SymPy.
+    """
+    scalars = tuple(each.detach().requires_grad_() for each in scalars)
+    values = function(*scalars)
+    weights = torch.zeros_like(values, requires_grad=True)
+    gradients = torch.autograd.grad((weights * values).sum(), scalars, create_graph=True)
+    return [torch.autograd.grad(each.sum(), weights, retain_graph=True)[0] for each in gradients]
 
 
 class _Recall(torch.autograd.Function):

@@ -1,11 +1,14 @@
 """The two types that every potential is made of: a `Method` is fitted, and gives a `Potential`."""
 
 import logging
+import math
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -33,6 +36,10 @@ from mlpexplorer.settings import Settings, changed_settings, setting
 
 _log = logging.getLogger(__name__)
 
+# Shares of a time budget: that after which a fit is asked to stop, and that of each trial of a baseline.
+_LAST_STEP, _TRIAL_TIME = 0.95, 0.05
+_INSTANT = 1e-6  # minutes, for a fit whose time has gone already
+
 # A model file or a form may name a baseline, so no program or code can be one.
 if TYPE_CHECKING:
     BaselineName = str
@@ -45,7 +52,7 @@ class Step:
     """One report of progress, such as an epoch of a network or a trial of a kernel's settings.
 
     Attributes:
-        stage: What the fit is doing: "epoch", "tuning", "fitting" or "solving".
+        stage: What the fit is doing: "baseline", "epoch", "tuning", "fitting" or "solving".
         number: The count of steps in this stage.
         energy_rmse: The error on validation frames in eV per frame, or None if there is none.
         force_rmse: The error on validation frames in eV/Å per component, or None if there is none.
@@ -99,6 +106,7 @@ class Method(Settings, ABC):
         baseline: The name of a cheap calculator or a pretrained potential, such as "xtb". The method then
             learns the difference from it.
         baseline_share: How much of the baseline to keep, from 0 to 1. By default, held-out frames decide.
+        minutes: The time for a fit. A network trains for that long, and any method stops at its best so far.
     """
 
     name: ClassVar[str]
@@ -108,7 +116,7 @@ class Method(Settings, ABC):
     fixed_cell: ClassVar[bool] = False
     mirror: ClassVar[bool] = True
     own_core: ClassVar[bool] = False
-    per_fit: ClassVar[tuple[str, ...]] = ()
+    per_fit: ClassVar[tuple[str, ...]] = ("minutes",)
 
     forces: bool = setting(True, "train on forces, where the data has them")
     seed: int = setting(0, "seed of every random choice")
@@ -119,6 +127,8 @@ class Method(Settings, ABC):
     baseline_share: float | None = setting(
         None, "share of the baseline to keep; held-out frames decide if not given", within=(0, 1)
     )
+
+    minutes: float | None = setting(None, "time for the fit: a network uses it up, and any method stops then")
 
     def __post_init__(self) -> None:
         if isinstance(self.baseline, str):
@@ -144,6 +154,7 @@ class Method(Settings, ABC):
         Returns:
             The fitted model.
         """
+        began = time.monotonic()
         _check_training_data(dataset)
         if start is not None:
             self, dataset = self._following(start), _with_earlier_frames(dataset, start)
@@ -153,11 +164,18 @@ class Method(Settings, ABC):
         if reason := self.why_unsupported(dataset):
             raise UnsupportedDataError(reason)
         dataset = self.usable(dataset)
+        seconds = 60 * (self.minutes or math.inf)
+        report = Reporter(
+            lambda step: bool(progress and progress(step)) or time.monotonic() > began + _LAST_STEP * seconds
+        )
         method = replace(self, forces=self.uses_forces(dataset))
-        method, under, rest = method._less_baseline(dataset, baseline)
-        progress = progress or (lambda step: None)
-        potential = method._fit(rest, progress) if start is None else method._continue(rest, start, progress)
+        method, under, rest = method._less_baseline(dataset, baseline, report)
+        if self.minutes:
+            method = replace(method, minutes=max(self.minutes - (time.monotonic() - began) / 60, _INSTANT))
+        potential = method._fit(rest, report) if start is None else method._continue(rest, start, report)
         potential.baseline = under
+        if self.minutes:
+            potential.method = replace(potential.method, minutes=self.minutes)
         potential.domain, potential.trained_on = Domain.of(dataset, self.local), dataset
         if self.local and not self.own_core:
             potential.core = RepulsiveCore.of(dataset)
@@ -180,7 +198,7 @@ class Method(Settings, ABC):
         return replace(self, **lasting | own)
 
     def _less_baseline(
-        self, dataset: Dataset, calculator: CalculatorSource | None
+        self, dataset: Dataset, calculator: CalculatorSource | None, progress: Progress
     ) -> tuple[Self, Baseline | None, Dataset]:
         """Return the method with its share filled in, the baseline if it is kept, and the labels to learn."""
         if calculator is None and self.baseline is None:
@@ -189,7 +207,14 @@ class Method(Settings, ABC):
             return replace(self, baseline_share=None), None, dataset
         fixed = FixedModel(self.baseline if calculator is None else calculator)
         dataset = dataset if self.forces else replace(dataset, flat_forces=None)
-        baseline, rest = Baseline.fit(fixed, dataset, self.baseline_share, self.seed, self.device)
+        brief, steps = replace(self, minutes=self.minutes and _TRIAL_TIME * self.minutes), count(1)
+
+        def trial(training: Dataset, held: Dataset) -> Prediction:
+            potential = brief._fit(training, lambda _: progress(Step("baseline", next(steps))))
+            potential.domain = Domain.of(training, self.local)
+            return potential._predict(held)
+
+        baseline, rest = Baseline.fit(fixed, dataset, self.baseline_share, trial, self.seed)
         name = self.baseline if calculator is None else None
         return (
             replace(self, baseline=name, baseline_share=baseline.share),

@@ -16,10 +16,13 @@ def refuse(event, arguments):
 sys.addaudithook(refuse)
 """
 # In kB. On Linux, ru_maxrss would start from the peak of the process that launched the kernel.
+# Mapped libraries are left out. The system drops them under pressure, and those of torch's CUDA build,
+# which Binder does not have, take a varying 250 MB.
 PEAK = """
 import re, resource
 if sys.platform == "linux":
-    print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    peak, files = map(int, re.findall(r"(?:VmHWM|RssFile):\\s*(\\d+)", open("/proc/self/status").read()))
+    print(peak - files)
 else:
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
@@ -55,7 +58,7 @@ def test_a_tutorial_runs_offline_and_shows_what_it_says(path, tmp_path, monkeypa
     NotebookClient(
         book, timeout=900, startup_timeout=180, resources={"metadata": {"path": tmp_path}}
     ).execute()
-    assert int(last[-1].outputs[0].text) * 1024 < 1e9
+    assert int(last[-1].outputs[0].text) * 1024 < 0.8e9  # of 1 GB, which the Jupyter server shares
     outputs = [output for cell in code for output in cell.outputs]
     assert not [output for output in outputs if "Warning" in output.get("text", "")]
 

@@ -82,7 +82,9 @@ def test_leaving_out_equals_fitting_again():
         return fit
 
     (left_out,) = solved(labels).left_out(labels.take(slice(1)))
-    energies, forces, _ = basis().expansion.predict(frames[:1], solved(labels.take(slice(1, None))).weights(0))
+    energies, forces, _ = basis().expansion.predict(
+        frames[:1], solved(labels.take(slice(1, None))).weights(0)
+    )
     error = (frames.energies[0] - energies[0, 0]) / energy_spreads(frames.sizes[0])
     np.testing.assert_allclose(
         left_out.residuals[:, 0], [error, *(frames.forces[0] - forces).flat], atol=1e-6

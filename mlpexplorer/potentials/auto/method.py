@@ -1,7 +1,6 @@
 """`auto`: an equivariant network, corrected by an atomic cluster expansion."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,8 +34,7 @@ _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
 _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, epochs fall by this power
 # A step takes this times √(all atoms), within the range. Larger steps are quicker per atom, and fewer.
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
-# Shares of a time budget: the network's, and that after which the expansion takes no more frames.
-_NETWORK_SHARE, _LAST_STAGE = 0.7, 0.93
+_NETWORK_SHARE = 0.7  # of a time budget
 
 
 def batches_in_a_step(device: str) -> int:
@@ -131,8 +129,7 @@ class Auto(NetworkMethod):
         return self._continue(dataset, None, progress)
 
     def _continue(self, dataset: Dataset, start: Potential | None, progress: Progress) -> AutoPotential:
-        deadline = time.monotonic() + 60 * _LAST_STAGE * (self.minutes or math.inf)
-        report = Reporter(lambda step: progress(step) or time.monotonic() > deadline)
+        report = Reporter(progress)
         # A held-out frame that copies a training frame would make the intervals too narrow.
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
         with paired_training(self.device) as loop:

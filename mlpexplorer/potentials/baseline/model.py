@@ -10,6 +10,7 @@ from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.baseline.evaluation import FixedModel
+from mlpexplorer.potentials.baseline.share import Trial, best_share
 from mlpexplorer.potentials.domain import element_counts
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.prediction import Prediction
@@ -59,6 +60,13 @@ def _stated(dataset: Dataset) -> np.ndarray:
     return np.column_stack([unstated if n is None else n for n in (dataset.charges, dataset.multiplicities)])
 
 
+def _less(dataset: Dataset, found: Prediction, share: float) -> Dataset:
+    """Subtract a share of a prediction from the labels. Stresses go if it has none."""
+    pairs = {name: (getattr(dataset, name), getattr(found, name)) for name in _LABELS}
+    rest = {name: None if a is None or b is None else a - share * b for name, (a, b) in pairs.items()}
+    return replace(dataset, **rest)  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """`share` times a fixed calculator, which a model adds to what it has learnt."""
@@ -70,30 +78,17 @@ class Baseline:
 
     @classmethod
     def fit(
-        cls, fixed: FixedModel, dataset: Dataset, share: float | None, seed: int, device: str
+        cls, fixed: FixedModel, dataset: Dataset, share: float | None, trial: Trial, seed: int
     ) -> tuple[Self, Dataset]:
         """Return the baseline, and the frames with what it leaves of their labels. None learns the share."""
         states = States.of(dataset)
         found = fixed.predict(states.applied_to(dataset))
-        forces = None if dataset.flat_forces is None else found.flat_forces
-        base = replace(dataset, energies=found.energies, flat_forces=forces, stresses=None)
         if share is None:
-            from mlpexplorer.potentials.baseline.share import best_share  # which imports torch
-
-            share = best_share(replace(dataset, stresses=None), base, seed, device)
-        rest = dataset
-        if share:
-            labels = {name: (getattr(dataset, name), getattr(found, name)) for name in _LABELS}
-            rest = replace(
-                dataset,
-                **{
-                    name: None if a is None or b is None else a - share * b for name, (a, b) in labels.items()
-                },
-            )
+            share = best_share(dataset, _less(dataset, found, 1), trial, seed)
         # The largest forces say most about the calculator, and are not those of a lone atom.
         index = int(dataset.owners[np.abs(found.flat_forces).max(1).argmax()])
-        witness = replace(base, flat_forces=found.flat_forces)[[index]]
-        return cls(fixed, share, states, witness), rest
+        witness = replace(dataset, energies=found.energies, flat_forces=found.flat_forces)[[index]]
+        return cls(fixed, share, states, witness), _less(dataset, found, share) if share else dataset
 
     @cached_property
     def _checked(self) -> FixedModel:

@@ -13,9 +13,10 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import add_rows, expand
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.errors import InputError
-from mlpexplorer.potentials.neural.layers import Dense, Groups, switch
+from mlpexplorer.potentials.neural.layers import Dense, Groups
 from mlpexplorer.potentials.neural.method import NetworkMethod
 from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Network
+from mlpexplorer.potentials.pairwise.switch import switch
 from mlpexplorer.settings import setting
 
 SHELLS = 64  # radial bins of the mean environment; more describe it better, and slow each step

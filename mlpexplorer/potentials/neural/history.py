@@ -32,7 +32,7 @@ class FrameHistory(NamedTuple):
     def continued(self, dataset: Dataset, fresh: Validation, random: np.random.Generator) -> Validation:
         """Keep each earlier frame in its part, and hold out new ones until as many are held as in `fresh`."""
         nearest = KDTree(self.signatures).query(_signatures(dataset), distance_upper_bound=_SAME_FRAME)[1]
-        roles = np.append(self.roles, _NEW)[nearest]
+        roles = np.r_[self.roles, _NEW][nearest]
         if len(new := np.flatnonzero(roles == _NEW)):
             count = np.clip(len(fresh.held) - np.sum(roles == _HELD), 0, len(new) // 2)
             for role, frames in enumerate(validation_split(dataset[new], int(count), random)[:3]):

@@ -62,9 +62,3 @@ class Groups(NamedTuple):
             if len(part) or not len(rows)
         ]
         return torch.cat([network(part) for network, part in work]).index_select(0, self.inverse)
-
-
-def switch(x: Tensor) -> Tensor:
-    """Fall from 1 at x ≤ 0 to 0 at x ≥ 1, with two continuous derivatives."""
-    x = x.clamp(0.0, 1.0)
-    return 1 - x**3 * (10 + x * (6 * x - 15))

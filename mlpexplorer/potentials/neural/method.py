@@ -48,6 +48,7 @@ _BATCH_ATOMS = 150  # by default; larger batches are quicker per atom, and make 
 # The default epochs are this over the cube root of the atoms, within the range. More cost time in proportion.
 _EPOCHS, _EPOCH_RANGE = 2500, (10, 500)
 _MOST_EPOCHS = 5000  # under a time budget; more would gain nothing
+_TRAINING_TIME = 0.93  # of a time budget, so that the learning rate has fallen before the fit is stopped
 _LATER_EPOCHS, _LATER_RATE = 0.3, 0.6  # shares of the defaults, for a fit that goes on from another
 _LEAST_PATIENCE, _PATIENCE_DIVISOR = 20, 3  # waiting for fewer epochs saves time, and may stop on a plateau
 _SAMPLE_ATOMS = 300  # from which spacings and memory are estimated in well under a second
@@ -139,7 +140,6 @@ class NetworkMethod(Method):
     cutoffs: ClassVar[tuple[tuple[str, float, float], ...]]
 
     epochs: int | None = setting(None, "most passes over the frames; by default, fewer for more data")
-    minutes: float | None = setting(None, "time for the fit, which then sets the epochs")
     patience: int | None = setting(None, "epochs without a better validation loss before stopping")
     batch_size: int | None = setting(None, "frames in a step; by default, about 150 atoms")
     learning_rate: float = setting(0.01, "peak learning rate")
@@ -215,7 +215,7 @@ class NetworkMethod(Method):
         progress: Progress,
         make_loop: Callable[..., TrainingLoop],
         start: NetworkPotential | None = None,
-        share: float = 1.0,
+        share: float = _TRAINING_TIME,
     ) -> tuple[NetworkPotential, LabelledBatches]:
         """Train a new network, or a copy of `start`. It gets this `share` of any time budget."""
         deadline = time.monotonic() + 60 * share * (self.minutes or math.inf)

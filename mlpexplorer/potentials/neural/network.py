@@ -12,7 +12,8 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import add_rows, chunks
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.errors import InputError
-from mlpexplorer.potentials.neural.layers import Groups, switch
+from mlpexplorer.potentials.neural.layers import Groups
+from mlpexplorer.potentials.pairwise.switch import switch
 from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 CROWD = 1000  # most neighbours within the cutoff: an atom's triples grow with their square

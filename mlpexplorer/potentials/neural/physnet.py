@@ -14,9 +14,10 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import add_rows
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.descriptors.symmetry_functions import gaussian
-from mlpexplorer.potentials.neural.layers import Dense, switch
+from mlpexplorer.potentials.neural.layers import Dense
 from mlpexplorer.potentials.neural.method import NetworkMethod
 from mlpexplorer.potentials.neural.network import Batch, Footprint, Network
+from mlpexplorer.potentials.pairwise.switch import switch
 from mlpexplorer.settings import setting
 
 COULOMB = Hartree * Bohr  # eV Å / e²

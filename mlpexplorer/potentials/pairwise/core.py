@@ -11,6 +11,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
 from mlpexplorer.descriptors.neighbours import LIST_ATOMS, Neighbours, neighbour_list
 from mlpexplorer.potentials.pairwise.stress import stresses_from
+from mlpexplorer.potentials.pairwise.switch import switch
 from mlpexplorer.potentials.pairwise.virial import Derivatives
 from mlpexplorer.potentials.prediction import Prediction
 
@@ -74,9 +75,8 @@ def _repulsion(dataset: Dataset, pairs: Neighbours, onsets: np.ndarray) -> tuple
     with torch.enable_grad():
         vectors = torch.tensor(pairs.vectors, requires_grad=True)
         distances = vectors.norm(dim=1)
-        depths = ((1 - distances / torch.tensor(onsets)) / RISE).clamp(max=1)
-        switch = depths**3 * (10 - 15 * depths + 6 * depths**2)
-        halves = switch * zbl(distances, torch.tensor(dataset.numbers[ends]).double()) / 2
+        strengths = 1 - switch((1 - distances / torch.tensor(onsets)) / RISE)
+        halves = strengths * zbl(distances, torch.tensor(dataset.numbers[ends]).double()) / 2
         (gradients,) = torch.autograd.grad(halves.sum(), vectors)
     sums = Derivatives.zeros(gradients, len(dataset.numbers), len(dataset))
     sums.add(gradients, vectors.detach(), *map(torch.tensor, (pairs.centres, pairs.others, dataset.owners)))
