@@ -54,8 +54,8 @@ def _limits(values: Any) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _cloud(x: np.ndarray, y: np.ndarray, colour: str, size: int, ids: np.ndarray | None = None) -> Points:
-    return Points(x, y, SeriesStyle(colour), size=size, ids=ids, faint=True)
+def _cloud(x: np.ndarray, y: np.ndarray, size: int, ids: np.ndarray | None = None) -> Points:
+    return Points(x, y, SeriesStyle(PREDICTED), size=size, ids=ids, faint=True)
 
 
 def _thinning_note(drawn: np.ndarray, total: int, kept: str) -> str:
@@ -68,12 +68,10 @@ def energy_trace(energies: np.ndarray, unit: str) -> Chart:
     x = Axis("Frame", limits=_limits([0, len(energies) - 1]))
     y = Axis(f"Energy − baseline ({unit})", limits=_limits(shown[drawn]))
     title = _thinning_note(drawn, int(np.sum(~np.isnan(energies))), "extremes")
-    return Chart([_cloud(drawn, shown[drawn], PREDICTED, 3, drawn)], x, y, title)
+    return Chart([_cloud(drawn, shown[drawn], 3, drawn)], x, y, title)
 
 
-def parity(
-    true: np.ndarray, errors: np.ndarray, owners: np.ndarray, quantity: str, unit: str, colour: str
-) -> Chart:
+def parity(true: np.ndarray, errors: np.ndarray, owners: np.ndarray, quantity: str, unit: str) -> Chart:
     """Predicted against true values. `owners` has the frame of each.
 
     `quantity` is "energy" for energies above a baseline, or "force" for force components.
@@ -82,16 +80,16 @@ def parity(
     x, y = energy_scale(unit) * np.array([true, true + errors])[:, drawn]
     name = f"force ({unit}/Å)" if quantity == "force" else f"energy − baseline ({unit})"
     limits = _limits([x, y])
-    layers = Line(limits, limits, SeriesStyle(GREY), width=1), _cloud(x, y, colour, 4, owners[drawn])
+    layers = Line(limits, limits, SeriesStyle(GREY), width=1), _cloud(x, y, 4, owners[drawn])
     axes = Axis(f"True {name}", limits=limits), Axis(f"Predicted {name}", limits=limits)
     return Chart(layers, *axes, _thinning_note(drawn, len(true), "worst"))
 
 
-def error_histogram(errors: np.ndarray, label: str, counted: str, colour: str) -> Chart:
+def error_histogram(errors: np.ndarray, label: str, counted: str) -> Chart:
     """The `errors` are in the unit that `label` names, and `counted` labels the vertical axis."""
     counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 60)))
     axes = Axis(label, limits=_limits(edges)), Axis(counted, limits=(0, 1.05 * counts.max()))
-    return Chart([bars(edges, counts, colour, 0.7)], *axes)
+    return Chart([bars(edges, counts, PREDICTED, 0.7)], *axes)
 
 
 def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
@@ -99,13 +97,13 @@ def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
     return [step for step in steps if 0 < (getattr(step, f"{quantity}_rmse") or 0) < np.inf]
 
 
-def training_curve(steps: Sequence[Step], quantity: str, unit: str, colour: str) -> Chart:
+def training_curve(steps: Sequence[Step], quantity: str, unit: str) -> Chart:
     """The validation RMSE of "energy" or "force" at each epoch or trial. At least one step must have it."""
     known = steps_with(steps, quantity)
     numbers = np.array([step.number for step in known])
     errors = energy_scale(unit) * np.array([getattr(step, f"{quantity}_rmse") for step in known])
     x = "Epoch" if known[0].stage == "epoch" else "Trial of the kernel's settings"
     y = f"Validation {quantity} RMSE ({unit}{'/Å' if quantity == 'force' else ' per frame'})"
-    lowest = Line(numbers, np.minimum.accumulate(errors), SeriesStyle(colour))
+    lowest = Line(numbers, np.minimum.accumulate(errors), SeriesStyle(PREDICTED))
     across = Axis(x, limits=(0, max(int(numbers.max()) + 1, 10)))
-    return Chart([lowest, _cloud(numbers, errors, colour, 6)], across, log_axis(y, errors))
+    return Chart([lowest, _cloud(numbers, errors, 6)], across, log_axis(y, errors))

@@ -10,7 +10,6 @@ import panel as pn
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import AdviceTable
-from mlpexplorer.plots.method_styles import method_colour
 from mlpexplorer.plots.units import ENERGY_UNITS, series_words
 from mlpexplorer.widgets.common.layout import column, heading, html, muted, note, table
 from mlpexplorer.widgets.training.error_view import ErrorView, FrameErrors, error_tiles, settings_used
@@ -55,7 +54,7 @@ def fit_view(curves: LearningCurves, index: int, unit: str) -> pn.viewable.Viewa
         f"Tested on {len(test):,} frames. A study keeps each frame's errors, and not the model or its forces."
     )
     top = error_tiles(row, unit, remark)
-    view = ErrorView(errors, unit, method_colour(row.method, curves.table.method))
+    view = ErrorView(errors, unit)
     return column(html(top), view, settings_used(json.loads(row.settings)))
 
 

@@ -44,6 +44,15 @@ _CHART = """
 /* A narrow page has room for the marked path alone. */
 @container (width < 640px) { .tree li:not(.on), .tree ul li::before { display: none; } }
 """
+# On a narrow page, each method's reason has a line of its own.
+_TABLE = """
+.scroll { container-type: inline-size; max-height: none; }
+@container (width < 560px) {
+  tr { display: grid; grid-template-columns: 4fr 5fr 7fr 4fr; }
+  tr > :not(:last-child) { border: 0; padding: 5px 4px 0 6px; white-space: normal; }
+  tr > :last-child { grid-column: 1 / -1; padding-top: 0; color: var(--mx-muted); }
+}
+"""
 
 
 def flowchart_pane(forces: bool, size: int, advised: Collection[str]) -> pn.pane.HTML:
@@ -120,7 +129,8 @@ class Advisor(Background[pd.DataFrame]):
         advice = self.table
         if advice is None:
             return html("")
-        return html(_method_table(advice.assign(reason=advice.reason.map(plain)), chosen) + muted(_SOURCE))
+        listing = _method_table(advice.assign(reason=advice.reason.map(plain)), chosen)
+        return html(listing + muted(_SOURCE), stylesheets=[STYLE, _TABLE])
 
 
 def _method_table(advice: pd.DataFrame, chosen: str) -> str:

@@ -62,7 +62,8 @@ def error_tiles(errors: Any, unit: str, *remarks: str) -> str:
 
 
 def settings_used(settings: Mapping[str, Any]) -> pn.viewable.Viewable:
-    return html(heading("Settings used") + settings_table(settings))
+    used = {name: value for name, value in settings.items() if value is not None}
+    return html(heading("Settings used") + settings_table(used))
 
 
 def frame_name(test: Dataset, frames: np.ndarray, index: int) -> str:
@@ -76,9 +77,9 @@ class ErrorView(pn.viewable.Viewer):
         0, doc="An index into the test frames. The rings, the rank and the 3D view follow it."
     )
 
-    def __init__(self, errors: FrameErrors, unit: str, colour: str) -> None:
+    def __init__(self, errors: FrameErrors, unit: str) -> None:
         super().__init__()
-        self._errors, self._unit, self._scale, self._colour = errors, unit, ENERGY_UNITS[unit], colour
+        self._errors, self._unit, self._scale = errors, unit, ENERGY_UNITS[unit]
         self._structure, self._caption, self._legend = FrameView(errors.test.flat_forces), html(""), html("")
         measures = ["energy error", "force error"][: 1 if np.isnan(errors.force_rmse).all() else 2]
         self._sort_by = controls.select("", {f"Worst by {name}": name for name in measures}, width=175)
@@ -108,7 +109,7 @@ class ErrorView(pn.viewable.Viewer):
             spreads.append((errors.components.ravel(), f"Force error ({unit}/Å)", "Components"))
         elif not np.isnan(errors.force_rmse).all():
             spreads.append((errors.force_rmse, f"Force RMSE of a frame ({unit}/Å)", "Frames"))
-        bars = (error_histogram(self._scale * values, *labels, self._colour) for values, *labels in spreads)
+        bars = (error_histogram(self._scale * values, *labels) for values, *labels in spreads)
         histograms = (column(ChartPane(chart, "error-histogram", 220)) for chart in bars)
         choices = row(self._sort_by, self._colour_atoms)
         right = column(choices, self._rank, self._caption, self._structure.view, self._legend)
@@ -131,7 +132,7 @@ class ErrorView(pn.viewable.Viewer):
     def _parity(
         self, quantity: str, true: np.ndarray, errors: np.ndarray, owners: np.ndarray, height: int
     ) -> ChartPane:
-        chart = parity(true, errors, owners, quantity, self._unit, self._colour)
+        chart = parity(true, errors, owners, quantity, self._unit)
         return ChartPane(
             chart, f"{quantity}-parity", height, lambda x, y: setattr(self, "chosen", chart.nearest(x, y))
         )

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from mlpexplorer.curves.method_specs import changed_settings
 from mlpexplorer.curves.splits import HoldOut
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.reading import Loaded
 from mlpexplorer.jobs.training import FitRequest
 from mlpexplorer.plots.units import estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import METHODS, make_method, method_class
+from mlpexplorer.settings import changed_settings
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import heading, html, muted
 from mlpexplorer.widgets.common.number_field import check_numbers

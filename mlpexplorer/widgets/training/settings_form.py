@@ -22,10 +22,10 @@ def _as_text(setting: Setting, value: Any) -> str:
 def _widget(setting: Setting) -> Any:
     if setting.choices or setting.kind is bool:
         choices = [None] * setting.optional + list(setting.choices or (True, False))
-        named = {"automatic" if each is None else str(each): each for each in choices}
+        named = {"default" if each is None else str(each): each for each in choices}
         return controls.select(setting.name, named, value=setting.default)
     # As text, since a number field can hold neither 1e-10 nor a list.
-    hint = _as_text(setting, setting.default) or "automatic"
+    hint = _as_text(setting, setting.default) or "default"
     return controls.text(setting.name, placeholder=hint)
 
 

@@ -8,7 +8,6 @@ import panel as pn
 from mlpexplorer.jobs.training import FitRequest, TrainedModel
 from mlpexplorer.plots.charts.chart import Chart
 from mlpexplorer.plots.errors import steps_with, training_curve
-from mlpexplorer.plots.method_styles import method_colour
 from mlpexplorer.plots.units import duration
 from mlpexplorer.potentials.accuracy import Accuracy
 from mlpexplorer.potentials.base import Step
@@ -59,8 +58,7 @@ class TrainingCurves(pn.viewable.Viewer):
         )
 
     def _chart(self, quantity: str) -> Chart:
-        colour = method_colour(self._fit.method, [self._fit.method])
-        return training_curve(list(self._steps), quantity, self._unit, colour)
+        return training_curve(list(self._steps), quantity, self._unit)
 
 
 def trained_view(trained: TrainedModel, unit: str) -> pn.viewable.Viewable:
@@ -75,5 +73,5 @@ def trained_view(trained: TrainedModel, unit: str) -> pn.viewable.Viewable:
         Accuracy.of(prediction, test), unit, summary
     )
     errors = FrameErrors.of(prediction, test, trained.frames)
-    view = ErrorView(errors, unit, method_colour(fit.method, [fit.method]))
+    view = ErrorView(errors, unit)
     return column(html(top), view, settings_used(trained.tuned))
