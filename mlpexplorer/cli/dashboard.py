@@ -3,7 +3,6 @@
 import argparse
 import os
 import signal
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -85,7 +84,10 @@ def run(arguments: argparse.Namespace) -> int:
     print(
         f"The dashboard is at http://{address}:{server.port}{server.prefix}/ (Ctrl+C stops it).", flush=True
     )
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the jobs' temporary files are cleared
+    # An orderly end clears the jobs' temporary files. Python ignores an exit raised in a finaliser.
+    signal.signal(
+        signal.SIGTERM, lambda *_: server.io_loop.asyncio_loop.call_soon_threadsafe(server.io_loop.stop)
+    )
     server.start()
     server.io_loop.start()
     return 0

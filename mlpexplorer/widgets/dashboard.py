@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,24 @@ from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.jobs.watching import runs_in
 from mlpexplorer.jobs.workspace import Workspace, work_folder
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import column
-from mlpexplorer.widgets.common.theme import PAGE_STYLE
+from mlpexplorer.widgets.common.job_page import JobPage, remembered_unit
+from mlpexplorer.widgets.common.layout import column, row
+from mlpexplorer.widgets.common.theme import page_template
 from mlpexplorer.widgets.curves.browser import CurveBrowser
 from mlpexplorer.widgets.search.launcher import SearchLauncher
 from mlpexplorer.widgets.training.trainer import Trainer
+from mlpexplorer.widgets.window import Window
 
 TITLE = "mlpexplorer"
 _PAGES = {"barrier": "Find a barrier", "train": "Train a potential", "curves": "Compare potentials"}
 _COOKIE_LIFETIME = 365 * 86400  # seconds
+_NOTICE_STYLE = """<style>
+.connection-lost {
+  margin-top: 16px; padding: 10px 14px; border: 0; border-left: 3px solid var(--mx-failure); outline: none;
+  background: var(--mx-failure-tint); color: var(--mx-ink); font: 14px/1.4 Helvetica, Arial, sans-serif;
+}
+.connection-lost::backdrop { background: #8888; backdrop-filter: grayscale(1); }
+</style>"""
 
 
 def cookie_name() -> str:
@@ -60,31 +69,52 @@ class Dashboard(pn.viewable.Viewer):
         **params: Any,
     ) -> None:
         super().__init__(**params)
-        pn.config.raw_css = [PAGE_STYLE]
-        workspace, self._cookie_script = _browser_workspace()
-        if pn.state.curdoc:
+        self._workspace, cookie_script = _browser_workspace()
+        if document := pn.state.curdoc:
+            document.template = page_template(cookie_script + _NOTICE_STYLE)
+            # Bokeh would join a restarted server's new session to the old page. `Window` reloads instead.
+            document.config.update(reconnect_session=False, notify_connection_status=False)
             pn.state.on_session_destroyed(_collect_garbage)
-        pages: dict[str, Callable[[], Any]] = {
-            "barrier": lambda: SearchLauncher(folder, calculators, workspace=workspace),
-            "train": lambda: Trainer(workspace=workspace),
-            "curves": lambda: CurveBrowser(served=folder, workspace=workspace),
+        self._makers: dict[str, Callable[..., JobPage]] = {
+            "barrier": partial(SearchLauncher, folder, calculators),
+            "train": Trainer,
+            "curves": partial(CurveBrowser, served=folder),
         }
-        self._page = cache(lambda name: pages[name]().__panel__())
+        self._pages: dict[str, JobPage] = {}
+        self._bar = controls.tabs({title: name for name, title in _PAGES.items()})
+        self._body, self._window = column(), Window(self._go)
+        self._moving = False
         served = Path(folder) if folder else None
         only_studies = runs_in(served, studies=True) and not runs_in(served, studies=False)
-        asked = pn.state.session_args.get("page", [b""])[0].decode(errors="replace")
-        self._bar = controls.tabs({title: name for name, title in _PAGES.items()})
-        self._bar.value = asked if asked in pages else "curves" if only_studies else "barrier"
-        self._body = column(self._page(self._bar.value))
-        controls.on_change(self._switch_page, self._bar)
+        self._bar.value = "curves" if only_studies else "barrier"
+        self._go({name: words[0].decode(errors="replace") for name, words in pn.state.session_args.items()})
+        controls.on_change(lambda: self._go({}), self._bar)
 
-    def _switch_page(self) -> None:
-        self._body.objects = [self._page(self._bar.value)]
-        if pn.state.location:
-            pn.state.location.update_query(page=self._bar.value)  # a reload comes back to it
+    def _go(self, place: Mapping[str, str]) -> None:
+        """Opens a page and its tab. A name that is missing or unknown stays as it is."""
+        if self._moving:
+            return
+        self._moving = True  # so that no step on the way enters the browser's history
+        try:
+            self._bar.value = place["page"] if place.get("page") in self._makers else self._bar.value
+            self._open(self._bar.value, place.get("tab", ""))
+        finally:
+            self._moving = False
+        self._window.place = {"page": self._bar.value, "tab": self._pages[self._bar.value].tab}
+
+    def _open(self, name: str, tab: str) -> None:
+        if name not in self._pages:
+            self._pages[name] = self._makers[name](workspace=self._workspace, linked_tab=tab)
+            self._pages[name].param.watch(lambda _: self._go({}), "tab")
+        page = self._pages[name]
+        if tab in page.param.tab.objects:
+            page.tab = tab
+        if page.__panel__() not in self._body:
+            page.unit = remembered_unit(self._workspace)
+            self._body.objects = [page.__panel__()]
 
     def __panel__(self) -> pn.viewable.Viewable:
-        name = pn.pane.HTML(f'<b style="font-size: 17px">{TITLE}</b>{self._cookie_script}', align="center")
-        line = {"border-bottom": "1px solid var(--mx-rule)", "gap": "18px"}
-        top = pn.Row(name, self._bar, sizing_mode="stretch_width", styles=line, margin=(4, 0, 8, 0))
-        return column(top, self._body, max_width=1700, margin=(0, 12))
+        name = pn.pane.HTML(f'<b style="font-size: 17px">{TITLE}</b>', align="center")
+        top = row(name, self._bar, border_bottom="1px solid var(--mx-rule)", gap="0 18px")
+        top.margin = (4, 0, 8, 0)
+        return column(top, self._body, self._window, max_width=1700, margin=(0, 12))

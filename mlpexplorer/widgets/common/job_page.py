@@ -66,6 +66,11 @@ class _Outcome(NamedTuple):
     running: frozenset[str] = frozenset()
 
 
+def remembered_unit(workspace: Workspace) -> str:
+    """The unit that the user chose last, on any page."""
+    return "kcal/mol" if workspace.recall("unit") == "kcal/mol" else "eV"
+
+
 def _render_report(_: Report, render: Callable[[Any, str], bytes], result: Any, unit: str) -> bytes:
     return render(result, unit)
 
@@ -104,13 +109,12 @@ class JobPage(pn.viewable.Viewer):
         self._events_ignored = True  # until `_compose` has run
         self._code = PythonCode(self.python)
 
-    def _compose(self, form: list[Any], tabs: dict[str, Tab], **params: Any) -> None:
-        """Lays the page out. A subclass calls this at the end of its `__init__`."""
+    def _compose(self, form: list[Any], tabs: dict[str, Tab], linked_tab: str = "", **params: Any) -> None:
+        """Lays the page out. A subclass calls this last. A `linked_tab`, from an address, may not exist."""
         self._tabs = tabs
         self.param.tab.objects = list(tabs)
-        unit = self.workspace.recall("unit")
-        opening = {"tab": next(iter(tabs)), "unit": unit if unit in self.param.unit.objects else self.unit}
-        self.param.update(**opening | params)
+        opening = {"tab": next(iter(tabs)), "unit": remembered_unit(self.workspace)}
+        self.param.update(**opening | params | ({"tab": linked_tab} if linked_tab in tabs else {}))
         self.param.watch(lambda _: self.workspace.remember("unit", self.unit), "unit")
         bar = controls.tabs(list(tabs))
         bar.value = self.tab

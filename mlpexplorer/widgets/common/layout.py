@@ -27,6 +27,7 @@ STYLE = """
 summary { color: var(--mx-accent); cursor: pointer; }
 .as-plotted { filter: var(--mx-plot-filter); }
 .ramp { display: inline-block; width: 90px; height: 9px; margin: 0 4px; border-radius: 2px; }
+h1 { margin: 12px 0 0; font-size: 20px; }
 h3 { margin: 10px 0 2px; font-size: 14px; }
 .scroll { overflow: auto; max-height: 640px; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }

@@ -1,7 +1,9 @@
 """Making Panel and plots work in a notebook, with no set-up and no network."""
 
 import json
+from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import panel as pn
@@ -16,8 +18,7 @@ from mlpexplorer.widgets.common.layout import side_by_side
 from mlpexplorer.widgets.common.plot_panes import plot_pane
 from mlpexplorer.widgets.common.theme import NOTEBOOK_STYLE
 
-# In the head, where it outlasts this cell's output.
-_ADD_STYLE = "document.head.appendChild(document.createElement('style')).textContent = %s"
+_SCRIPT = Path(__file__).with_name("notebook.js")
 
 
 def prepare_notebook() -> None:
@@ -28,8 +29,56 @@ def prepare_notebook() -> None:
 @cache
 def _load_extension() -> None:
     pn.extension(inline=True)
-    display(Javascript(_ADD_STYLE % json.dumps(NOTEBOOK_STYLE)))
+    display(Javascript(f"({_SCRIPT.read_text(encoding='utf-8')})({json.dumps(NOTEBOOK_STYLE)})"))
+    _keep_early_updates()
     inline_style_sheets()
+
+
+def _keep_early_updates() -> None:
+    """Holds a widget's updates, in order, until the browser has taken it up.
+
+    After Run All that takes seconds. Meanwhile Panel shuffles the updates, and in ipywidgets they are lost.
+    """
+    from jupyter_bokeh import widgets
+    from pyviz_comms import JupyterComm, JupyterCommManager
+
+    class PatientComm(JupyterComm):
+        def __init__(self, *arguments: Any) -> None:
+            super().__init__(*arguments)
+            self._comm = self._held = _HeldMessages()
+
+        def init(self) -> None:
+            super().init()
+            self._held.release(self._comm.send)
+
+    class PatientModel(widgets.BokehModel):
+        def __init__(self, *arguments: Any, **keywords: Any) -> None:
+            super().__init__(*arguments, **keywords)
+            self._held = _HeldMessages()
+            self.observe(lambda change: change.new and self._held.release(self.send), "_view_count")
+
+        def send(self, *message: Any) -> None:
+            (super().send if self._view_count else self._held.send)(*message)
+
+    JupyterCommManager.server_comm, widgets.BokehModel = PatientComm, PatientModel  # type: ignore[misc]
+
+
+class _HeldMessages:
+    """Stands in for a channel that is not open yet."""
+
+    def __init__(self) -> None:
+        self._messages: list[tuple[Any, Any]] = []
+
+    def send(self, *arguments: Any, **keywords: Any) -> None:
+        self._messages.append((arguments, keywords))
+
+    def release(self, send: Callable[..., None]) -> None:
+        messages, self._messages = self._messages, []
+        for arguments, keywords in messages:
+            send(*arguments, **keywords)
+
+    def close(self) -> None:
+        self._messages = []
 
 
 @cache

@@ -1,25 +1,23 @@
 """A page as one HTML file, which needs neither a server nor a network."""
 
 import io
+from html import escape
 from typing import Any
 
 from bokeh.resources import INLINE
 
 from mlpexplorer.widgets.common.layout import column, html
 from mlpexplorer.widgets.common.notebook import inline_style_sheets
-from mlpexplorer.widgets.common.theme import PAGE_STYLE
+from mlpexplorer.widgets.common.theme import page_template
 
 _NO_ICONS = {"app_favicon": "data:,", "apple_icon": ""}  # Panel's own are on a CDN
 
 
 def page_html(title: str, sections: list[Any]) -> bytes:
     inline_style_sheets()
-    top = html(
-        f'<h1 style="margin: 12px 0 0; font-size: 20px">{title} <span class="muted">mlpexplorer</span></h1>'
-        f'<script>document.head.insertAdjacentHTML("beforeend", `<style>{PAGE_STYLE}</style>`)</script>'
-    )
+    top = html(f'<h1>{escape(title)} <span class="muted">mlpexplorer</span></h1>')
     page = io.StringIO()
     column(top, *sections, max_width=1300, styles={"margin": "0 auto"}).save(
-        page, title=title, resources=INLINE, template_variables=_NO_ICONS
+        page, title=title, resources=INLINE, template=page_template(), template_variables=_NO_ICONS
     )
     return page.getvalue().encode()

@@ -25,8 +25,16 @@ PLOT_STYLE = ".bk-Canvas { filter: var(--mx-plot-filter); }"  # among the style 
 
 # These go in the document's head, from where every component inherits them.
 NOTEBOOK_STYLE = f"body {{ {_VARIABLES} }} body[data-jp-theme-light=false] {{ {_DARK_PLOTS} }}"
-PAGE_STYLE = f"""
+_PAGE_HEAD = f"""
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
 :root {{ {_VARIABLES} color-scheme: light dark; --design-background-text-color: var(--mx-ink); }}
 @media (prefers-color-scheme: dark) {{ :root {{ {_DARK_PLOTS} }} }}
 html, html body {{ background: var(--mx-paper); color: var(--mx-ink); }}
+</style>
 """
+
+
+def page_template(head: str = "") -> str:
+    """Panel's page, with the theme and some more HTML in its head."""
+    return f"{{% block postamble %}}{_PAGE_HEAD}{head}{{% endblock %}}"
