@@ -10,10 +10,10 @@ from ase import Atoms
 from ase.build import molecule
 from ase.calculators.emt import EMT
 from bokeh.models import ColorBar, Plot, Select
-
-import mlpexplorer as mx
 from mlpexplorer.plots.measures import measure
 from mlpexplorer.plots.plane import true_surface
+
+import mlpexplorer as mx
 from mlpexplorer.plots.search import energy_profile, smooth_profile
 from mlpexplorer.widgets.search.mode_view import mode_frames
 from mlpexplorer.widgets.viewer.scene import Scene

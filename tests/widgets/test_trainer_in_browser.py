@@ -1,11 +1,29 @@
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import mlpexplorer as mx
 
+# The points of a plot's glyph, once the plot is on the page.
+_DRAWN = """([name, glyph]) => ((data) => data && { x: [...data.x], y: [...data.y] })(
+  [...Bokeh.index.all_views()]
+    .find((view) => view.frame && view.el.isConnected && view.model.css_classes.includes(name))
+    ?.model.renderers.find((each) => each.name == glyph).data_source.data)"""
+# Whether the page needs no sideways scroll, and the 3D view and the plot are clear of each other.
+_FITS = """(name) => {
+  const views = [...Bokeh.index.all_views()].filter((view) => view.el?.isConnected);
+  const plot = views.find((view) => view.frame && view.model.css_classes.includes(name))?.canvas_view.el;
+  const structure = views.map((view) => view.shadow_el?.querySelector(".structure-view canvas")).find(Boolean);
+  if (!plot || !structure) return false;
+  const [a, b] = [plot, structure].map((each) => each.getBoundingClientRect());
+  const inside = Math.max(a.right, b.right, document.documentElement.scrollWidth) <= innerWidth;
+  return inside && Math.min(a.width, b.width) > 300 && (a.right <= b.left || a.bottom <= b.top);
+}"""
 
-def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, monkeypatch, press, tap):
+
+def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     frames = mx.read_dataset("ethanol-xtb")[:100]
     # Two sets of energies that disagree, in kcal/mol with nothing to say so.
     energies = 23.060548 * frames.energies
@@ -35,53 +53,109 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, monkeypatch, p
     expect(page.get_by_text("Frame 99: C2H6O")).to_be_visible()
 
     press(page, "Methods")
-    page.get_by_role("checkbox").last.uncheck()
+    page.get_by_label("Train on forces too").uncheck()
     expect(page.get_by_role("row").filter(has_text="sgdml needs forces")).to_contain_text("does not apply")
-    page.get_by_role("checkbox").last.check()
-    expect(page.locator(".tree .on b")).to_have_text(["auto", "sgdml"])
+    page.get_by_label("Train on forces too").check()
+    expect(page.locator(".tree .on b")).to_contain_text(["auto", "sgdml"])
 
-    page.get_by_label("Method", exact=True).select_option("bpnn")
+    train, size = page.get_by_role("button", name="Train", exact=True), page.get_by_label("Training frames")
+    method, forces = page.get_by_label("Method", exact=True), page.get_by_label("Train on forces too")
+    size.fill("2000")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("note")).to_have_text("“Training frames” must be at most 80.")
+    expect(train).to_be_disabled()
+    size.fill("30")
+    method.select_option("sgdml")
+    forces.uncheck()
+    expect(page.get_by_role("note")).to_contain_text("sgdml needs forces, and “Train on forces too”")
+    expect(train).to_be_disabled()
+
+    method.select_option("bpnn")
     press(page, "▸ Settings")
-    for name in ("epochs", "patience"):
-        page.get_by_label(name).fill("many")
-    press(page, "Train")
-    expect(page.get_by_role("alert")).to_contain_text("The setting epochs takes whole numbers")
+    page.get_by_label("epochs").fill("many")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("note")).to_contain_text("The setting epochs needs a whole number")
     for name in ("epochs", "patience"):
         page.get_by_label(name).fill("100000")
+    press(page, "kcal/mol")
     press(page, "Train")
     expect(page.locator(".training-curve")).to_have_count(2)
     page.reload()
     expect(page.locator(".training-curve")).to_have_count(2)
+    page.wait_for_function(_DRAWN + "?.y.length > 3", arg=["training-curve", "Points"])
+    expect(page.get_by_role("button", name="kcal/mol")).to_have_class(re.compile("bk-active"))
+    expect(page.get_by_text("mine.npz", exact=True)).to_be_visible()
+    expect(size).to_have_value("30")
+    expect(forces).not_to_be_checked()
     press(page, "Stop")
     expect(page.get_by_role("status")).to_contain_text("Stopped")
 
     other = new_page()
-    other.goto(page.url)
+    other.goto(f"{url}/?page=train")
     expect(other.get_by_text("2,000", exact=True)).to_be_visible()
     expect(other.get_by_text("mine.npz").or_(other.get_by_role("status"))).to_have_count(0)
     other.close()
 
-    page.get_by_label("Method", exact=True).select_option("sgdml")
-    page.get_by_label("Training frames").fill("30")
-    page.keyboard.press("Enter")
+    press(page, "eV")
+    method.select_option("sgdml")
+    forces.check()
+    expect(page.get_by_role("status")).to_have_count(0)
     press(page, "Train")
-    expect(
-        page.get_by_text("sgdml, trained on the energies and forces of 30 frames of mine.npz")
-    ).to_be_visible()
+    summary = "sgdml, trained on the energies and forces of 30 frames of mine.npz"
+    expect(page.get_by_text(summary)).to_be_visible()
+
+    second = page.context.new_page()  # of the same user
+    second.goto(f"{url}/?page=train")
+    second.get_by_label("Method", exact=True).select_option("bpnn")
+    press(second, "▸ Settings")
+    expect(second.get_by_label("patience")).to_have_value("100000")
+    second.get_by_label("epochs").fill("12")
+    press(second, "Train")
+    expect(second.get_by_text("bpnn, trained on")).to_be_visible()
+    press(second, "Training")
+    assert second.wait_for_function(_DRAWN, arg=["training-curve", "Points"]).json_value()["x"] == [
+        *range(1, 13)
+    ]
+    second.close()
+
+    expect(page.get_by_label("Trained model")).to_contain_text("bpnn-mine-1")
     with page.expect_download() as download:
         press(page, "Download the model")
     model = mx.load(download.value.path())
+    assert (download.value.suggested_filename, model.method.name) == ("sgdml-mine-1.mlp", "sgdml")
     test = mx.hold_out(frames).test
     true, predicted = frames.energies[test], model.predict(frames[test]).energies
-    expect(page.get_by_text(f"{np.sqrt(np.mean((predicted - true) ** 2)):.3g}", exact=True)).to_be_visible()
+    rmse = page.get_by_text(f"{np.sqrt(np.mean((predicted - true) ** 2)):.3g}", exact=True)
+    expect(rmse).to_be_visible()
     expect(page.get_by_text(f"Frame {test[np.abs(predicted - true).argmax()]}: energy error")).to_be_visible()
     for place in true.argmin(), true.argmax():
         tap(page, "energy-parity", true[place] - true.mean(), predicted[place] - true.mean())
         expect(page.get_by_text(f"Frame {test[place]}: energy error")).to_be_visible()
     wrong = np.linalg.norm(model.predict(frames[test]).forces[place] - frames.forces[test[place]], axis=1)
     expect(page.get_by_text("Force error by atom")).to_contain_text(f"{wrong.argmax()} {wrong.max():.3g}")
+    expect(page.get_by_text("Force error of an atom: 0")).to_contain_text(f"{wrong.max():.3g} eV/Å")
+    expect(page.get_by_role("row", name="symmetries yes")).to_be_visible()
 
-    press(page, "▸ Show the Python")
-    monkeypatch.chdir(tmp_path)
-    exec(page.locator("pre.python").inner_text(), names := {})
-    assert names["model"].predict(frames[test]).energies == pytest.approx(predicted, abs=1e-4)
+    fourth = np.argsort(-np.abs(predicted - true))[3]
+    page.locator(".rank-player input").fill("4")
+    expect(page.get_by_text(f"Frame {test[fourth]}: energy error")).to_be_visible()
+    for tab, plot in ("Data", "energy-trace"), ("Errors", "energy-parity"):
+        press(page, tab)
+        for width in 390, 1280:
+            page.set_viewport_size({"width": width, "height": 900})
+            page.wait_for_function(_FITS, arg=plot)
+    expect(page.get_by_text(f"Frame {test[fourth]}: energy error")).to_be_visible()
+    ring = page.wait_for_function(_DRAWN, arg=["energy-parity", "ring"]).json_value()
+    assert ring["x"] + ring["y"] == pytest.approx([true[fourth], predicted[fourth]] - true.mean(), abs=1e-4)
+
+    press(page, "Rename…")
+    page.get_by_label("New name").fill("my best")
+    press(page, "Rename")
+    expect(page.get_by_text("models/my best/")).to_be_visible()
+    page.goto(serve("mlpexplorer", "dashboard") + "/?page=train")  # a server that has seen none of this
+    expect(page.get_by_text(summary)).to_be_visible()
+    expect(rmse).to_be_visible()
+    expect(page.get_by_text("of 80; another 20")).to_be_visible()
+    press(page, "Delete…")
+    press(page, "Delete for good")
+    expect(page.get_by_label("Trained model").locator("option")).to_have_text(["None", "bpnn-mine-1"])

@@ -119,8 +119,11 @@ class CurveBrowser(JobPage):
             index: The fit's index in `curves.table`.
         """
         with self._ignoring_events():
-            self._fit.prepare(self._selection())
             (fit,) = self._studies.require().table.loc[[index]].itertuples()
+            self.filters.dataset.value = fit.dataset
+            if self.filters.forces.value is not None:
+                self.filters.forces.value = bool(fit.forces)
+            self._fit.prepare(self._selection())
             self._fit.fit.value, self.tab = fit_name(fit), "Fit"
         self._update()
 

@@ -102,6 +102,10 @@ class CurvesTab(StudyTab):
         return column(captioned(ChartPane(chart, "learning-curves", 470, tapped)), html(notes))
 
     def python(self, selection: Selection) -> str:
+        try:
+            PLOT_KINDS[self.kind.value].draw(selection.curves, **self._arguments(selection))
+        except InputError:  # the page says why there is no such plot
+            return "print(curves)"
         draw = PLOT_KINDS[self.kind.value].draw.__name__
         lines = [f"from mlpexplorer.plots.curves import {draw}"]
         lines += [call(f"plot = {draw}", Code("curves"), **self._arguments(selection)), _PRINT_POINTS]
@@ -121,19 +125,24 @@ class FitTab(StudyTab):
 
     def prepare(self, selection: Selection) -> None:
         # By name, since a row's number changes as the study grows.
-        self._rows = {
-            study_views.fit_name(fit): fit.Index for fit in selection.curves.succeeded().itertuples()
-        }
+        fits = selection.curves.succeeded(dataset=selection.dataset, forces=selection.forces)
+        self._rows = {study_views.fit_name(fit): fit.Index for fit in fits.itertuples()}
+        is_offered = self.fit.value in self._rows
         controls.set_options(self.fit, list(self._rows))
+        if not is_offered and len(fits):
+            self.fit.value = study_views.fit_name(next(fits.nsmallest(1, "energy_rmse").itertuples()))
 
     def view(self, selection: Selection) -> Any:
+        if not self._rows:
+            return placeholder("No finished fit to show", "Tick a method that was trained this way.")
         return study_views.fit_view(selection.curves, self._rows[self.fit.value], selection.unit)
 
     def python(self, selection: Selection) -> str:
+        if not self._rows:
+            return "print(curves)"
         index = self._rows[self.fit.value]
-        dataset = selection.curves.table.dataset[index]
         lines = [f"fit = curves.table.loc[{index}]", "print(fit.method, fit.settings)"]
-        lines += measure_lines("fit", has_forces(selection.curves, dataset), selection.unit)
+        lines += measure_lines("fit", has_forces(selection.curves, selection.dataset), selection.unit)
         lines += [
             "test = curves.test_data(fit.dataset)",
             f"energy_errors = curves.errors({index}).energy_error.to_numpy()",

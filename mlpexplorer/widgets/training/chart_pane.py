@@ -25,9 +25,8 @@ _LEGEND_STYLE = """
 .legend svg { margin-right: 4px; vertical-align: middle; }
 .title { font-weight: 600; overflow-wrap: anywhere; }
 """
-# Bokeh's dashes and markers, in SVG.
-_DASHES = {"solid": "none", "dashed": "6", "dotted": "2 4", "dashdot": "6 4 2 4"}
-_MARKERS = {
+_DASHES = {"solid": (), "dashed": (6, 4), "dotted": (2, 4), "dashdot": (6, 4, 2, 4)}  # pixels on and off
+_MARKERS = {  # Bokeh's, as SVG paths
     "circle": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "square": "M-4-4h8v8h-8z",
     "triangle": "M-4.5 3h9L0-5z",
@@ -43,7 +42,11 @@ def _band_columns(band: Band) -> _Columns:
 
 
 def _line_columns(line: Line) -> _Columns:
-    look = {"line_color": [line.style.colour], "line_dash": [line.style.dash], "line_width": [line.width]}
+    look = {
+        "line_color": [line.style.colour],
+        "line_dash": [_DASHES[line.style.dash]],
+        "line_width": [line.width],
+    }
     return {"xs": [np.asarray(line.x, float)], "ys": [np.asarray(line.y, float)]} | look
 
 
@@ -176,7 +179,7 @@ def _swatch(layer: Layer) -> str:
         return f'<path d="M-8-5h16v10h-16z" fill="{layer.colour}" opacity="{layer.alpha}"/>'
     style = layer.style
     if isinstance(layer, Line):
-        dashes = f'stroke-dasharray="{_DASHES[style.dash]}"'
+        dashes = f'stroke-dasharray="{" ".join(map(str, _DASHES[style.dash]))}"'
         return f'<path d="M-13 0h26" stroke="{style.colour}" stroke-width="{layer.width}" {dashes}/>'
     fill = style.colour if style.filled else "white"
     return f'<path d="{_MARKERS[style.marker]}" stroke="{style.colour}" stroke-width="1.5" fill="{fill}"/>'

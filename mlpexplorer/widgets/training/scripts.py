@@ -38,7 +38,10 @@ def _fit_lines(fit: FitRequest, stopped_at: StopStep, body: list[str]) -> list[s
     function = ["def progress(step):", *(f"    {line}" for line in body)] * bool(body)
     options = {"forces": None if fit.forces else False, "progress": Code("progress") if body else None}
     training = call("model = mx.train", fit.method, Code("train"), **options | fit.settings)
-    return [_split_lines(fit.reading, fit.size), *function, training]
+    remark = "# A fit with a time budget gets further on some runs than on others." * (
+        "minutes" in fit.settings
+    )
+    return [_split_lines(fit.reading, fit.size), *function, remark, training]
 
 
 def training_script(fit: FitRequest, stopped_at: StopStep, unit: str) -> str:
