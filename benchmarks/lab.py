@@ -29,8 +29,13 @@ FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 FLAGS += ["--disable-gpu-compositing", "--disable-accelerated-2d-canvas", "--disable-gpu-rasterization"]
 expect.set_options(timeout=180_000)
 
-# Milliseconds from moving a slider until the 3D view has drawn, and until a caption has the given text.
+# Milliseconds from moving a slider until the 3D view has drawn, until a caption has the given text, and until
+# the last plot has been painted.
 MOVE = """async ([slider, view, caption, value, text]) => {
+  let painted = 0;
+  const note = () => (painted = performance.now() - start);
+  const plots = [...Bokeh.index.all_views()].filter((each) => each.repainted);
+  plots.forEach((plot) => plot.repainted.connect(note));
   const start = performance.now();
   const drawn = new Promise((resolve) => view.stage.viewer.signals.rendered.addOnce(() => {
     view.stage.viewer.renderer.getContext().readPixels(0, 0, 1, 1, 6408, 5121, new Uint8Array(4));
@@ -44,7 +49,9 @@ MOVE = """async ([slider, view, caption, value, text]) => {
     await new Promise((resolve) => setTimeout(resolve, 2));
   }
   const told = performance.now() - start;
-  return [await drawn, told];
+  await new Promise((resolve) => setTimeout(resolve, 1500));
+  plots.forEach((plot) => plot.repainted.disconnect(note));
+  return [await drawn, told, painted];
 }"""
 
 
@@ -94,17 +101,19 @@ def press(page, name):
 
 
 def moves(page, slider, caption, values, text):
-    """The medians of MOVE's two times."""
+    """The medians of MOVE's three times."""
     times = []
+    page.wait_for_timeout(3000)  # the page's first drawing is over
     for value in values:
         holder = page.get_by_text(re.compile(caption)).first.evaluate_handle("text => text.getRootNode()")
         parts = [
             page.locator(f".{slider}-player input").element_handle(),
             page.locator(VIEW).element_handle(),
         ]
-        page.wait_for_timeout(1200)  # the last step's plots and NGL's finer drawing are over
         times.append(page.evaluate(MOVE, [*parts, holder, value, text(value)]))
-    return "3D after {:.0f} ms, caption after {:.0f} ms".format(*np.median(times, axis=0))
+    return "3D after {:.0f} ms, caption after {:.0f} ms, plots after {:.0f} ms".format(
+        *np.median(times, axis=0)
+    )
 
 
 def first(browser, folder):
@@ -119,17 +128,27 @@ def first(browser, folder):
 
 
 def step(browser, folder):
-    initial, final = samples.hop(9, 7, 4)
-    mx.ml_neb(initial, final, EMT, fmax=0.01, max_calls=3, folder=folder / "slab", log=lambda line: None)
-    with dashboard(folder, "slab") as (url, server):
-        page, _ = visit(browser, server, url)
-        size = f"{len(initial)} atoms"
-        images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
-        print(f"image step, {size}: {images}")
-        for name, values in ("step", [3, 2, 1, 2, 3, 2, 1]), ("jump", [3, 1, 3, 1, 3]):
-            calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
-            print(f"iteration {name}, {size}: {calls}")
-        page.context.close()
+    quiet = {"log": lambda line: None}
+    runs = {
+        "surfaces": mx.ml_neb(*mx.example("au-on-al"), fmax=0.01, folder=folder / "surfaces", **quiet),
+        "slab": mx.ml_neb(
+            *samples.hop(9, 7, 4), EMT, fmax=0.01, max_calls=3, folder=folder / "slab", **quiet
+        ),
+        "long": mx.ml_neb(*mx.example("keto-enol"), verify="band", folder=folder / "long", **quiet),
+    }
+    with dashboard(folder, ".") as (url, server):
+        for run, search in runs.items():
+            page, _ = visit(browser, server, url)
+            page.get_by_label("Run to show").select_option(f"Folder: {run}")
+            expect(page.get_by_text(search.initial.get_chemical_formula())).to_be_visible()
+            page.wait_for_selector(".convergence canvas")
+            size = f"{len(search.initial)} atoms, {len(search.iterations)} iterations"
+            images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
+            print(f"image step, {size}: {images}")
+            for name, values in ("step", [3, 2, 1, 2, 3, 2, 1]), ("jump", [3, 1, 3, 1, 3]):
+                calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
+                print(f"iteration {name}, {size}: {calls}", flush=True)
+            page.context.close()
 
 
 def large(browser, folder):

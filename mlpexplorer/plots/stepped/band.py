@@ -35,7 +35,7 @@ def profile_figure() -> figure:
     plot.line("x", "y", color=PREDICTED, line_width=2, **layer("curve"))
     entries = {
         "±2σ": spread,
-        "earlier": plot.line([], [], color=GREY),
+        "earlier": plot.line([np.nan], [np.nan], color=GREY),  # for the legend alone
         "predicted": plot.scatter("x", "y", **PREDICTED_MARK, **layer("predicted")),
         "true": plot.scatter("x", "y", **TRUE_MARK, **layer("true")),
     }
@@ -107,6 +107,6 @@ def convergence_story(search: Search, unit: str) -> Story:
         (np.array(step.calls[:1]) - 0.3, np.array(step.calls[-1:]) + 0.3) for step in search.iterations
     ]
     return Story(
-        opening | labels("True calls", f"Force ({unit}/Å), error ({unit})"),
+        opening | labels("True calls", f"{unit}/Å, or {unit}"),
         [Page({"stripe": columns(*stripe)}) for stripe in stripes],
     )

@@ -51,7 +51,7 @@ class BandViews:
         frames = self._band(iteration).changes[""]["frames"]
         self.view = StructureView(scene=self._scene.shared(), frames=frames, frame=image)
         self.sliders = sliders = Sliders()
-        self._motion, self._reach = sliders.follower(self.view), sliders.follower(sliders.images)
+        self._motion, self._reach = sliders.follower(self.view, late=True), sliders.follower(sliders.images)
         self._above, self._beside, self._legend = sliders.caption(), sliders.caption(), html("")
         profile, self._profile = sliders.plot(profile_figure, "energy-profile", "image")
         self.convergence, self._convergence = sliders.plot(convergence_figure, "convergence", "iteration")

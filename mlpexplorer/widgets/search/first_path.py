@@ -135,7 +135,7 @@ def _preview(images: list[Atoms], notes: list[str]) -> pn.viewable.Viewable:
     atoms, band = images[0], np.array([image.positions for image in images])
     view, sliders = motion_view(atoms, ~FreeCoordinates(atoms).moving, band, height=400), Sliders()
     sliders.images.end = len(band) - 1
-    motion, ruler = sliders.follower(view), Ruler(view, atoms, sliders)
+    motion, ruler = sliders.follower(view, late=True), Ruler(view, atoms, sliders)
     motion.tell(Story({}, [frame_page(len(band))]))
     ruler.follow([band])
     return column(

@@ -29,7 +29,7 @@ function render({ model }) {
   const open = () => {
     story = JSON.parse(model.story);
     apply(read(story.opening));
-    show();
+    move();
   };
 
   const nearest = (distances) => distances.indexOf(Math.min(...distances));
@@ -45,9 +45,11 @@ function render({ model }) {
   // The second of two quick taps is only a double one.
   for (const event of model.tap ? ["tap", "doubletap"] : []) target.on_event(event, tap);
 
+  // The plots are painted in the next frame. A large structure takes longer, and must not hold them up.
+  const move = model.late ? () => requestAnimationFrame(() => setTimeout(show)) : show;
   const signals = [iterations, images].filter(Boolean).map((slider) => slider.properties.value.change);
-  for (const signal of signals) signal.connect(show);
-  model.on("remove", () => signals.forEach((signal) => signal.disconnect(show)));
+  for (const signal of signals) signal.connect(move);
+  model.on("remove", () => signals.forEach((signal) => signal.disconnect(move)));
   model.on("story", open);
   open();
   return element;

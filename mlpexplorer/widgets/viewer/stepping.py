@@ -31,6 +31,7 @@ class Follower(JSComponent):
     sliders = param.String(doc="What the tags of the two sliders start with.")
     target = param.String(doc="The tag of a figure or a widget.")
     tap = param.String(doc="What a tap on the figure chooses. See `Sliders.plot`.")
+    late = param.Boolean(False, doc="Whether to let the plots go first.")
     story = param.String(doc="JSON, which is quick to send. Each page is JSON again, to be read when needed.")
 
     _bundle = Path(__file__).with_name("stepping.js")
@@ -66,10 +67,10 @@ class Sliders:
         self.iterations = player("iteration", start=1, value=1, tags=[f"{self._name} iteration"])
         self.images = player("image", value=0, tags=[f"{self._name} image"])
 
-    def follower(self, target: Any, tap: str = "") -> Follower:
+    def follower(self, target: Any, **params: Any) -> Follower:
         """It shows nothing, but must be on the page with its target."""
         target.tags = [*target.tags, tag := secrets.token_hex(8)]
-        return Follower(sliders=self._name, target=tag, tap=tap, margin=0, height=0)
+        return Follower(sliders=self._name, target=tag, margin=0, height=0, **params)
 
     def caption(self) -> Follower:
         return Follower(sliders=self._name, sizing_mode="stretch_width", margin=(2, 10), min_height=19)
@@ -79,7 +80,7 @@ class Sliders:
     ) -> tuple[pn.Column, Follower]:
         """A tap chooses the iteration or the image that is nearest in x, or the image nearest in place."""
         plot = _Figure(make, css_classes=[name], sizing_mode="stretch_width")
-        follower = self.follower(plot, tap)
+        follower = self.follower(plot, tap=tap)
         return column(plot, follower), follower
 
 
