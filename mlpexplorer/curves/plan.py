@@ -10,13 +10,13 @@ import numpy as np
 
 from mlpexplorer.curves.datasets import SplitDataset
 from mlpexplorer.curves.limits import Limits
-from mlpexplorer.curves.method_specs import changed_settings, code_digest, is_ours
+from mlpexplorer.curves.method_specs import code_digest, is_ours
 from mlpexplorer.curves.selection import SAMPLINGS
 from mlpexplorer.curves.store import KEY
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.settings import one_of, whole
+from mlpexplorer.settings import changed_settings, one_of, whole
 
 MOST_FITS = 100_000  # in one call; more is taken for a typing mistake
 _SEED_STRIDE = 1000  # studies of different seeds share no fit's seed, up to this many repeats
@@ -53,7 +53,14 @@ class Fit:
     def is_done(self, row: Record | None, limits: Limits, retry: bool) -> bool:
         """Whether the stored row can stay. A failure can, unless it is retried or its budget has grown."""
         record = self.record(limits)
-        if row is None or any(row.get(name) != record.get(name) for name in ("given", "code")):
+        if row is None or row.get("code") != record.get("code"):
+            return False
+        # A setting that is newer than the row counts as left at its default.
+        changed = changed_settings(self.method)
+        stated = {
+            name: value for name, value in record["given"].items() if name in row["given"] or name in changed
+        }
+        if row["given"] != stated:
             return False
         budget = {"timeout": "max_seconds", "memory": "max_memory"}.get(row["status"])
         if budget and (getattr(limits, budget) or np.inf) > (row[budget] or np.inf):
