@@ -8,10 +8,12 @@ from typing import Any
 import panel as pn
 
 from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.widgets.common.layout import column, row
 from mlpexplorer.widgets.common.number_field import NumberField
 
 _FIELD = """
-label { color: var(--mx-ink); font-size: 12px; }
+:host { max-width: calc(100% - 20px); }
+label { background: none !important; color: var(--mx-ink); font-size: 12px; }
 .bk-input, select:not([multiple]).bk-input {
   min-height: 28px; height: 28px; padding-left: 8px; font-size: 13px; text-overflow: ellipsis;
   border-color: var(--mx-border); background-color: var(--mx-paper); color: var(--mx-ink);
@@ -54,6 +56,7 @@ _TABS = """
   border: 0 !important; border-bottom: 2px solid transparent !important;
   background: none !important; color: var(--mx-muted) !important;
 }
+@media (max-width: 480px) { .bk-btn-group > .bk-btn.bk-btn-default { padding: 8px 6px; font-size: 13px; } }
 .bk-btn-group > .bk-btn.bk-btn-default.bk-active {
   border-color: var(--mx-accent) !important; color: var(--mx-ink) !important;
 }
@@ -97,7 +100,7 @@ def checkboxes(options: list[str], **params: Any) -> pn.widgets.CheckBoxGroup:
 
 
 def field_row(*fields: Any) -> pn.Row:
-    return pn.Row(*fields, sizing_mode="stretch_width")
+    return row(*fields, flex_wrap="nowrap")
 
 
 def set_options(choice: Any, options: Any) -> None:
@@ -165,8 +168,8 @@ class Fold(pn.viewable.Viewer):
     def __init__(self, title: str, *content: Any, **params: Any) -> None:
         super().__init__(**params)
         self.link = pn.widgets.Toggle(label=f"▸ {title}", stylesheets=[_LINK], margin=(4, 10))
-        self.body = pn.Column(*content, visible=False, sizing_mode="stretch_width", css_classes=["folded"])
-        self.layout = pn.Column(self.link, self.body, sizing_mode="stretch_width")
+        self.body = column(*content, visible=False, css_classes=["folded"])
+        self.layout = column(self.link, self.body)
 
         def follow() -> None:
             self.link.label, self.body.visible = f"{'▸▾'[self.link.value]} {title}", self.link.value

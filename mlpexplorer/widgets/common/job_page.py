@@ -124,7 +124,7 @@ class JobPage(pn.viewable.Viewer):
         top = row(bar, controls.unit_switch(self), justify_content="space-between", **rule)
         self._form = column(*form, self._message, styles=_FORM_STYLE, css_classes=["form"])
         # Side by side, the tabs take all the room that is spare. In a narrow window each has the whole width.
-        results = column(top, self._body, self._code, styles={"flex": "9999 1 420px", "min-width": "0"})
+        results = column(top, self._body, self._code, styles={"flex": "9999 1 420px"})
         self._layout = row(self._form, results, gap="12px")
         self._events_ignored = False
         self._update()

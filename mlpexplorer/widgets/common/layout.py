@@ -8,6 +8,8 @@ import panel as pn
 import param
 
 _WRAP_FROM = 28  # characters; shorter cells stay on one line, and longer ones would widen the table
+# Panel makes a layout at least as wide as all the fixed widths in it together, even if they can wrap.
+_SHRINKING = {"min-width": "0"}
 STYLE = """
 .muted { color: var(--mx-muted); font-size: 12px; }
 .tiles { display: flex; flex-wrap: wrap; gap: 6px 28px; align-items: end; }
@@ -116,15 +118,15 @@ def settings_table(settings: Mapping[str, Any]) -> str:
 
 
 def column(*items: Any, **params: Any) -> pn.Column:
+    params["styles"] = _SHRINKING | params.get("styles", {})
     return pn.Column(*items, **{"sizing_mode": "stretch_width"} | params)
 
 
 def row(*items: Any, **styles: str) -> pn.Row:
     """A row that wraps in a narrow window."""
     # Not a FlexBox: a plot that joins the page inside one is sometimes never laid out.
-    styles = {"flex-wrap": "wrap", "contain": "inline-size"} | {
-        k.replace("_", "-"): v for k, v in styles.items()
-    }
+    wrapping = {"flex-wrap": "wrap", "contain": "inline-size"}
+    styles = _SHRINKING | wrapping | {name.replace("_", "-"): value for name, value in styles.items()}
     return pn.Row(*items, styles=styles, sizing_mode="stretch_width")
 
 
@@ -147,5 +149,5 @@ def live_html(owner: param.Parameterized, text: Callable[[], str], *names: str) 
 def side_by_side(*items: Any) -> pn.Row:
     """Equal columns, which stack in a narrow window."""
     for item in items:
-        item.param.update(sizing_mode="stretch_width", styles={"flex": "1 1 340px", "min-width": "0"})
+        item.param.update(sizing_mode="stretch_width", styles=_SHRINKING | {"flex": "1 1 320px"})
     return row(*items)

@@ -12,7 +12,7 @@ from holoviews.core.spaces import get_nested_dmaps
 
 from mlpexplorer.widgets.common.theme import PLOT_STYLE
 
-_LEAST_WIDTH = 320  # pixels; a plot that needs more than its column of `side_by_side` is clipped
+_LEAST_WIDTH = 200  # pixels; HoloViews' own would not fit in a notebook on a phone
 
 
 def live_plot(owner: param.Parameterized, draw: Callable[[], Any], *names: str) -> hv.DynamicMap:

@@ -4,7 +4,7 @@ const STICK = 0.11; // Å
 const LINE = 1.5; // pixels
 const COLOURS = {
   bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.45, 0.48, 0.52], cross: [0.4, 0.4, 0.43],
-  picked: [0.1, 0.9, 0.35], letter: [0, 0, 0],
+  picked: [0.1, 0.9, 0.35],
 };
 
 // NGL listens on `document` and compares `event.target` with its canvas. Inside Panel's shadow DOM the
@@ -67,14 +67,17 @@ function foreground(scene, frame) {
   return shape;
 }
 
-function letters(scene, frame) {
-  const shape = new NGL.Shape("", {
-    labelParams: { attachment: "middle-center", fontWeight: "bold", zOffset: Math.max(...scene.radii) * 1.1 },
-  });
-  for (const [atom, symbol] of frame.labels ?? []) {
-    shape.addText(frame.positions[atom], COLOURS.letter, 2.6 * scene.radii[atom], symbol);
-  }
-  return shape;
+function letters(scene, { positions, labels = [] }) {
+  const shape = new NGL.Shape();
+  if (!labels.length) return shape;
+  const data = {
+    position: new Float32Array(labels.flatMap(([atom]) => positions[atom])),
+    size: new Float32Array(labels.map(([atom]) => 2.4 * scene.radii[atom])),
+    color: new Float32Array(3 * labels.length), // black
+    text: labels.map(([, symbol]) => symbol),
+  };
+  const zOffset = 1.1 * Math.max(...scene.radii); // in front of the atom's sphere
+  return shape.addBuffer(new NGL.TextBuffer(data, { attachment: "middle-center", zOffset }));
 }
 
 function halos(scene, frame, picked) {
@@ -85,15 +88,27 @@ function halos(scene, frame, picked) {
   return shape;
 }
 
-function aim(stage, { centre, axes, half }) {
-  const { viewer, viewerControls } = stage;
+// The distance from which the whole scene just fits in the view.
+function fitting(stage, { half }) {
+  const height = Math.max(half[1], (half[0] * stage.viewer.height) / stage.viewer.width);
+  return height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360) + half[2] / 2;
+}
+
+function resize(stage, camera) {
+  const zoom = stage.viewerControls.getCameraDistance() / fitting(stage, camera);
+  stage.handleResize();
+  stage.viewerControls.distance(zoom * fitting(stage, camera));
+}
+
+function aim(stage, camera) {
+  const { viewerControls } = stage;
+  const { centre, axes } = camera;
   // NGL looks along +z, with +x to the left.
   const [right, up, toward] = axes.map((axis) => new NGL.Vector3(...axis));
   const turn = new NGL.Matrix4().makeBasis(right.negate(), up, toward.negate()).transpose();
   viewerControls.center(new NGL.Vector3(...centre));
   viewerControls.rotate(new NGL.Quaternion().setFromRotationMatrix(turn));
-  const height = Math.max(half[1], (half[0] * viewer.height) / viewer.width);
-  viewerControls.distance(height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360) + half[2] / 2);
+  viewerControls.distance(fitting(stage, camera));
 }
 
 const TURNS = { ArrowLeft: [-40, 0], ArrowRight: [40, 0], ArrowUp: [0, -40], ArrowDown: [0, 40] };
@@ -145,13 +160,12 @@ function render({ model }) {
   // NGL measures its element, so it starts only once that has a size.
   const resizing = new ResizeObserver(() => {
     if (!element.clientWidth || !element.clientHeight) return;
-    if (stage) return stage.handleResize();
+    if (stage) return drawn ? resize(stage, drawn.camera) : stage.handleResize();
     stage = element.stage = new NGL.Stage(element, {
       backgroundColor: "white", cameraFov: 15, clipDist: 0, clipNear: -100, clipFar: 200,
       fogNear: 100, fogFar: 200, tooltip: false, hoverTimeout: -1,
     });
     if (!stage.viewer.renderer) return; // no WebGL: NGL has put its own message in the element
-    stage.viewer.renderer.domElement.style.backgroundColor = ""; // the page's own, light or dark
     stage.mouseControls.remove("clickPick-*"); // a stray click would move the camera
     stage.signals.clicked.add(pick);
     seeThroughShadows(stage.mouseObserver, stopping.signal);

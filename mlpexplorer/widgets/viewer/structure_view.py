@@ -1,7 +1,7 @@
 """The 3D view: NGL in one Panel component."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import param
@@ -26,6 +26,7 @@ class StructureView(JSComponent):
     sizing_mode: Any = param.Selector(default="stretch_width")
 
     _bundle = Path(__file__).parent / "vendor" / "bundle.js"
+    _stylesheets: ClassVar[list[Any]] = ["canvas { background: none !important; }"]  # the page's shows through
 
 
 def motion_view(atoms: Atoms, fixed: np.ndarray, positions: np.ndarray, height: int) -> StructureView:
