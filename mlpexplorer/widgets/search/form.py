@@ -21,7 +21,6 @@ _RELAXING = {"Relax if over fmax": "auto", "Always relax": True, "Keep as they a
 _VERIFYING = {"The saddle": "saddle", "Every elementary step": "steps", "Every image of the band": "band"}
 _REORDERING = {"Refuse a likely mistake": None, "Renumber the final state": True, "Keep as it is": False}
 _OPTIONS = ("calculator", "guide", "verify", "charge", "multiplicity", "relax_ends", "fmax", "max_calls")
-_REMOVING = {"initial": "the initial state", "final": "the final state", "path": "the path"}
 
 
 class SearchForm:
@@ -49,9 +48,13 @@ class SearchForm:
             for name, title in FILE_FIELDS.items()
         }
         self._removers = {
-            name: controls.button(f"Remove {what}", callback(partial(self._receive, name, [""])))
-            for name, what in _REMOVING.items()
+            name: controls.button(
+                "Remove", callback(partial(self._receive, name, [""])), css_classes=[f"remove-{name}"]
+            )
+            for name in FILE_FIELDS
         }
+        for remover in self._removers.values():
+            remover.param.update(align="center", margin=(0, 10, 0, 0))
         self._own = list(own)
         named = offered_calculators()
         offered = {name: name for name in self._own}
@@ -70,9 +73,11 @@ class SearchForm:
         self.relax_ends = controls.select("End points", _RELAXING, value="auto")
         self.fields = {name: getattr(self, name) for name in (*_OPTIONS, "reorder")}
         self._state_fields = controls.field_row(self.charge, self.multiplicity)
-        initial, final, path = ([self._uploads[name], self._removers[name]] for name in FILE_FIELDS)
-        self._path_fold = controls.Fold("Path or whole band", *path)
-        self._upload_fields = column(*initial, *final, self._path_fold, self.reorder)
+        initial, final, path = (
+            controls.field_row(self._uploads[name], self._removers[name]) for name in FILE_FIELDS
+        )
+        self._path_fold = controls.Fold("Path or whole band", path)
+        self._upload_fields = column(initial, final, self._path_fold, self.reorder)
         self.items = [
             html(heading("End points")),
             self.example,
