@@ -17,11 +17,11 @@ from mlpexplorer.calculators.named import AUTO, CALCULATORS, named_calculator
 from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
 from mlpexplorer.data.examples import example
 from mlpexplorer.data.files import replacing
-from mlpexplorer.data.structures import read_band, read_frames, read_structure
+from mlpexplorer.data.structures import read_structure
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
 from mlpexplorer.jobs.uploads import check_format
-from mlpexplorer.search.geometry.end_points import EndPointMismatch
+from mlpexplorer.search.geometry.end_points import EndPointMismatch, read_path
 from mlpexplorer.search.result import Search
 
 BUILT_IN = ("emt", "xtb")  # the examples' calculators, which are always offered
@@ -119,11 +119,10 @@ class SearchRequest:
         if self.example:
             return *example(self.example)[:2], None
         if not self.is_band:
-            path = self._read("path", read_frames) if self.path else None
+            path = self._read("path", read_path) if self.path else None
             return self._read("initial", read_structure), self._read("final", read_structure), path
-        if len(self._read("path", read_frames)) < 2:
+        if len(band := self._read("path", read_path)) < 2:
             raise InputError(f"{Path(self.path).name} holds one structure. Upload both end points as well.")
-        band = self._read("path", read_band)
         return band[0], band[-1], band[1:-1] or None
 
     def _read(self, field: str, read: Callable[[str], Any]) -> Any:

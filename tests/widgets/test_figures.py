@@ -13,7 +13,7 @@ from matplotlib.image import imread
 import mlpexplorer as mx
 from mlpexplorer.cli import main
 from mlpexplorer.plots.export.reaction import PAPER_STYLE, paper_figure
-from mlpexplorer.plots.search import UNRESOLVED, energy_profile
+from mlpexplorer.plots.search import UNRESOLVED
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +39,9 @@ def test_a_profile_has_the_last_band_alone_and_tells_true_from_predicted(search)
         assert lines[name].get_ydata() == pytest.approx(96.485 * np.array(energies), abs=0.01)
 
 
-def test_the_plot_on_screen_saves_as_the_same_figure(search, words):
+def test_a_figure_names_its_saddle_in_its_unit(search, words):
     found = words(search, unit="kcal/mol")
     assert {"Saddle", f"{23.0605 * search.barrier:.2f}", "Relative energy (kcal/mol)", "±2σ"} <= {*found}
-    assert words(energy_profile(search, unit="kcal/mol")) == found
-    early = words(energy_profile(search, 0))
-    assert "Saddle" not in early and any("not the result" in text for text in early)
 
 
 def test_an_unconverged_search_says_so_and_has_no_levels(hop, words):

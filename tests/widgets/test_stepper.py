@@ -2,21 +2,22 @@ import gc
 import json
 import weakref
 
-import holoviews as hv
 import numpy as np
 import panel as pn
 import pytest
 from ase import Atoms
 from ase.build import molecule
 from ase.calculators.emt import EMT
-from bokeh.models import ColorBar, Plot, Select
-from mlpexplorer.plots.measures import measure
-from mlpexplorer.plots.plane import true_surface
+from bokeh.models import Select
 
 import mlpexplorer as mx
-from mlpexplorer.plots.search import energy_profile, smooth_profile
+from mlpexplorer.plots.search import smooth_profile
+from mlpexplorer.plots.stepped.band import profile_story
+from mlpexplorer.plots.stepped.measures import measure
+from mlpexplorer.plots.stepped.plane import surface_story, true_surface
 from mlpexplorer.widgets.search.mode_view import mode_frames
 from mlpexplorer.widgets.viewer.scene import Scene
+from mlpexplorer.widgets.viewer.stepping import Follower
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +25,16 @@ def search():
     return mx.ml_neb(*mx.example("au-on-al"), fmax=0.01, images=5)
 
 
+def bands_sent(stepper):
+    """The 3D frames that the browser has, by iteration."""
+    (follower,) = (each for each in stepper.__panel__().select(Follower) if each.target in stepper.view.tags)
+    pages = enumerate(json.loads(follower.story)["pages"])
+    return {place: json.loads(page)["changes"][""]["frames"] for place, page in pages if page}
+
+
 def test_only_true_energies_get_the_true_marker(search):
-    layers = {layer.label: layer for layer in energy_profile(search) if isinstance(layer, hv.Scatter)}
-    assert layers["true"]["e"] == pytest.approx([0, search.barrier, search.reaction_energy])
+    drawn = profile_story(search, "eV").pages[-1].changes["true"]["data"]["y"]
+    assert drawn == pytest.approx([0, search.barrier, search.reaction_energy], abs=1e-5)
 
 
 def test_the_smooth_profile_peaks_at_the_barrier(search):
@@ -46,33 +54,26 @@ def test_emt_is_not_shown_as_the_true_surface_of_another_calculator():
 
 
 def test_axes_and_colour_bars_follow_the_unit(search):
-    stepper = mx.NEBStepper(search)
-    root = stepper.__panel__().get_root()
-    stepper.unit = "kcal/mol"
-    (profile,) = (
-        plot for plot in root.select({"type": Plot}) if plot.yaxis[0].axis_label == "Energy (kcal/mol)"
-    )
-    assert 1 < profile.y_range.end / (23.06 * search.barrier) < 1.5
-    assert [bar.title for bar in root.select({"type": ColorBar})] == ["Energy (kcal/mol)"] * 2
+    profile, surface = (story(search, "kcal/mol") for story in (profile_story, surface_story))
+    assert profile.opening["y axis"]["axis_label"] == surface.opening["bar"]["title"] == "Energy (kcal/mol)"
+    assert 1 < profile.pages[-1].changes["y"]["end"] / (23.06 * search.barrier) < 1.5
+    assert surface.opening["colours"]["low"] == pytest.approx(23.06 * search.reaction_energy, rel=1e-3)
 
 
 def test_a_final_band_with_fewer_images(search):
     stepper = mx.NEBStepper(search, iteration=0)
-    stepper.__panel__().get_root()
     stepper.image = 12
-    assert (stepper.view.frame, len(stepper.view.frames)) == (12, 15)
     stepper.iteration = search.calls
-    assert (stepper.image, stepper.view.frame, len(stepper.view.frames)) == (4, 4, 5)
+    assert (stepper.image, len(bands_sent(stepper)[search.calls])) == (4, 5)
     assert stepper.to_nglview().max_frame == 4
 
 
 def test_the_browser_holds_the_bands_on_either_side(search):
-    stepper = mx.NEBStepper(search, iteration=1)
-    nearby = json.loads(stepper.view.nearby)
-    assert sorted(nearby) == ["1", "3"]  # the slider counts from 1
-    for iteration in (0, 2):
-        stepper.iteration = iteration
-        assert nearby[str(iteration + 1)] == json.loads(json.dumps(stepper.view.frames))
+    bands = bands_sent(mx.NEBStepper(search, iteration=1))
+    assert sorted(bands) == [0, 1, 2]
+    for place, frames in bands.items():
+        drawn = np.array([frame["positions"] for frame in frames])
+        assert drawn == pytest.approx(search.iterations[place].positions, abs=1e-3)
 
 
 def test_bonds_that_break_are_marked():
@@ -85,7 +86,7 @@ def test_bonds_that_break_are_marked():
 
 def test_a_stepper_waits_for_a_folder_and_follows_it_only_from_the_last_iteration(hop, tmp_path):
     stepper = mx.NEBStepper(tmp_path, picked=[12, 9])
-    root = stepper.__panel__().get_root()
+    stepper.__panel__().get_root()
     assert stepper.refresh() and not stepper.ready
     for calls in (1, 2):
         search = mx.ml_neb(*hop, EMT, fmax=0.01, max_calls=calls, folder=tmp_path)
@@ -94,8 +95,9 @@ def test_a_stepper_waits_for_a_folder_and_follows_it_only_from_the_last_iteratio
     search = mx.ml_neb(*hop, EMT, fmax=0.01, folder=tmp_path)
     assert not stepper.refresh()
     assert (stepper.iteration, stepper.search.barrier) == (0, search.barrier)
-    (calls,) = (plot for plot in root.select({"type": Plot}) if plot.xaxis[0].axis_label == "True calls")
-    assert calls.x_range.end > search.calls > 2
+    assert {len(json.loads(each.story)["pages"]) for each in stepper.__panel__().select(Follower)} == {
+        len(search.iterations)
+    }
     exec(stepper.python().replace("mx.NEBStepper", "again = mx.NEBStepper"), names := {})
     assert (names["again"].iteration, names["again"].image, names["again"].picked) == (
         0,
@@ -112,7 +114,7 @@ def test_searches_with_one_end_show_too(search):
         assert found.converged and len(found.iterations) > 1
         for iteration in range(len(found.iterations)):
             stepper.iteration = iteration
-            assert len(stepper.view.frames) == len(stepper.step.energies)
+            assert len(bands_sent(stepper)[iteration]) == len(stepper.step.energies)
 
 
 def test_the_imaginary_mode_is_found_in_the_folder_of_its_own_saddle(search, tmp_path):
@@ -153,6 +155,6 @@ def test_the_final_band_of_several_steps_and_its_levels(three_steps):
     stepper = mx.NEBStepper(three_steps, iteration=0, level=2)
     root = stepper.__panel__().get_root()
     stepper.param.update(iteration=len(three_steps.iterations) - 1, image=last)
-    assert (stepper.view.frame, len(stepper.view.frames)) == (last, last + 1)
+    assert (stepper.image, len(bands_sent(stepper)[stepper.iteration])) == (last, last + 1)
     (choice,) = (each for each in root.select({"type": Select}) if each.title == "State")
     assert choice.value == "Intermediate 1" and "level=2" in stepper.python()

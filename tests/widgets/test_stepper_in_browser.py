@@ -7,16 +7,38 @@ from playwright.sync_api import expect
 
 import mlpexplorer as mx
 from mlpexplorer.cli import main
+from mlpexplorer.widgets.search.run_list import example_search
 
 APP = Path(__file__).parents[2] / "dashboards" / "app.py"
+TRUE_ENERGIES = """(label) => {
+  const view = [...Bokeh.index.all_views()].find((v) => v.model.css_classes?.includes("energy-profile"));
+  if (view?.model.left[0].axis_label != label) return;
+  return [...view.model.references()].find((each) => each.name == "true").data.y;
+}"""
 
 
-def test_panel_serve_opens_on_an_example(page, serve, use_stepper):
+def test_panel_serve_opens_on_an_example(page, serve, use_stepper, tap, press):
     url = serve("panel", "serve", APP, "--address=127.0.0.1", "--allow-websocket-origin=127.0.0.1:{port}")
     page.goto(f"{url}/app")
     expect(page.locator(".true-surface canvas").first).to_be_visible()
     expect(page.locator(".surrogate-surface canvas").first).to_be_visible()
     use_stepper(page, page)
+    search, slider = example_search(), page.locator(".iteration-player input")
+    tap(page, "convergence", 3.1, 0.01)
+    expect(slider).to_have_value("3")
+    tap(page, "surrogate-surface", *search.plane.project(search.iterations[2].positions[4]))
+    expect(page.get_by_text("Image 4: ")).to_be_visible()
+
+    # A view that comes back shows the step and the unit that it was left with.
+    press(page, "kcal/mol")
+    press(page, "Compare")
+    expect(page.get_by_role("columnheader", name="Barrier (kcal/mol)")).to_be_visible()
+    press(page, "Search")
+    expect(page.get_by_text("Call 3 went to")).to_be_visible()
+    expect(page.locator(".structure-view")).to_have_attribute("data-frame", "4")
+    drawn = page.wait_for_function(TRUE_ENERGIES, arg="Energy (kcal/mol)").json_value()
+    step = search.iterations[2]
+    assert drawn == pytest.approx(23.0605 * step.best_known()[0][step.is_true], abs=1e-3)
 
 
 def test_the_report_of_a_search_works_from_a_file(page, hop, tmp_path, monkeypatch, capsys, drag):
@@ -34,7 +56,11 @@ def test_the_report_of_a_search_works_from_a_file(page, hop, tmp_path, monkeypat
     expect(page.get_by_text(f"Image 3: predicted energy {step.energies[3]:.3f}")).to_be_visible()
     drawn = view.evaluate("view => view.stage.compList.at(-1).shape._primitiveData.spherePosition")
     assert drawn[-3:] == pytest.approx(step.positions[3, -1], abs=1e-3)
+    drawn = page.wait_for_function(TRUE_ENERGIES, arg="Energy (eV)").json_value()
+    assert drawn == pytest.approx(step.best_known()[0][step.is_true], abs=1e-4)
     drag(page, view)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("document.documentElement.scrollWidth <= 390")
 
 
 def test_a_folder_that_another_process_writes_is_followed_and_its_text_stays_text(page, serve, hop, tmp_path):
@@ -71,7 +97,7 @@ def test_each_level_shows_in_3d_on_a_click_or_a_choice(host, page, serve, three_
         page.get_by_label("Format").select_option(label="SVG")
         with page.expect_download() as download:
             press(page, "Figure")
-        assert download.value.suggested_filename == "levels.svg"
+        assert download.value.suggested_filename == "run-levels.svg"
         assert "Intermediate 2" in download.value.path().read_text()
         press(page, "Compare")
         expect(page.get_by_role("columnheader", name="Effective barrier (eV)")).to_be_visible()

@@ -80,6 +80,12 @@ class EndPointMismatch(InputError):
         self.cause, self.remedies = cause, remedies
 
 
+def read_path(source: Any, **reading: Any) -> list[Atoms]:
+    """One structure or more. Of a file that holds a band at several steps, the last whole band."""
+    frames = read_frames(source, **reading)
+    return read_band(source, **reading) if len(frames) > 1 else frames
+
+
 def read_ends(
     initial: Structure | Frames, final: Structure | None, path: Frames | None = None, **reading: Any
 ) -> tuple[Atoms, Atoms, list[Atoms] | None]:
@@ -92,7 +98,7 @@ def read_ends(
             read_structure(each, **reading) for each in ([source] if isinstance(source, Atoms) else source)
         ]
 
-    via = None if path is None else frames(path, read_frames)
+    via = None if path is None else frames(path, read_path)
     if final is not None:
         return read_structure(initial, **reading), read_structure(final, **reading), via  # type: ignore[arg-type]
     if len(band := frames(initial, read_band)) < 2:

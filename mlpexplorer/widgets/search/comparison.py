@@ -70,6 +70,7 @@ class Comparison:
         self._cost.object = muted(
             f"For {run.label}. It spends true calls, usually many more than the search."
         )
+        self._cost.visible = not (last and last["converged"])
 
     def rename(self, old: str, new: str) -> None:
         ticked = [new if label == old else label for label in self.checkboxes.value]

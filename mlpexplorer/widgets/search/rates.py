@@ -116,8 +116,13 @@ class Rates:
     def python(self, unit: str) -> str:
         """Analyses again what it searches for again. Otherwise it reads what the page has kept."""
         run, stored = self._runs.shown, self._stored
+        search = run.search
         options = stored["options"] if stored else {"temperature": self.temperature.value}
-        analysis = call("analysis = mx.analyse", Code("search.confirmed, calculator"), **options)
+        analysis = call(
+            "analysis = mx.analyse",
+            Code("search, calculator" if search and search.converged else "search.confirmed, calculator"),
+            **options,
+        )
         if run.is_repeatable and run.confirmed:
             return script(run.python(), analysis, printing_rows(f"analysis.rows({unit!r})", "analysis.notes"))
         kept = [
