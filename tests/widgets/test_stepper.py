@@ -91,6 +91,7 @@ def test_a_stepper_waits_for_a_folder_and_follows_it_only_from_the_last_iteratio
     for calls in (1, 2):
         search = mx.ml_neb(*hop, EMT, fmax=0.01, max_calls=calls, folder=tmp_path)
         assert stepper.refresh() and stepper.iteration == len(search.iterations) - 1
+        assert max(bands_sent(stepper)) == stepper.iteration
     stepper.iteration = 0
     search = mx.ml_neb(*hop, EMT, fmax=0.01, folder=tmp_path)
     assert not stepper.refresh()

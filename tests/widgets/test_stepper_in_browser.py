@@ -35,7 +35,7 @@ def test_panel_serve_opens_on_an_example(page, serve, use_stepper, tap, press):
     expect(page.get_by_role("columnheader", name="Barrier (kcal/mol)")).to_be_visible()
     press(page, "Search")
     expect(page.get_by_text("Call 3 went to")).to_be_visible()
-    expect(page.locator(".structure-view")).to_have_attribute("data-frame", "4")
+    expect(page.locator(".structure-view[data-frame]")).to_have_attribute("data-frame", "4")
     drawn = page.wait_for_function(TRUE_ENERGIES, arg="Energy (kcal/mol)").json_value()
     step = search.iterations[2]
     assert drawn == pytest.approx(23.0605 * step.best_known()[0][step.is_true], abs=1e-3)

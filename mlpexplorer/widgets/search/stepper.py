@@ -176,7 +176,7 @@ class NEBStepper(pn.viewable.Viewer):
         self.view, sliders = views.view, views.sliders
         self._ruler = Ruler(self.view, self.search.initial, sliders)
         self.view.link(self, picked="picked", bidirectional=True)
-        self._follow(lambda: views.show(self.search, self.unit), *_WHOLE)
+        self._follow(lambda: views.show(self.search, self.unit), *_WHOLE, first=True)
         self._follow(
             lambda: self._ruler.follow([step.positions for step in self.search.iterations]), "revision"
         )
@@ -188,8 +188,8 @@ class NEBStepper(pn.viewable.Viewer):
         sliders.iterations.param.watch(lambda event: self._go("iteration", event.new - 1), "value")
         sliders.images.param.watch(lambda event: self._go("image", event.new), "value")
 
-    def _follow(self, update: Callable[[], None], *names: str) -> None:
-        self.param.watch(lambda *_: update(), list(names))
+    def _follow(self, update: Callable[[], None], *names: str, first: bool = False) -> None:
+        self.param.watch(lambda *_: update(), list(names), precedence=int(not first))
         update()
 
     def _move_sliders(self) -> None:

@@ -29,7 +29,7 @@ function render({ model }) {
   const open = () => {
     story = JSON.parse(model.story);
     apply(read(story.opening));
-    move();
+    show();
   };
 
   const nearest = (distances) => distances.indexOf(Math.min(...distances));
