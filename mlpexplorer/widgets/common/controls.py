@@ -163,16 +163,18 @@ def tabs(names: Any) -> pn.widgets.RadioButtonGroup:
 
 
 class Fold(pn.viewable.Viewer):
-    """Content that a link opens and closes."""
+    """Content that a link opens and closes. The browser gets it only once it has been opened."""
 
     def __init__(self, title: str, *content: Any, **params: Any) -> None:
         super().__init__(**params)
         self.link = pn.widgets.Toggle(label=f"▸ {title}", stylesheets=[_LINK], margin=(4, 10))
         self.body = column(*content, visible=False, css_classes=["folded"])
-        self.layout = column(self.link, self.body)
+        self.layout = column(self.link)
 
         def follow() -> None:
             self.link.label, self.body.visible = f"{'▸▾'[self.link.value]} {title}", self.link.value
+            if self.body not in self.layout:
+                self.layout.append(self.body)
 
         on_change(follow, self.link)
 

@@ -39,7 +39,7 @@ class FolderControl(pn.viewable.Viewer):
             "rename": column(self._name, naming),
             "delete": column(self._warning, confirming),
         }
-        self.layout = column(*self._steps.values())
+        self.layout = column()
 
     def __panel__(self) -> pn.viewable.Viewable:
         return self.layout
@@ -48,9 +48,10 @@ class FolderControl(pn.viewable.Viewer):
         folder = self._chosen()
         if self._asking and self._asking[1] != folder:
             self._asking = None
-        self.layout.visible = folder is not None and self._workspace.owns(folder)
-        for question, step in self._steps.items():
-            step.visible = question == (self._asking and self._asking[0])
+        owned = folder is not None and self._workspace.owns(folder)
+        shown = [self._steps[self._asking[0] if self._asking else None]] * owned
+        if self.layout.objects != shown:
+            self.layout.objects = shown
         for button in self._offers:
             button.disabled = folder is None or self._workspace.is_in_use(folder)
 
