@@ -1,6 +1,6 @@
 """Learning curves: a quick study's time, the comparison of Pinheiro et al. on rMD17, and the bundled study.
 
-python benchmarks/curves.py [quick|ethanol|molecules|aspirin|larger|bundle ...]
+python benchmarks/curves.py [quick|report|ethanol|molecules|aspirin|larger|bundle ...]
 
 The rMD17 parts need MLPEXPLORER_TEST_DATA, and resume in runs/benchmarks. `bundle` replaces the study in
 the package. `curves_report.py` turns the studies into figures and plots.
@@ -41,6 +41,16 @@ def quick():
         wall, cpu = time.perf_counter() - start, sum(os.times()[:4]) - sum(before[:4])
         fits = curves.table.train_cpu_seconds.sum()
         print(f"{', '.join(methods)}: {wall:.1f} s; {cpu:.1f} CPU s, of which {fits:.1f} in the fits")
+
+
+def report():
+    """The bundled study's report, without the imports. The target is 4 s."""
+    from mlpexplorer.widgets.report import write_report
+
+    with TemporaryDirectory() as folder:
+        wall, cpu = time.perf_counter(), time.process_time()
+        write_report(mx.load("ethanol-study"), Path(folder, "study.html"))
+        print(f"{time.perf_counter() - wall:.1f} s; {time.process_time() - cpu:.1f} CPU s")
 
 
 def ethanol():
@@ -100,4 +110,4 @@ def run_parts(description, functions):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [quick, ethanol, molecules, aspirin, larger, bundle])
+    run_parts(__doc__, [quick, report, ethanol, molecules, aspirin, larger, bundle])

@@ -67,7 +67,8 @@ def as_script(study: StoredStudy) -> str:
     for call in study.calls:
         for name in call["datasets"]:
             lines += _call_lines(call, study.subjects[name], study.seed, bool(names))
-    lines += ['curves.export(here / "reproduced")', "print(curves.summary().to_string())", ""]
+    lines += ['curves.export(here / "reproduced")', 'print("Energy RMSE in eV:")']
+    lines += ["print(curves.summary().to_string())", ""]
     return "\n".join(lines)
 
 

@@ -72,7 +72,7 @@ def train_model(
 
 
 def is_trained(folder: Path) -> bool:
-    return (folder / _RECORD).is_file()
+    return all((folder / name).is_file() for name in (_RECORD, MODEL))
 
 
 class TrainedModel:

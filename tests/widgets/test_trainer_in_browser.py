@@ -15,7 +15,7 @@ _DRAWN = """([name, glyph]) => ((data) => data && { x: [...data.x], y: [...data.
 _FITS = """(name) => {
   const views = [...Bokeh.index.all_views()].filter((view) => view.el?.isConnected);
   const plot = views.find((view) => view.frame && view.model.css_classes.includes(name))?.canvas_view.el;
-  const structure = views.map((view) => view.shadow_el?.querySelector(".structure-view canvas")).find(Boolean);
+  const structure = views.map((each) => each.shadow_el?.querySelector(".structure-view")).find(Boolean);
   if (!plot || !structure) return false;
   const [a, b] = [plot, structure].map((each) => each.getBoundingClientRect());
   const inside = Math.max(a.right, b.right, document.documentElement.scrollWidth) <= innerWidth;
@@ -53,13 +53,14 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(page.get_by_text("Frame 99: C2H6O")).to_be_visible()
 
     press(page, "Methods")
-    page.get_by_label("Train on forces too").uncheck()
+    forces = page.locator(".bk-Checkbox", has_text="Train on forces too").get_by_role("checkbox")
+    forces.uncheck()
     expect(page.get_by_role("row").filter(has_text="sgdml needs forces")).to_contain_text("does not apply")
-    page.get_by_label("Train on forces too").check()
+    forces.check()
     expect(page.locator(".tree .on b")).to_contain_text(["auto", "sgdml"])
 
     train, size = page.get_by_role("button", name="Train", exact=True), page.get_by_label("Training frames")
-    method, forces = page.get_by_label("Method", exact=True), page.get_by_label("Train on forces too")
+    method = page.get_by_label("Method", exact=True)
     size.fill("2000")
     page.keyboard.press("Enter")
     expect(page.get_by_role("note")).to_have_text("“Training frames” must be at most 80.")
@@ -82,7 +83,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(page.locator(".training-curve")).to_have_count(2)
     page.reload()
     expect(page.locator(".training-curve")).to_have_count(2)
-    page.wait_for_function(_DRAWN + "?.y.length > 3", arg=["training-curve", "Points"])
+    page.wait_for_function(f"(names) => ({_DRAWN})(names)?.y.length > 3", arg=["training-curve", "Points"])
     expect(page.get_by_role("button", name="kcal/mol")).to_have_class(re.compile("bk-active"))
     expect(page.get_by_text("mine.npz", exact=True)).to_be_visible()
     expect(size).to_have_value("30")

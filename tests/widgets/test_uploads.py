@@ -12,6 +12,7 @@ import pytest
 import mlpexplorer as mx
 from mlpexplorer.data.writing import write_dataset
 from mlpexplorer.jobs.reading import DataRequest, load_data
+from mlpexplorer.jobs.search_code import search_code
 from mlpexplorer.jobs.searching import SearchRequest
 from mlpexplorer.jobs.uploads import Transfer, check_format
 from mlpexplorer.jobs.workspace import Workspace
@@ -118,6 +119,6 @@ def test_no_real_data_file_is_refused_for_its_format(test_data):
 
 def test_a_name_stays_a_string_in_the_python():
     name = "a'); print(\"b.xyz"
-    for code in SearchRequest(initial=name, final=name).python(), DataRequest(name).python():
+    for code in search_code(SearchRequest(initial=name, final=name)), DataRequest(name).python():
         constants = [node.value for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Constant)]
         assert name in constants

@@ -90,6 +90,7 @@ class StudyLauncher:
         job = self._workspace.jobs.get("study")
         if job is None or job.active or job.reports or not (launch := job.about).is_new:
             return
+        job.about = launch._replace(is_new=False)  # only once, as another study may take its name
         if job.state == "failed" or stamp(launch.folder) == launch.stamp:
             shutil.rmtree(launch.folder, ignore_errors=True)
             if self._studies.menu.value == launch.label:

@@ -10,6 +10,7 @@ from mlpexplorer.curves.export import as_script
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.diagnostics.dihedrals import rotatable_dihedrals
 from mlpexplorer.errors import InputError
+from mlpexplorer.jobs.snippets import Code, call
 from mlpexplorer.plots.advice import Advice
 from mlpexplorer.plots.conformers import dihedral_chart
 from mlpexplorer.plots.gallery import gallery
@@ -53,7 +54,17 @@ def study_report(curves: LearningCurves, unit: str) -> bytes:
     sections.append(html(heading("Learning curves") + muted(CURVES_LEGEND)))
     sections += [side_by_side(*plots[first : first + 2]) for first in range(0, len(plots), 2)]
     table = heading("Every fit") + fits_table(curves, curves.table, unit)
-    return page_html("Learning curves", [*sections, html(table), html(folded_code(as_script(curves)))])
+    return page_html("Learning curves", [*sections, html(table), html(folded_code(_python(curves, unit)))])
+
+
+def _python(curves: LearningCurves, unit: str) -> str:
+    """A report travels without its folder, so its script runs the study again."""
+    lines = ["from mlpexplorer.plots.browsing import plotted_points"]
+    lines += ["from mlpexplorer.plots.curves import error_against_size", ""]
+    for dataset in curves.succeeded().dataset.unique():
+        plot = call("error_against_size", Code("curves"), dataset=dataset, unit=unit)
+        lines.append(f"print(plotted_points({plot}).to_string())")
+    return "\n".join([as_script(curves), *lines])
 
 
 def _worst_frames(curves: LearningCurves, dataset: str, unit: str) -> Any:

@@ -119,7 +119,7 @@ class ChartPane(pn.pane.base.Pane):
     def __init__(
         self, chart: Chart, name: str, height: int, on_tap: Callable[[float, float], Any] | None = None
     ) -> None:
-        look = {"css_classes": [name], "stylesheets": [PLOT_STYLE], "margin": (2, 10, 2, 4)}
+        look = {"css_classes": [name], "margin": (2, 10, 2, 4)}
         super().__init__(chart, height=height, sizing_mode="stretch_width", **look)
         self._on_tap = on_tap
         self._drawn: dict[str, Chart] = {}  # by rendering
@@ -132,6 +132,7 @@ class ChartPane(pn.pane.base.Pane):
         chart: Chart = self.object
         options = {"x_range": models.Range1d(), "y_range": models.Range1d(), "toolbar_location": None}
         plot = models.Plot(**self._get_properties(doc), **options, title=None, min_border_right=12)
+        plot.stylesheets = [PLOT_STYLE]
         for dimension, (name, side) in enumerate({"x": "below", "y": "left"}.items()):
             axis = getattr(chart, name)
             setattr(plot, f"{name}_scale", models.LogScale() if axis.log else models.LinearScale())
@@ -146,7 +147,8 @@ class ChartPane(pn.pane.base.Pane):
                 plot.add_glyph(glyph(), name=kind.__name__)
         if self._on_tap:
             ring = models.Scatter(x="x", y="y", size=13, fill_color=None, line_color=INK, line_width=2)
-            plot.add_glyph(models.ColumnDataSource({"x": [], "y": []}), ring, name="ring")
+            # On a canvas of its own, it moves without the points being painted again.
+            plot.add_glyph(models.ColumnDataSource({"x": [], "y": []}), ring, name="ring", level="overlay")
             # The second of two quick taps is only a double one.
             self._register_events("tap", "doubletap", model=plot, doc=doc, comm=comm)
         ref = (root or plot).ref["id"]

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from mlpexplorer.data.dataset import Dataset
@@ -65,7 +66,8 @@ class Trainer(JobPage):
         bar, self._progress = self._action_bar(), html("")
         bar.add("Train", self.train, starts="train", check=fields.check, color="primary")
         self._finish, self._stop = bar.add("Finish early", self.finish), bar.add("Stop", self.stop)
-        self._field_names |= self.data_form.field_names | {"forces": "Train on forces too"}
+        unticked = SimpleNamespace(label=fields.forces.label, options={"off": False})
+        self._field_names |= self.data_form.field_names | {"forces": unticked}
         self._remember(data=self.data_form.choice, size=fields.size, forces=fields.forces)
         self._remember(method=fields.method, settings=fields.settings)
         controls.on_change(self._callback(lambda: setattr(self, "tab", "Data")), self.data_form.choice)

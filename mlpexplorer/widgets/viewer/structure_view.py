@@ -26,7 +26,9 @@ class StructureView(JSComponent):
     sizing_mode: Any = param.Selector(default="stretch_width")
 
     _bundle = Path(__file__).parent / "vendor" / "bundle.js"
-    _stylesheets: ClassVar[list[Any]] = ["canvas { background: none !important; }"]  # the page's shows through
+    _stylesheets: ClassVar[list[Any]] = [
+        "canvas { background: none !important; }"
+    ]  # the page's shows through
 
 
 def motion_view(atoms: Atoms, fixed: np.ndarray, positions: np.ndarray, height: int) -> StructureView:
