@@ -17,7 +17,7 @@ from mlpexplorer.potentials.pairwise.core import RepulsiveCore
 from mlpexplorer.potentials.training_range import TrainingRange
 
 FORMAT = "mlpexplorer-model"
-VERSION = 3
+VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,7 +30,7 @@ class StoredModel(NamedTuple):
     domain: Domain
     arrays: Arrays
     training_range: TrainingRange | None  # version 1 has none
-    core: RepulsiveCore | None  # versions 1 and 2 have none
+    core: RepulsiveCore | None  # nor has it a core
     baseline: Arrays  # empty without one; its name and share are settings
 
 

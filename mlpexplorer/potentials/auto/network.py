@@ -7,7 +7,7 @@ pair. Products of functions are taken on a quadrature grid that is exact for the
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,9 @@ class Slots(NamedTuple):
     others: Tensor  # its far atom
     mirrors: Tensor  # the slot of the same pair, seen from that atom
     geometry: EdgeFeatures | None = None
+
+
+_harmonics = cache(partial(Harmonics, DEGREE))  # by device
 
 
 @cache
@@ -155,7 +158,7 @@ class Equivariant(Network):
         return batch._replace(layout=batch.layout._replace(geometry=self._geometry(self._vectors(batch))))
 
     def _geometry(self, vectors: Tensor) -> EdgeFeatures:
-        basis = PairBasis(vectors.double(), self.cutoff, WAVES, Harmonics(DEGREE, str(vectors.device)))
+        basis = PairBasis(vectors.double(), self.cutoff, WAVES, _harmonics(str(vectors.device)))
         scales = 2 / (1 + (torch.arange(WAVES).to(basis.waves) / _SMOOTH_WAVE) ** 2)
         radial = torch.cat([_ENVELOPE * basis.envelope, scales * basis.waves], 1)
         radial_derivatives = torch.cat(

@@ -86,7 +86,7 @@ class NetworkPotential(Potential):
         bonded: np.ndarray,
         history: FrameHistory | None,
     ) -> None:
-        self.history = history  # which model files of versions 1 and 2 lack
+        self.history = history  # which a model file of version 1 lacks
         self.method, self.network = method, network.double().eval().requires_grad_(False)
         self.offsets = offsets
         self.bonded = bonded  # the elements that training saw with neighbours
