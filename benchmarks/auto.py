@@ -45,9 +45,10 @@ def measure(method, training, test, **settings):
     covered = (
         "" if prediction.sigmas is None else f"{np.mean(errors <= 1.96 * prediction.sigmas):.1%} covered, "
     )
+    share = f", {model.method.baseline_share} of the baseline" if model.method.baseline else ""
     return (
         f"forces {1e3 * np.abs(prediction.flat_forces - test.flat_forces).mean():.2f} meV/Å, "
-        f"energies {1e3 * errors.mean():.2f} meV, {covered}{wall:.0f} s, {cpu:.0f} CPU s, {peak:.1f} GB peak"
+        f"energies {1e3 * errors.mean():.2f} meV, {covered}{wall:.0f} s, {cpu:.0f} CPU s, {peak:.1f} GB peak{share}"
     )
 
 
@@ -57,6 +58,8 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=list(PUBLISHED))
     parser.add_argument("--methods", nargs="*", default=["auto"])
     parser.add_argument("--no-forces", action="store_true")
+    parser.add_argument("--baseline")
+    parser.add_argument("--minutes", type=float)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--mace", type=float, help="train mace-torch too, for this many CPU seconds")
     options = parser.parse_args()
@@ -68,5 +71,6 @@ if __name__ == "__main__":
             error = 1e3 * np.abs(forces - test.flat_forces).mean()
             print(f"  mace-torch: forces {error:.2f} meV/Å after {epochs:.1f} epochs", flush=True)
         for method in options.methods:
-            found = measure(method, training, test, device=options.device, forces=not options.no_forces)
+            settings = {name: getattr(options, name) for name in ("device", "baseline", "minutes")}
+            found = measure(method, training, test, forces=not options.no_forces, **settings)
             print(f"  {method}: {found}", flush=True)

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from ase import Atoms
@@ -187,7 +187,7 @@ class Method(Settings, ABC):
             raise InputError(f"start takes a model, as train or load gives, not a {type(start).__name__}.")
         if start.method.name != self.name:
             raise InputError(f"A {self.name} fit cannot start from a {start.method.name} model.")
-        own = changed_settings(self) | {"device": self.device}
+        own: dict[str, Any] = changed_settings(self) | {"device": self.device}
         if own.get("baseline", start.method.baseline) != start.method.baseline:
             raise InputError(
                 f"The earlier model has another baseline than {self.baseline}. Train without start."

@@ -105,7 +105,7 @@ def assert_same(left: Prediction, right: Prediction, tolerance: float = SAME_RES
     _assert_close("energies", left.energies, right.energies, tolerance)
     _assert_close("forces", left.flat_forces, right.flat_forces, tolerance)
     if left.stresses is not None and right.stresses is not None:
-        _assert_close("stresses", *map(np.nan_to_num, (left.stresses, right.stresses)), tolerance)
+        _assert_close("stresses", np.nan_to_num(left.stresses), np.nan_to_num(right.stresses), tolerance)
 
 
 def assert_conservative(potential: Potential, atoms: Atoms, step: float = 1e-3) -> None:

@@ -73,8 +73,13 @@ def run(arguments: argparse.Namespace) -> int:
 def _write(data: Dataset, prediction: Prediction, out: Path, description: str) -> None:
     """Write the frames with the predicted labels alone."""
     labels = {name: getattr(prediction, name) for name in ("energies", "flat_forces", "stresses")}
-    sigmas = {"sigmas": prediction.sigmas, "force_sigmas": prediction.flat_force_sigmas}
-    write_dataset(replace(data, **labels), out, description=description, **sigmas)
+    write_dataset(
+        replace(data, **labels),
+        out,
+        description=description,
+        sigmas=prediction.sigmas,
+        force_sigmas=prediction.flat_force_sigmas,
+    )
 
 
 def _listed(rows: Any) -> list[Any] | None:

@@ -44,7 +44,7 @@ class FixedModel:
         # The box of a plane-wave code is no part of a molecule.
         frames = unbox(dataset) if self._entry and self._entry.systems == "molecular" else dataset
         with self._turn:
-            self._calculator = self._calculator or named_calculator(self.source)
+            self._calculator = self._calculator or named_calculator(str(self.source))
             prepare(self._calculator)
             results = []
             for index, atoms in enumerate(frames):

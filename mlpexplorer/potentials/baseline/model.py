@@ -64,7 +64,7 @@ def _less(dataset: Dataset, found: Prediction, share: float) -> Dataset:
     """Subtract a share of a prediction from the labels. Stresses go if it has none."""
     pairs = {name: (getattr(dataset, name), getattr(found, name)) for name in _LABELS}
     rest = {name: None if a is None or b is None else a - share * b for name, (a, b) in pairs.items()}
-    return replace(dataset, **rest)  # type: ignore[arg-type]
+    return replace(dataset, **rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,5 +115,5 @@ class Baseline:
 
     @classmethod
     def restore(cls, source: CalculatorSource | str, share: float, arrays: Arrays) -> Self:
-        witness = Dataset(**section(arrays, "witness/"))  # type: ignore[arg-type]
+        witness = Dataset(**section(arrays, "witness/"))
         return cls(FixedModel(source), share, States(**section(arrays, "states/")), witness)

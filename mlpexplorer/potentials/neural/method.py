@@ -134,7 +134,7 @@ class NetworkMethod(Method):
 
     family = "network"
     local = True
-    per_fit = ("epochs", "patience", "batch_size", "minutes")
+    per_fit: ClassVar[tuple[str, ...]] = ("epochs", "patience", "batch_size", "minutes")
 
     # For each cutoff setting: its least default in Å, and its default in atomic spacings if that is more.
     cutoffs: ClassVar[tuple[tuple[str, float, float], ...]]

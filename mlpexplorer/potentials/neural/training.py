@@ -64,12 +64,12 @@ class LabelledBatches:
         network, frames = self.network, self.dataset[self.frames[index]]
         (batch,) = network.batches(frames)
         assert frames.energies is not None
-        labels = frames.sizes, frames.energies, frames.flat_forces, true_virials(frames)
-        example = LabelledBatch(batch, *(each if each is None else network.tensor(each) for each in labels))
+        labels = frames.flat_forces, true_virials(frames)
+        forces, virials = (each if each is None else network.tensor(each) for each in labels)
+        sizes, energies = network.tensor(frames.sizes), network.tensor(frames.energies)
+        example = LabelledBatch(batch, sizes, energies, forces, virials)
         if self.room > 0:
-            example = self.kept[index] = example._replace(
-                batch=network.freeze(batch, example.forces is not None)
-            )
+            example = self.kept[index] = example._replace(batch=network.freeze(batch, forces is not None))
             self.room -= _bytes(example)
         return example
 
