@@ -48,7 +48,8 @@ def measure(method, training, test, **settings):
     share = f", {model.method.baseline_share} of the baseline" if model.method.baseline else ""
     return (
         f"forces {1e3 * np.abs(prediction.flat_forces - test.flat_forces).mean():.2f} meV/Å, "
-        f"energies {1e3 * errors.mean():.2f} meV, {covered}{wall:.0f} s, {cpu:.0f} CPU s, {peak:.1f} GB peak{share}"
+        f"energies {1e3 * errors.mean():.2f} meV, {covered}{wall:.0f} s, {cpu:.0f} CPU s, "
+        f"{peak:.1f} GB peak{share}"
     )
 
 
