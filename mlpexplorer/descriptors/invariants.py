@@ -5,7 +5,8 @@ L, likewise c and d, and takes the two results' dot product. Both steps are spar
 """
 
 import warnings
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, cached_property
 from itertools import product
 from math import comb, sqrt
 
@@ -26,7 +27,7 @@ def _complex_coefficient(a: int, b: int, c: int, m: int, n: int) -> float:
     return total * sqrt(comb(2 * a, u) * comb(2 * b, u) / below)
 
 
-def _to_real(degree: int) -> np.ndarray:
+def to_real(degree: int) -> np.ndarray:
     """Return the unitary matrix from complex harmonics, with the Condon–Shortley phase, to real ones."""
     matrix = np.eye(2 * degree + 1, dtype=complex)
     for m in range(1, degree + 1):
@@ -42,7 +43,7 @@ def clebsch_gordan(a: int, b: int, c: int) -> np.ndarray:
     for m, n in product(range(-a, a + 1), range(-b, b + 1)):
         if abs(m + n) <= c:
             table[c + m + n, a + m, b + n] = _complex_coefficient(a, b, c, m, n)
-    rotated = _to_real(a).conj() @ np.tensordot(_to_real(c), table, 1) @ _to_real(b).conj().T
+    rotated = to_real(a).conj() @ np.tensordot(to_real(c), table, 1) @ to_real(b).conj().T
     real = rotated.imag if (a + b + c) % 2 else rotated.real
     return np.where(np.abs(real) > 1e-12, real, 0.0)
 
@@ -60,6 +61,13 @@ def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tu
     return _compressed(starts, places, entries, shape[1])
 
 
+def multiply(sparse: Tensor, dense: Tensor) -> Tensor:
+    """Return sparse @ dense along the first axis. That operator would fill and copy a spare array."""
+    out = dense.new_empty(len(sparse), dense[0].numel())
+    torch.addmm(out, sparse, dense.flatten(1), beta=0, out=out)
+    return out.view(-1, *dense.shape[1:])
+
+
 class Quadratic:
     """The sparse map out[row] = Σ weight · x[left] · x[right], for each column of x."""
 
@@ -72,29 +80,52 @@ class Quadratic:
         width: int,
         device: str,
     ) -> None:
-        self.width, height = width, rows.max() + 1
-        keys, places = np.unique(np.tile(rows, 2) * width + np.r_[left, right], return_inverse=True)
-        rows, columns = np.divmod(keys, width)
-        count, ones = len(keys), np.ones(len(keys))
-        self._entries = _sparse(places, np.r_[right, left], np.tile(weights, 2), (count, width), device)
-        self._by_row = _sparse(rows, np.arange(count), ones / 2, (height, count), device)
-        self._by_column = _sparse(columns, np.arange(count), ones, (width, count), device)
-        self._rows, self._columns = (
-            torch.tensor(x, dtype=torch.int32, device=device) for x in (rows, columns)
+        self.width, self._height, self._device = width, rows.max() + 1, device
+        # Each term has a derivative by either of its factors: its row, by which, the other, and the weight.
+        self._slopes = np.tile(rows, 2), np.r_[left, right], np.r_[right, left], np.tile(weights, 2)
+        # Several rows share a product, which is then taken once.
+        keys, places = np.unique(
+            np.minimum(left, right) * width + np.maximum(left, right), return_inverse=True
         )
+        count, ends = len(keys), np.divmod(keys, width)
+        self._sum = _sparse(rows, places, weights, (self._height, count), device)
+        self._spread = _sparse(places, rows, weights, (count, self._height), device)
+        self._ends = [torch.tensor(end, dtype=torch.int32, device=device) for end in ends]
+        self._gather = [
+            _sparse(end, np.arange(count), np.ones(count), (width, count), device) for end in ends
+        ]
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the outputs, by Euler's theorem, and the Jacobian's entries (entries, columns of x)."""
-        entries = self._entries @ x
-        return self._by_row @ x.index_select(0, self._columns).mul_(entries), entries
+    def __call__(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the outputs, and the two factors of each product, which `pull_back` needs."""
+        left, right = (x.index_select(0, end) for end in self._ends)
+        return multiply(self._sum, left * right), [left, right]
 
-    def jacobian(self, entries: Tensor) -> Tensor:
-        """Build the sparse Jacobian from one column of its entries."""
-        return _compressed(self._by_row.crow_indices(), self._columns, entries.contiguous(), self.width)
-
-    def pull_back(self, entries: Tensor, gradients: Tensor) -> Tensor:
+    def pull_back(self, factors: list[Tensor], gradients: Tensor) -> Tensor:
         """Turn gradients by the outputs into gradients by x."""
-        return self._by_column @ (entries * gradients.index_select(0, self._rows))
+        (left, right), by_product = factors, multiply(self._spread, gradients)
+        by_left = multiply(self._gather[0], by_product * right)
+        return by_left.addmm_(self._gather[1], by_product.mul_(left))
+
+    def hessian(self, weights: np.ndarray) -> Tensor:
+        """Return the sparse matrix that turns x into the gradient of weights · outputs."""
+        rows, by, others, values = self._slopes
+        return _sparse(by, others, values * weights[rows], (self.width, self.width), self._device)
+
+    @cached_property
+    def _jacobian(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The matrix from x to the Jacobian's entries, and their places. Only a fit needs them."""
+        rows, by, others, values = self._slopes
+        keys, places = np.unique(rows * self.width + by, return_inverse=True)
+        shape = self._height, self.width
+        pattern = _sparse(*np.divmod(keys, self.width), np.ones(len(keys)), shape, self._device)
+        entries = _sparse(places, others, values, (len(keys), self.width), self._device)
+        return entries, pattern.crow_indices(), pattern.col_indices()
+
+    def jacobians(self, x: Tensor) -> Iterator[Tensor]:
+        """Yield the sparse Jacobian at each column of x."""
+        entries, starts, columns = self._jacobian
+        for values in multiply(entries, x).T.contiguous():
+            yield _compressed(starts, columns, values, self.width)
 
 
 def invariants(degrees: np.ndarray, terms: np.ndarray, device: str) -> tuple[Quadratic, Quadratic]:

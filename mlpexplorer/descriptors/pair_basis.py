@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mlpexplorer.descriptors.harmonics import Harmonics
 
-_CROWDING = 2  # the waves are this many e-folds denser at the centre than at the cutoff
+CROWDING = 2  # the waves are this many e-folds denser at the centre than at the cutoff
 
 
 class PairBasis:
@@ -21,10 +21,10 @@ class PairBasis:
         self.directions = vectors / distances
         remaining = (1 - distances / cutoff).clamp(min=0)
         self.envelope, self.envelope_derivatives = remaining**2, -2 / cutoff * remaining
-        fading = torch.exp(-_CROWDING * distances / cutoff)
-        rates = torch.arange(waves).to(distances) * math.pi / -math.expm1(-_CROWDING)
+        fading = torch.exp(-CROWDING * distances / cutoff)
+        rates = torch.arange(waves).to(distances) * math.pi / -math.expm1(-CROWDING)
         phases = rates * (1 - fading)
         self.waves = phases.cos()
-        self.wave_derivatives = -_CROWDING / cutoff * rates * fading * phases.sin()
+        self.wave_derivatives = -CROWDING / cutoff * rates * fading * phases.sin()
         self.harmonics = harmonics(self.directions)
         self.harmonic_gradients = harmonics.gradients(self.directions) / distances[:, None]

@@ -413,6 +413,24 @@ class Potential(ABC):
         # The original package would take the learnt difference for the whole energy.
         write_model(Path(path).expanduser(), stored, {} if baseline else self.foreign_arrays())
 
+    def export(self, path: str | os.PathLike[str]) -> str:
+        """Write an `ace` model as a file that LAMMPS runs with `pair_style pace`, with no Python.
+
+        Args:
+            path: The file, with the suffix .yace. An existing one is replaced.
+
+        Returns:
+            The lines that a LAMMPS input needs to use it.
+
+        Raises:
+            InputError: The model is of another method, or has a baseline. `distil` makes one that exports.
+        """
+        kind = "a model on top of a baseline" if self.baseline else f"a {self.method.name} model"
+        raise InputError(
+            f"LAMMPS cannot run {kind}. It runs a plain ace model: train one with the method ace, or fit one "
+            "to this model's labels with distil(model, frames) or mlpexplorer distil MODEL FRAMES."
+        )
+
     def __repr__(self) -> str:
         return f"<Potential {self.method!r}>"
 

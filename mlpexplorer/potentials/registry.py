@@ -29,6 +29,7 @@ _BUILT_IN = {
     "ani": "neural.ani:ANI",
     "dpmd": "neural.dpmd:DPMD",
     "physnet": "neural.physnet:PhysNet",
+    "ace": "linear.method:Ace",
     "auto": "auto.method:Auto",
 }
 _registered: dict[str, type[Method]] = {}

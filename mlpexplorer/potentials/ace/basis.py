@@ -10,9 +10,9 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import expand
-from mlpexplorer.potentials.ace.environments import DEGREES, block
-from mlpexplorer.potentials.ace.expansion import ClusterExpansion, Terms
-from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
+from mlpexplorer.potentials.ace.environments import block
+from mlpexplorer.potentials.ace.expansion import ClusterExpansion, ElementFunctions, Terms
+from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior, eigh_by_block
 
 _SLOTS = {1: [0], 2: [0, 2], 3: [0, 1, 2], 4: [0, 1, 2, 3]}  # where a product's factors go in a term
 _FLOOR = 1e-4  # keeps a direction that one fit does not use within reach of the next
@@ -66,9 +66,12 @@ def _products(family: ProductFamily, least: float) -> Products:
 
 
 def strongest(families: list[ProductFamily], count: int) -> list[Products]:
-    """Select the `count` products with the most variance, or a few less where some tie, by family."""
+    """Select the `count` products with the most variance, or fewer where some tie or there are no more."""
     least = max(family.amplitude + family.order * family.variances[0] for family in families)
+    lowest = min(family.amplitude + family.order * family.variances[-1] for family in families)
     while len(found := np.concatenate([_products(family, least).variances for family in families])) <= count:
+        if least < lowest:
+            return [_products(family, least) for family in families]
         least -= max(_LEAST_STEP, math.log(count / (len(found) + 1)) / 3)
     return [_products(family, np.sort(found)[-count - 1] + 1e-9) for family in families]
 
@@ -76,19 +79,24 @@ def strongest(families: list[ProductFamily], count: int) -> list[Products]:
 class AceBasis:
     """The `count` products that a prior expects most of.
 
-    A weight's prior deviation is the amplitude of its group times its entry in `deviations`.
+    A weight's prior deviation is the amplitude of its group times its entry in `deviations`. With
+    `radial`, products take only so many of the strongest channels of each degree and block.
     """
 
-    def __init__(self, prior: AcePrior, count: int) -> None:
+    def __init__(self, prior: AcePrior, count: int, radial: int | None = None) -> None:
         self.prior, width = prior, prior.densities.width
         factors, variances = (each.cpu().numpy() for each in prior.channels)
         variances = np.log(variances).reshape(len(factors), ORDERS, -1)
         ranking = np.argsort(-variances, kind="stable")
         strengths = np.log(prior.amplitudes[:, 1:] ** 2 * prior.shares[:, None])
-        families = [
-            ProductFamily(at[1] + 1, strengths[at], variances[at][ranking[at]], ranking[at] // width)
-            for at in np.ndindex(strengths.shape)
-        ]
+        families, run = [], width // prior.densities.blocks
+        ranked = {}
+        for at in np.ndindex(strengths.shape):
+            limit = radial if radial and at[1] else run  # a pair potential costs the same with any number
+            ranked[at] = channels = ranking[at][ranking[at] % run >= run - limit]
+            families.append(
+                ProductFamily(at[1] + 1, strengths[at], variances[at][channels], channels // width)
+            )
         chosen = iter(strongest(families, count))
         terms, groups, deviations, self._origins = [], [], [], []
         for species in range(len(factors)):
@@ -98,14 +106,14 @@ class AceBasis:
             deviations.append(np.ones(1))
             for order in range(ORDERS):
                 products = next(chosen)
-                degrees, numbers = np.divmod(ranking[species, order], width)
+                degrees, numbers = np.divmod(ranked[species, order], width)
                 keys = np.append((degrees * ORDERS + order) * width + numbers, -1)
                 keyed.append(np.column_stack([keys[products.terms[:, :4]], products.terms[:, 4]]))
                 groups.append(np.full(len(products.terms), species * (ORDERS + 1) + 1 + order))
                 deviations.append(np.sqrt(products.orderings))
             table = np.concatenate(keyed)
             keys, table[:, :4] = np.unique(table[:, :4], return_inverse=True)
-            degrees, orders, numbers = np.unravel_index(keys[1:], (DEGREES, ORDERS, width))
+            degrees, orders, numbers = np.unravel_index(keys[1:], (prior.densities.degrees, ORDERS, width))
             mixing = np.vstack([np.zeros(width), factors[species, orders, degrees, :, numbers]])
             shifts = -mixing @ prior.means[species].cpu().numpy()
             terms.append(Terms(np.r_[0, degrees], mixing, np.r_[1, shifts[1:] * (degrees == 0)], table))
@@ -120,16 +128,19 @@ class AceBasis:
         The channels are weighted by the root of the mean outer product of those energies' gradients.
         """
         factors, parts = self.prior.channels[0], weights.split(self.expansion.sizes)
-        outer = torch.zeros_like(factors)
-        for batch in self.prior.densities(dataset):
+        outer, densities = torch.zeros_like(factors), self.prior.densities
+        hessians = list(map(ElementFunctions.hessian, self.expansion.functions, parts))
+        for batch in densities(dataset):
             functions = self.expansion.functions[batch.species]
-            gradients = weights.new_zeros(ORDERS, DEGREES**2, factors.shape[-1], len(batch.atoms))
-            found = functions.gradients(functions(batch)[1], parts[batch.species])
+            gradients = weights.new_zeros(ORDERS, densities.degrees**2, factors.shape[-1], len(batch.atoms))
+            found = functions.gradients(functions(batch), hessians[batch.species])
             gradients[self._origins[batch.species]] = found[1:]
-            for degree in range(DEGREES):
+            if densities.shared:
+                gradients[1:] = gradients[1:].sum(0)
+            for degree in range(densities.degrees):
                 part = gradients[:, block(degree)].transpose(1, 2).flatten(2)
                 outer[batch.species, :, degree] += part @ part.mT
-        values, vectors = torch.linalg.eigh(outer)
+        values, vectors = eigh_by_block(outer, densities.blocks)
         values = values.clamp(min=0) / (values.sum((2, 3), keepdim=True) + 1e-300) + _FLOOR
         return replace(
             self.prior, factors=factors @ (vectors * values[..., None, :] ** 0.25), amplitudes=amplitudes

@@ -1,4 +1,4 @@
-"""The basis functions of the cluster expansion, and their energies and forces on frames."""
+"""The basis functions of the cluster expansion, with their derivatives."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.descriptors.invariants import invariants
+from mlpexplorer.descriptors.invariants import invariants, multiply
 from mlpexplorer.potentials.ace.environments import DEGREES, AtomicEnvironments, NeighbourDensities, block
+from mlpexplorer.potentials.ace.pace_densities import PaceDensities
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.pairwise.virial import Derivatives
 
@@ -26,6 +27,15 @@ class Terms(NamedTuple):
     products: np.ndarray  # (functions, 5), as for `invariants`
 
 
+class Evaluation(NamedTuple):
+    """The functions of a batch, with the stages on the way to them. Atoms run along the last axis."""
+
+    values: Tensor  # (functions, atoms)
+    channels: Tensor
+    factors: list[Tensor]
+    coupled: Tensor
+
+
 class ElementFunctions:
     """Evaluates `Terms`. Atoms and pairs run along the last axis, which sparse products need."""
 
@@ -40,40 +50,45 @@ class ElementFunctions:
         self._components = (counts * (2 * present + 1)).tolist()
         self._shifts = torch.tensor(terms.shifts[: counts[0], None], device=device)
 
-    def __call__(self, batch: AtomicEnvironments) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """Return the values (functions, atoms), and the entries of the Jacobians of the two steps."""
-        raw = batch.raw().permute(2, 1, 0)
+    def __call__(self, batch: AtomicEnvironments) -> Evaluation:
+        raw = batch.raw().permute(2, 1, 0).contiguous()
         x = torch.cat(
             [(mixing @ raw[:, own].flatten(1)).view(-1, raw.shape[2]) for own, mixing in self._mixing]
         )
-        x[: len(self._shifts)] += self._shifts * batch.presence()[0]
-        coupled, first = self.steps[0](x)
-        values, second = self.steps[1](coupled)
-        return values, (first, second)
+        x[: len(self._shifts)] += self._shifts * batch.presence
+        coupled, factors = self.steps[0](x)
+        return Evaluation(self.steps[1](coupled)[0], x, factors, coupled)
 
-    def pair_forces(self, batch: AtomicEnvironments, gradients: Tensor) -> Tensor:
-        """Turn an energy's gradients by the channels into each pair's force (pairs, 3) on its centre."""
-        pairs, atoms = batch.pairs, gradients.shape[1]
-        raw = gradients.new_zeros(atoms, DEGREES**2, batch.radial.shape[1])
+    def hessian(self, weights: Tensor) -> Tensor:
+        """Prepare some weights for `gradients`."""
+        return self.steps[1].hessian(weights.cpu().numpy())
+
+    def gradients(self, found: Evaluation, hessian: Tensor) -> Tensor:
+        """Return the gradient of weights · values by the channels, shaped (components, atoms)."""
+        return self.steps[0].pull_back(found.factors, multiply(hessian, found.coupled))
+
+    def pair_gradients(self, batch: AtomicEnvironments, gradients: Tensor) -> Tensor:
+        """Turn gradients (components, atoms, n) by the channels into those (atoms, slots, 3, n) by pairs."""
+        _, atoms, count = gradients.shape
+        raw = gradients.new_zeros(batch.harmonics.shape[2], atoms, count, batch.radial.shape[2])
         for (own, mixing), part in zip(self._mixing, gradients.split(self._components), strict=True):
-            raw[:, own] = part.view(len(mixing), -1, atoms).permute(2, 1, 0) @ mixing
-        along, across = (
-            batch.flat(batch.padded(each) @ raw.mT) for each in (batch.radial_derivatives, batch.radial)
-        )
-        bonding = (self._shifts * gradients[: len(self._shifts)]).sum(0)[batch.centres, None]
-        radial = (along * pairs.harmonics).sum(1, keepdim=True) * pairs.directions
-        angular = (pairs.harmonic_gradients * across[:, None]).sum(2)
-        return radial + bonding * batch.presence()[1] + angular
+            torch.mm(part.view(len(mixing), -1).T, mixing, out=raw[own].flatten(0, 2))
+        raw = raw.transpose(0, 1).contiguous().flatten(2)  # (atoms, harmonics, n × width)
+        along = (batch.harmonics @ raw).unflatten(2, (count, -1)).mul_(batch.radial_derivatives[:, :, None])
+        bonding = (self._shifts[:, None] * gradients[: len(self._shifts)]).sum(0)[:, None]
+        outwards = along.sum(3) + bonding * batch.presence_derivatives
+        across = batch.radial @ raw.view(atoms, -1, batch.radial.shape[2]).mT
+        angular = batch.harmonic_gradients @ across.unflatten(2, (-1, count))
+        return angular.addcmul_(batch.directions[..., None], outwards[:, :, None])
 
     def _tangents(self, batch: AtomicEnvironments) -> Tensor:
-        """Return the channels' derivatives by each pair's vector, shaped (components, pairs × 3)."""
-        pairs = batch.pairs
-        outwards = pairs.directions[:, :, None] * pairs.harmonics[:, None]
+        """Return the channels' derivatives by each slot's vector, shaped (components, atoms, slots × 3)."""
+        outwards = batch.directions[..., None] * batch.harmonics[:, :, None]
         outwards, angular = (
-            each.flatten(0, 1).T.contiguous() for each in (outwards, pairs.harmonic_gradients)
+            each.flatten(0, 2).T.contiguous() for each in (outwards, batch.harmonic_gradients)
         )
         derivatives, radial = (
-            each.repeat_interleave(3, 0).T for each in (batch.radial_derivatives, batch.radial)
+            each.flatten(0, 1).repeat_interleave(3, 0).T for each in (batch.radial_derivatives, batch.radial)
         )
         parts = (
             ((mixing @ derivatives)[:, None] * outwards[own]).addcmul_(
@@ -82,19 +97,18 @@ class ElementFunctions:
             for own, mixing in self._mixing
         )
         tangents = torch.cat([part.flatten(0, 1) for part in parts])
-        tangents[: len(self._shifts)] += self._shifts * batch.presence()[1].flatten()
-        return tangents
+        tangents[: len(self._shifts)] += (
+            self._shifts * (batch.presence_derivatives * batch.directions).flatten()
+        )
+        return tangents.unflatten(1, (len(batch.atoms), -1))
 
-    def gradients(self, entries: tuple[Tensor, Tensor], weights: Tensor) -> Tensor:
-        """Return the gradient of weights · values by the channels, shaped (components, atoms)."""
-        return self.steps[0].pull_back(entries[0], self.steps[1].pull_back(entries[1], weights[:, None]))
-
-    def jacobians(self, batch: AtomicEnvironments, entries: tuple[Tensor, Tensor]) -> Iterator[Tensor]:
+    def jacobians(self, batch: AtomicEnvironments, found: Evaluation) -> Iterator[Tensor]:
         """Yield each atom's derivatives of all functions, shaped (its pairs, 3, functions)."""
-        tangents = self._tangents(batch).split([3 * count for count in batch.counts], 1)
-        for own, first, second in zip(tangents, *(each.T.contiguous() for each in entries), strict=True):
-            coupled = self.steps[0].jacobian(first) @ own.contiguous()
-            yield (self.steps[1].jacobian(second) @ coupled).T.contiguous().unflatten(0, (-1, 3))
+        steps = self.steps[0].jacobians(found.channels), self.steps[1].jacobians(found.coupled)
+        tangents = self._tangents(batch).unbind(1)
+        for own, count, first, second in zip(tangents, batch.counts, *steps, strict=True):
+            coupled = multiply(first, own[:, : 3 * max(count, 1)].contiguous())
+            yield multiply(second, coupled).T.contiguous().unflatten(0, (-1, 3))
 
 
 class ClusterExpansion:
@@ -113,31 +127,16 @@ class ClusterExpansion:
         for batch in self.densities(dataset):
             functions = self.functions[batch.species]
             energies, force_rows, virial_rows = rows.split(self.sizes, 1)[batch.species].split(heights)
-            values, entries = functions(batch)
-            energies.index_add_(0, owners[batch.atoms], values.T)
+            found = functions(batch)
+            energies.index_add_(0, owners[batch.atoms], found.values.T)
             if forces:
                 sums = Derivatives(force_rows.unflatten(0, (-1, 3)), virial_rows.unflatten(0, (-1, 6)))
-                pairs = (each.split(batch.counts) for each in batch.ends())
-                for jacobian, *ends in zip(functions.jacobians(batch, entries), *pairs, strict=True):
-                    sums.add(jacobian, *ends, owners)
+                for jacobian, *ends in zip(functions.jacobians(batch, found), *batch.ends(), strict=True):
+                    sums.add(jacobian, *(each[: len(jacobian)] for each in ends), owners=owners)
         return rows
 
-    def predict(self, dataset: Dataset, weights: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the energies (frames, columns of `weights`), and the first column's forces and virials."""
-        owners, parts = self.densities.tensor(dataset.owners), weights.split(self.sizes)
-        energies = weights.new_zeros(len(dataset), weights.shape[1])
-        sums = Derivatives.zeros(weights, len(owners), len(dataset))
-        for batch in self.densities(dataset):
-            functions, own = self.functions[batch.species], parts[batch.species]
-            values, entries = functions(batch)
-            energies.index_add_(0, owners[batch.atoms], values.T @ own)
-            sums.add(
-                functions.pair_forces(batch, functions.gradients(entries, own[:, 0])), *batch.ends(), owners
-            )
-        return energies.cpu().numpy(), *sums.numpy()
-
     def arrays(self) -> Arrays:
-        arrays = {"elements": self.densities.elements, "kinds": self.densities.kinds}
+        arrays = self.densities.arrays()
         for species, functions in enumerate(self.functions):
             arrays |= {f"{species}/{name}": array for name, array in functions.terms._asdict().items()}
         return arrays
@@ -149,4 +148,7 @@ class ClusterExpansion:
             Terms(*(arrays[f"{species}/{name}"] for name in Terms._fields))
             for species in range(len(elements))
         ]
-        return cls(NeighbourDensities(elements, cutoff, device, arrays["kinds"]), terms)
+        degrees = min(max(int(each.degrees.max()) for each in terms) + 1, DEGREES)
+        if "onsets" in arrays:
+            return cls(PaceDensities(elements, cutoff, device, arrays["onsets"], degrees), terms)
+        return cls(NeighbourDensities(elements, cutoff, device, arrays["kinds"], degrees), terms)

@@ -139,11 +139,19 @@ class AcePosterior:
         factor = math.sqrt((misfit + typical) / (max(fit.count - float(determined.sum()), 0) + 1))
         self.noise *= min(max(factor, 1 / _LEAP), _LEAP)
 
-    def weights(self, trust: float) -> Tensor:
-        """Return the posterior mean and then draws of its error, shaped (functions, 1 + DRAWS)."""
+    def weights(self, trust: float, free: Dataset | None = None) -> Tensor:
+        """Return the posterior mean and then draws of its error, shaped (functions, 1 + DRAWS).
+
+        They are conditioned on an energy of exactly zero for the frames `free`.
+        """
         mean = (self._prior_means + self._regression.weights) @ self._tensor(np.array([1.0, -trust]))
         draws = self._regression.factor.back_substitute(self._probes) * self._deviations
-        return torch.column_stack([mean, draws])
+        weights = torch.column_stack([mean, draws])
+        if free is None:
+            return weights
+        rows = self.basis.expansion.rows(free, forces=False)
+        gains = self._regression.factor.solve((rows.T * self._deviations).contiguous()) * self._deviations
+        return weights - gains @ torch.linalg.solve(rows @ gains, rows @ weights)
 
     def left_out(self, labels: LabelPair, added: bool = True) -> list[LeftOut]:
         """Return the exact leave-one-out errors of frames that were `added`, or the plain ones of others."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.potentials.ace.environments import DEGREES, WAVES, NeighbourDensities, block
+from mlpexplorer.potentials.ace.environments import WAVES, NeighbourDensities, block
 
 AMPLITUDES = (1.0, 5.0, 2.0, 1.0, 0.4)  # eV, to start from: of the constant, and of each order
 ORDERS = len(AMPLITUDES) - 1
@@ -19,19 +19,27 @@ _STEP = 0.15  # Å that a neighbour may move; more makes a channel's derivative 
 _SMOOTH_WAVE, _SMOOTH_DEGREE, _FALL_OFF = 3.5, 16, -1.5
 
 
+def eigh_by_block(matrices: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
+    """Diagonalise each of the equal blocks on the diagonal by itself. The values ascend within a block."""
+    parts = matrices.unflatten(-1, (blocks, -1)).unflatten(-3, (blocks, -1)).diagonal(0, -4, -2)
+    values, vectors = torch.linalg.eigh(parts.movedim(-1, -3))
+    return values.flatten(-2), vectors.movedim(-3, -1).diag_embed(0, -4, -2).reshape(matrices.shape)
+
+
 def _moments(densities: NeighbourDensities, dataset: Dataset) -> tuple[Tensor, Tensor]:
     """Return the densities' scalar means (elements, width), and their covariance for each degree."""
     means = densities.tensor(np.zeros((len(densities.elements), densities.width)))
-    squares = means.new_zeros(len(means), DEGREES, densities.width, densities.width)
+    squares = means.new_zeros(len(means), densities.degrees, densities.width, densities.width)
     for batch in densities(dataset):
         share, raw = (1 / (dataset.numbers == densities.elements[batch.species]).sum(), batch.raw())
         means[batch.species] += share * raw[:, 0].sum(0)
-        stretching = batch.radial_derivatives.T @ batch.radial_derivatives / (4 * math.pi)
-        for degree in range(DEGREES):
+        radial, derivatives = batch.radial.flatten(0, 1), batch.radial_derivatives.flatten(0, 1)
+        stretching = derivatives.T @ derivatives / (4 * math.pi)
+        for degree in range(densities.degrees):
             values = raw[:, block(degree)].flatten(0, 1)
-            gradients = batch.pairs.harmonic_gradients[:, :, block(degree)]
+            gradients = batch.harmonic_gradients.flatten(0, 1)[:, :, block(degree)]
             angular = gradients.square().sum(1).mean(1, keepdim=True)
-            moving = stretching + batch.radial.T @ (angular * batch.radial)
+            moving = stretching + radial.T @ (angular * radial)
             squares[batch.species, degree] += share * (
                 values.T @ values / (2 * degree + 1) + _STEP**2 * moving
             )
@@ -51,7 +59,7 @@ class AcePrior:
     @classmethod
     def smooth(cls, densities: NeighbourDensities, dataset: Dataset) -> Self:
         """Make the first prior, which expects less of a function the faster it oscillates."""
-        waves, degrees = np.arange(densities.width) % WAVES, np.arange(DEGREES)[:, None]
+        waves, degrees = np.arange(densities.width) % WAVES, np.arange(densities.degrees)[:, None]
         roughness = 1 + (waves / _SMOOTH_WAVE) ** 2 + degrees * (degrees + 1) / _SMOOTH_DEGREE
         scales = densities.tensor(roughness**_FALL_OFF)
         counts = np.bincount(dataset.numbers)[densities.elements]
@@ -62,6 +70,8 @@ class AcePrior:
     @cached_property
     def channels(self) -> tuple[Tensor, Tensor]:
         """The factors, rotated so that the channels are uncorrelated, and their shares of variance."""
-        variances, turns = torch.linalg.eigh(self.factors.mT @ self.covariances[:, None] @ self.factors)
+        variances, turns = eigh_by_block(
+            self.factors.mT @ self.covariances[:, None] @ self.factors, self.densities.blocks
+        )
         totals = variances.sum((2, 3), keepdim=True)
         return self.factors @ turns / totals[..., None].sqrt(), (variances / totals).clamp(min=1e-30)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from ase.data import chemical_symbols
 from scipy import stats
 
 from mlpexplorer.potentials.ace.posterior import LeftOut
@@ -12,6 +13,13 @@ _PRIOR_LABELS = 3  # that draw the trust towards EVEN, which steadies it where f
 # The forces of n frames count as this times √n energies. More steadies the intervals, and may bias them.
 _WORTH = 5.37
 _AS_ENERGY = 0.9  # the energies' factor over the forces', as found on rMD17
+# The share of the noise that a force has wherever it is. The rest grows with the posterior's variance, since
+# what the basis cannot express is also largest in the most distorted places.
+_FLOOR = 0.3
+_PRIOR_ATOMS = 5  # that draw an element's factor towards that of all atoms
+_OUTLIER = 4  # times the 95th percentile, beyond which one wild frame would widen every interval
+_TAILS = 1.1  # errors have heavier tails than a Gaussian, which a sample mostly misses
+_FREEDOM = 4  # independent observations in one frame's forces, whose errors rise and fall together
 
 
 def trust_in_network(frames: list[LeftOut]) -> float:
@@ -39,3 +47,18 @@ def widening(frames: list[LeftOut], trust: float) -> float:
         borrowed = _WORTH * math.sqrt(len(forces))  # the more energies there are, the more they decide
         total, count = total + borrowed * _AS_ENERGY**2 * np.mean(forces), count + borrowed
     return math.sqrt(max(total / count, least)) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
+
+
+def force_variances(frames: list[LeftOut], numbers: np.ndarray, trust: float, noise: float) -> np.ndarray:
+    """Find each element's a and b, for which a force component's variance is a × the posterior's + b.
+
+    `numbers` are those of the frames' atoms. The result is shaped (atomic numbers, 2).
+    """
+    squares = np.concatenate([(frame.residuals[1:] @ [1, -trust]) ** 2 for frame in frames])
+    variances = np.concatenate([frame.variances[1:] for frame in frames]) - (1 - _FLOOR) * noise**2
+    ratios = squares.reshape(-1, 3).mean(1) / variances.reshape(-1, 3).mean(1)
+    ratios = ratios.clip(max=_OUTLIER * np.quantile(ratios, 0.95))
+    sums, counts = (np.bincount(numbers, each, len(chemical_symbols)) for each in (ratios, None))
+    factors = (sums + _PRIOR_ATOMS * ratios.mean()) / (counts + _PRIOR_ATOMS)
+    margin = _TAILS * stats.t.ppf(0.975, _FREEDOM * len(frames)) / stats.norm.ppf(0.975)
+    return np.outer(factors * margin**2, [1, _FLOOR * noise**2])

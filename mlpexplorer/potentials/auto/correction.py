@@ -1,22 +1,28 @@
-"""The closed-form fit that follows the network's training."""
+"""The closed-form fit of a cluster expansion, which follows the network's training or stands alone."""
 
+import math
+import sys
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
 from mlpexplorer.potentials.ace.basis import AceBasis
-from mlpexplorer.potentials.ace.environments import NeighbourDensities
-from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, energy_spreads
-from mlpexplorer.potentials.ace.prior import AcePrior
+from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
+from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, energy_spreads
+from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
 from mlpexplorer.potentials.auto import calibration
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays
+from mlpexplorer.potentials.neural.method import NetworkMethod
 from mlpexplorer.potentials.neural.training import FEWEST
 from mlpexplorer.potentials.offsets import element_offsets, isolated_frames, without_offsets
+from mlpexplorer.potentials.prediction import Prediction
 
 # The most atoms in the trial fit, the held-out frames and the whole fit, and between reports of progress.
 # More gain accuracy, and cost time in proportion.
@@ -33,23 +39,35 @@ def basis_size(dataset: Dataset, forces: bool, most: int) -> int:
     return min(most, _FEWEST_FUNCTIONS + _FUNCTIONS_PER_LABEL * labels)
 
 
+def fit_memory(dataset: Dataset, forces: bool, most: int, width: int) -> int:
+    """Estimate the bytes of a fit with `most` functions or fewer, on densities of this width."""
+    functions, largest = basis_size(dataset, forces, most), 3 * int(dataset.sizes.max()) * forces
+    rows = 3 * min(ATOMS, len(dataset.numbers)) + largest
+    priors = 6 * len(np.unique(dataset.numbers)) * ORDERS * DEGREES * width**2
+    return 8 * (2 * functions**2 + 4 * rows * functions + 4 * largest**2 + priors)
+
+
 def _costs(dataset: Dataset) -> np.ndarray:
     """Estimate the work of each frame, in atoms of a molecule with forces."""
     costs = dataset.sizes * np.where(dataset.pbc.any(1), _CELL_COST, 1)
     return costs / (_WITHOUT_FORCES if dataset.flat_forces is None else 1)
 
 
-def _first(dataset: Dataset, frames: np.ndarray, atoms: int, fewest: int) -> np.ndarray:
+def _first(dataset: Dataset, frames: np.ndarray, atoms: float, fewest: int) -> np.ndarray:
     """Take the first of `frames` that cost `atoms` in all, and at least `fewest` of them."""
     return frames[: max(fewest, int((_costs(dataset)[frames].cumsum() <= atoms).sum()))]
 
 
-def _labels(network: Potential, dataset: Dataset) -> tuple[LabelPair, np.ndarray, np.ndarray]:
-    """Return the true and the network's labels, less their element offsets.
+def _labels(network: Potential | None, dataset: Dataset) -> tuple[LabelPair, np.ndarray, np.ndarray]:
+    """Return the true and the network's labels, less their element offsets. No network has labels of zero.
 
     Also return those offsets (elements, 2), and what bonding adds to the offsets that free atoms set.
     """
-    predicted = network._predict(dataset)
+    if network is None:
+        zeros = np.zeros((len(dataset), 6))
+        predicted = Prediction(dataset.sizes, zeros[:, 0], np.zeros_like(dataset.positions), stresses=zeros)
+    else:
+        predicted = network._predict(dataset)
     forces = None if dataset.flat_forces is None else predicted.flat_forces
     both = (
         dataset,
@@ -80,6 +98,20 @@ def _optimise(fit: AcePosterior, trust: float, updates: int) -> None:
         fit.solve()
 
 
+class Recipe(NamedTuple):
+    """Which expansion to fit, and with how much effort."""
+
+    densities: NeighbourDensities
+    functions: int  # at most
+    trial_functions: int
+    atoms: float = _FIT  # that the training frames may cost
+    updates: int = 2  # of the amplitudes and the noise in the first trial, which starts from a guess
+    rounds: int = 1  # of trials, each of which sharpens the channels of the last
+    radial: int | None = None  # as for `AceBasis`
+    free: Dataset | None = None  # lone atoms, whose energy must be exactly their offset
+    stress_weight: float = 1.0
+
+
 def correct(
     network: Potential,
     dataset: Dataset,
@@ -88,58 +120,89 @@ def correct(
     functions: int,
     report: Reporter,
 ) -> Arrays:
-    """Fit the expansion that corrects a network. A trial fit to a few frames learns its channels.
+    """Fit the expansion that corrects a network."""
+    method = network.method
+    assert isinstance(method, NetworkMethod)
+    densities = NeighbourDensities(np.unique(dataset[parts.training].numbers), cutoff, method.device)
+    recipe = Recipe(densities, functions, functions // 2, stress_weight=method.stress_weight)
+    return fit_expansion(recipe, network, dataset, parts, method.seed, report)
+
+
+def fit_expansion(
+    recipe: Recipe,
+    network: Potential | None,
+    dataset: Dataset,
+    parts: Validation,
+    seed: int,
+    report: Reporter,
+) -> Arrays:
+    """Fit an expansion, alone or beside a network. A trial fit to a few frames learns its channels.
 
     Neither the network nor the channels see the held frames, so leaving one out gives an honest error. Those
     of a trajectory would stand in for each other, so they are tested before any of them joins the fit.
     """
-    method, (training, held, between, related) = network.method, parts
-    stress_weight = getattr(method, "stress_weight", 1.0)
+    training, held, between, related = parts
     elements, firsts = np.unique(dataset[training].numbers, return_index=True)
     early = np.isin(np.arange(len(training)), dataset[training].owners[firsts])  # these hold every element
-    training = _first(dataset, np.r_[training[early], training[~early]], _FIT, int(early.sum()))
-    held = _first(dataset, held, _HELD, FEWEST)
-    between = _first(dataset, between, _HELD, 0)
+    tested = len(_first(dataset, held, _HELD, FEWEST))
+    unlimited = recipe.atoms == math.inf
+    between = np.r_[between, held[tested:]] if unlimited else _first(dataset, between, _HELD, 0)
+    training = _first(dataset, np.r_[training[early], training[~early]], recipe.atoms, int(early.sum()))
     tried = len(_first(dataset, training, _TRIAL // (3 if report.stopped else 1), int(early.sum())))
     training = training[:tried] if report.stopped else training
     free = np.flatnonzero(isolated_frames(dataset))
-    labels, offsets, binding = _labels(network, dataset[np.concatenate([held, training, between, free])])
-    edges = np.cumsum([0, len(held), tried, len(training) - tried, len(between) * related])
+    labels, offsets, binding = _labels(network, dataset[np.r_[held[:tested], training, between, free]])
+    edges = np.cumsum([0, tested, tried, len(training) - tried, len(between) * (related or unlimited)])
     unseen, trial, rest, beside = (labels.take(slice(*ends)) for ends in pairwise(edges))
+    steps = (Step("fitting", number) for number in count(1))
 
-    def posterior(prior: AcePrior, size: int, noise: float) -> AcePosterior:
-        fit = AcePosterior(AceBasis(prior, size), binding[elements], noise, method.seed, stress_weight)
+    def posterior(prior: AcePrior, size: int, noise: float, radial: int | None = None) -> AcePosterior:
+        basis = AceBasis(prior, size, radial)
+        fit = AcePosterior(basis, binding[elements], noise, seed, recipe.stress_weight)
         fit.add(trial)
         return fit
 
-    size = basis_size(labels.true, method.forces, functions)
-    prior = AcePrior.smooth(NeighbourDensities(elements, cutoff, method.device), trial.true)
-    fit = posterior(prior, size // 2, _first_noise(unseen if len(held) else trial))
-    _optimise(fit, calibration.EVEN, updates=2)
+    def sharpened(fit: AcePosterior, weights: Tensor) -> AcePrior:
+        return fit.basis.sharpened(trial.true, weights, fit.amplitudes)
+
+    supported = basis_size(labels.true, dataset.flat_forces is not None, sys.maxsize)
+    size, trial_size = min(supported, recipe.functions), min(supported // 2, recipe.trial_functions)
+    prior = AcePrior.smooth(recipe.densities, trial.true)
+    fit = posterior(prior, trial_size, _first_noise(unseen if tested else trial))
+    _optimise(fit, calibration.EVEN, recipe.updates)
+    for _ in range(recipe.rounds - 1):
+        if report(next(steps)):
+            break
+        fit = posterior(sharpened(fit, fit.weights(calibration.EVEN)[:, 0]), trial_size, fit.noise)
+        _optimise(fit, calibration.EVEN, updates=2)
     alone, beside_network = (fit.weights(trust)[:, 0] for trust in (0, 1))
     if not related:
         fit.add(unseen)
         fit.solve()
     trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
-    if not report(Step("fitting", 1)):
-        prior = fit.basis.sharpened(trial.true, alone.lerp(beside_network, trust), fit.amplitudes)
-        fit = posterior(prior, size, _FINAL_NOISE * fit.noise)
+    if not report(next(steps)):
+        prior = sharpened(fit, alone.lerp(beside_network, trust))
+        fit = posterior(prior, size, _FINAL_NOISE * fit.noise, recipe.radial)
         if not related:
             fit.add(unseen)
-        for number, run in enumerate(chunks(_costs(rest.true), _STAGE), 2):
+        for run in chunks(_costs(rest.true), _STAGE):
             fit.add(rest.take(run))
-            if report(Step("fitting", number)):
+            if report(next(steps)):
                 break
-        _optimise(fit, trust, updates=1)
+        _optimise(fit, trust, updates=max(recipe.updates // 2, 1))
         trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
     if related:
         fit.add(unseen)
+    if related or len(beside.true):
         fit.add(beside)
         fit.solve()
 
+    arrays = {"offsets": offsets @ [1, -trust], "trust": np.array(trust)}
     widening = calibration.widening(left_out, trust) if left_out else 0.0
-    weights = fit.weights(trust).cpu().numpy()
+    weights = fit.weights(trust, recipe.free).cpu().numpy()
     weights[:, 1:] *= widening
-    arrays = {"weights": weights, "offsets": offsets @ [1, -trust]}
-    arrays |= {"trust": np.array(trust), "noise": np.array(widening * fit.noise)}
+    arrays |= {"weights": weights, "noise": np.array(widening * fit.noise)}
+    if widening and dataset.flat_forces is not None:
+        variances = calibration.force_variances(left_out, unseen.true.numbers, trust, fit.noise)
+        arrays["force_variances"] = variances / [widening**2, 1]
     return fit.basis.expansion.arrays() | arrays

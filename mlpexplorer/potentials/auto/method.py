@@ -15,10 +15,8 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.duplicates import repeated_frames
-from mlpexplorer.potentials.ace import posterior
-from mlpexplorer.potentials.ace.environments import CHANNELS, DEGREES, WAVES
-from mlpexplorer.potentials.ace.prior import ORDERS
-from mlpexplorer.potentials.auto.correction import basis_size, correct
+from mlpexplorer.potentials.ace.environments import CHANNELS, WAVES
+from mlpexplorer.potentials.auto.correction import correct, fit_memory
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
 from mlpexplorer.potentials.base import Potential, Progress, Reporter
@@ -119,13 +117,10 @@ class Auto(NetworkMethod):
         return Equivariant(elements, self.cutoff, self.features, self.layers)
 
     def _memory(self, dataset: Dataset) -> int:
-        forces = self.uses_forces(dataset)
-        functions = basis_size(dataset, forces, self.functions)
-        largest, elements = 3 * int(dataset.sizes.max()) * forces, len(np.unique(dataset.numbers))
-        rows = 3 * min(posterior.ATOMS, len(dataset.numbers)) + largest
-        priors = 6 * elements * ORDERS * DEGREES * (WAVES * min(elements, CHANNELS)) ** 2
-        numbers = 2 * functions**2 + 4 * rows * functions + 4 * largest**2 + priors
-        return super()._memory(dataset) + 8 * numbers
+        width = WAVES * min(len(np.unique(dataset.numbers)), CHANNELS)
+        return super()._memory(dataset) + fit_memory(
+            dataset, self.uses_forces(dataset), self.functions, width
+        )
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AutoPotential:
         return self._continue(dataset, None, progress)
