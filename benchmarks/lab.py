@@ -1,4 +1,6 @@
-"""How quick the dashboard is in Chromium: python benchmarks/lab.py [first] [step] [large] [crowd]
+"""How quick the lab is: python benchmarks/lab.py [first] [step] [report] [study] [large] [crowd]
+
+`python benchmarks/lab.py pictures` renews the screenshots in docs/images.
 
 The browser runs on this machine and draws WebGL in software, so it competes with the server for the cores.
 On a busy machine the CPU times say more than the waits.
@@ -19,11 +21,12 @@ import numpy as np
 import psutil
 import samples
 from ase.calculators.emt import EMT
+from curves import quick
 from playwright.sync_api import expect, sync_playwright
 
 import mlpexplorer as mx
 
-VIEW = ".structure-view[data-frame]"
+VIEW, CURVES = ".structure-view[data-frame]", ".learning-curves canvas"
 # WebGL alone goes through the emulated GPU. The page and the plots are drawn faster without it.
 FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 FLAGS += ["--disable-gpu-compositing", "--disable-accelerated-2d-canvas", "--disable-gpu-rasterization"]
@@ -118,7 +121,7 @@ def moves(page, slider, caption, values, text):
 
 def first(browser, folder):
     with dashboard(folder) as (url, server):
-        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", ".learning-curves canvas"):
+        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", CURVES):
             times = []
             for _ in range(4):
                 page, cost = visit(browser, server, f"{url}?page={name}", ready)
@@ -149,6 +152,46 @@ def step(browser, folder):
                 calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
                 print(f"iteration {name}, {size}: {calls}", flush=True)
             page.context.close()
+
+
+def report(browser, folder):
+    """The bundled study's, as a user waits for it. `curves.py report` has the time without any start-up."""
+    times = []
+    with dashboard(folder) as (url, server):
+        page, _ = visit(browser, server, f"{url}?page=curves", CURVES)
+        for _ in range(3):
+            start = time.perf_counter()
+            with page.expect_download():
+                press(page, "Report")
+            times.append(time.perf_counter() - start)
+        page.context.close()
+    print(f"a study's report, from the button to the download: {np.median(times):.1f} s")
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "mlpexplorer", "report", "ethanol-study"], cwd=folder, check=True)
+    print(f"a study's report, from the command line: {time.perf_counter() - start:.1f} s")
+
+
+def study(browser, folder):
+    quick()
+
+
+def pictures(browser, folder):
+    def save(name, last):
+        page.wait_for_selector(last)
+        page.mouse.move(0, 0)
+        page.wait_for_timeout(3000)  # NGL smooths a view at rest
+        page.screenshot(path=Path(__file__).parents[1] / "docs" / "images" / name, full_page=True)
+
+    with dashboard(folder) as (url, server):
+        page, _ = visit(browser, server, url)
+        save("launcher.png", ".convergence canvas")
+        press(page, "Train a potential")
+        page.get_by_label("Method", exact=True).select_option("sgdml")
+        press(page, "Train")
+        page.wait_for_selector(".force-parity")
+        save("trainer.png", VIEW)
+        press(page, "Compare potentials")
+        save("curve-browser.png", CURVES)
 
 
 def large(browser, folder):
@@ -209,8 +252,8 @@ def crowd(browser, folder):
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        for figure in first, step, large, crowd:
-            if figure.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+        for figure in first, step, report, study, large, crowd, pictures:
+            if figure.__name__ in sys.argv[1:] or (len(sys.argv) == 1 and figure is not pictures):
                 load = os.getloadavg()[0]
                 with tempfile.TemporaryDirectory() as scratch:
                     figure(chromium, Path(scratch))

@@ -1,3 +1,4 @@
+import io
 import os
 import re
 import shutil
@@ -5,7 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlparse
 
 import nbformat
@@ -15,6 +17,7 @@ from ase.build import add_adsorbate, fcc100
 from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms, FixedPlane
 from ase.optimize import BFGS
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import mlpexplorer as mx
@@ -84,9 +87,9 @@ def page(new_page):
 
 
 @contextmanager
-def running(words, python=sys.executable, **options):
+def running(words, python=sys.executable, port=0, **options):
     """Runs `python -m WORDS --port N` until the block ends, and gives its address."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
     process = subprocess.Popen(
         [python, "-m", *(str(word).format(port=port) for word in words), f"--port={port}"], **options
@@ -107,6 +110,12 @@ def running(words, python=sys.executable, **options):
 
 
 @pytest.fixture
+def dashboard(tmp_path):
+    """For a test that stops its server: `with dashboard(port) as url`."""
+    return lambda port=0: running(["mlpexplorer", "dashboard"], port=port, cwd=tmp_path)
+
+
+@pytest.fixture
 def serve(tmp_path):
     with ExitStack() as stack:
         yield lambda *words, **options: stack.enter_context(running(words, **{"cwd": tmp_path} | options))
@@ -118,6 +127,7 @@ def jupyter(serve, tmp_path):
 
     def start(configuration=""):
         homes = {f"JUPYTER_{name}_DIR": tmp_path / name for name in ("CONFIG", "DATA", "RUNTIME")}
+        homes |= {f"JUPYTERLAB_{name}_DIR": tmp_path / name for name in ("SETTINGS", "WORKSPACES")}
         homes["JUPYTER_CONFIG_DIR"].mkdir()
         (homes["JUPYTER_CONFIG_DIR"] / "jupyter_server_config.py").write_text(configuration)
         environment = os.environ | homes | {"JUPYTER_TOKEN": "test", "IPYTHONDIR": tmp_path / "ipython"}
@@ -182,6 +192,30 @@ def notebook(jupyter, page, tmp_path):
 @pytest.fixture
 def press():
     return lambda area, name: area.get_by_role("button", name=name, exact=True).click()
+
+
+@pytest.fixture
+def fits(until):
+    """Checks that nothing in an area sticks out sideways at these widths of the window."""
+    misfits = Path(__file__).with_name("misfits.js").read_text()
+
+    def check(area, *widths):
+        for width in widths:
+            area.page.set_viewport_size({"width": width, "height": 1100})
+            with suppress(AssertionError):  # plots follow a moment later; the next line names what does not
+                until(lambda: not area.evaluate(misfits))
+            assert not area.evaluate(misfits), width
+
+    return check
+
+
+@pytest.fixture
+def is_dark():
+    def look(part):
+        """Whether most of this part of a page is dark on the screen."""
+        return np.median(Image.open(io.BytesIO(part.screenshot())).convert("L")) < 64
+
+    return look
 
 
 # Where a point is on the page, once the plot is laid out and has the expected axis.

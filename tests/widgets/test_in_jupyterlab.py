@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 BINDER = Path(__file__).parents[2] / "binder"
@@ -12,7 +13,8 @@ def test_each_widget_alone_and_inside_ipywidgets(page, notebook, press, use_step
         "stepper.to_nglview()",
         'trainer = mx.Trainer(mx.read_dataset("ethanol-xtb")[:30])\ntrainer',
         "print(trainer.model.method.name)",
-        "import ipywidgets, panel\nipywidgets.VBox([panel.ipywidget(mx.CurveBrowser())])",
+        "import ipywidgets, panel\nbrowser = mx.CurveBrowser(tab='Table')\n"
+        "box = ipywidgets.VBox([panel.ipywidget(browser)])\nbrowser.tab = 'Curves'\nbox",  # before it shows
         "from ase.calculators.emt import EMT\n"
         'ipywidgets.VBox([panel.ipywidget(mx.SearchLauncher(calculators={"mine": lambda: EMT()}))])',
     )
@@ -43,11 +45,38 @@ def test_each_widget_alone_and_inside_ipywidgets(page, notebook, press, use_step
     expect(launcher.get_by_text("h.xyz")).to_be_visible()
 
 
-def test_a_class_gets_the_tutorials_and_the_dashboard_from_one_link(page, jupyter, press):
+def test_a_class_does_the_first_tutorial_and_opens_the_dashboard_from_one_link(
+    page, jupyter, press, fits, is_dark, until
+):
+    pytest.importorskip("tblite")
     url = jupyter((BINDER / "jupyter_server_config.py").read_text() + 'c.ServerApp.base_url = "/user/ann/"')
     assert page.request.get(f"{url}/user/ann/dashboard/", max_redirects=0).status in (302, 403)
+    page.add_locator_handler(page.get_by_role("button", name="Keep Waiting"), lambda button: button.click())
     page.goto(f"{url}/user/ann/?token=test")
     expect(page.get_by_role("heading", name="Train a first potential")).to_be_visible()
+    page.get_by_text("| Idle").wait_for()
+
+    def choose(menu, *entries):
+        page.get_by_role("menuitem", name=menu, exact=True).click()
+        for entry in entries:
+            page.locator(".lm-Menu").get_by_text(entry, exact=True).click()
+
+    choose("Run", "Run All Cells")
+    trainer = page.locator(".jp-CodeCell").last.locator(".jp-OutputArea-output").last
+    expect(trainer.get_by_role("button", name="Train", exact=True)).to_be_enabled()
+    trainer.get_by_label("Method", exact=True).select_option("sgdml")  # benchmarks/lab.py takes the advice
+    trainer.get_by_label("Training frames").fill("30")
+    press(trainer, "Train")
+    expect(trainer.get_by_text("Force error of an atom")).to_be_visible()
+
+    parts = [trainer.locator(name) for name in (".form", ".energy-parity", ".structure-view[data-frame]")]
+    assert not any(map(is_dark, parts))
+    choose("Settings", "Theme", "JupyterLab Dark")
+    until(lambda: all(map(is_dark, parts)))
+    choose("View", "Appearance", "Show Left Sidebar")
+    fits(trainer, 390, 1440)
+
+    page.on("dialog", lambda leaving: leaving.accept())
     page.goto(f"{url}/user/ann/dashboard/")
     expect(page.locator(".structure-view[data-frame]")).to_be_visible()
     press(page, "Compare potentials")

@@ -61,7 +61,6 @@ class NumberField(pn.widgets.Widget):
     _stylesheets: ClassVar[list[Any]] = [_STYLE]
 
     def __init__(self, **params: Any) -> None:
-        params.pop("step", None)
         super().__init__(**params)
         self.param.watch(lambda _: self._write(), "value", onlychanged=False)
         self.param.watch(lambda *_: self._enter(), ["text", "start", "end"])
@@ -97,8 +96,8 @@ class NumberField(pn.widgets.Widget):
 
     def _mend(self) -> None:
         """Lifts a problem as it is typed away, since a click on a button that it disables would be lost."""
-        if self.problem and not self._read(self.keyed)[1]:
-            self.problem = ""
+        if self._read(self.text)[1]:
+            self.problem = self._read(self.keyed)[1]
 
     def _mark(self) -> None:
         others = [name for name in self.css_classes if name != "invalid"]
