@@ -86,7 +86,7 @@ class NetworkPotential(Potential):
         bonded: np.ndarray,
         history: FrameHistory | None,
     ) -> None:
-        self.history = history  # which model files of versions 1 and 2 lack
+        self.history = history  # which a model file of version 1 lacks
         self.method, self.network = method, network.double().eval().requires_grad_(False)
         self.offsets = offsets
         self.bonded = bonded  # the elements that training saw with neighbours
@@ -134,7 +134,7 @@ class NetworkMethod(Method):
 
     family = "network"
     local = True
-    per_fit = ("epochs", "patience", "batch_size", "minutes")
+    per_fit: ClassVar[tuple[str, ...]] = ("epochs", "patience", "batch_size", "minutes")
 
     # For each cutoff setting: its least default in Å, and its default in atomic spacings if that is more.
     cutoffs: ClassVar[tuple[tuple[str, float, float], ...]]
