@@ -80,9 +80,9 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
         page.get_by_label(name).fill("100000")
     press(page, "kcal/mol")
     press(page, "Train")
-    expect(page.locator(".training-curve")).to_have_count(2)
+    expect(page.locator(".training-curve")).to_have_count(1)  # of the energies alone
     page.reload()
-    expect(page.locator(".training-curve")).to_have_count(2)
+    expect(page.locator(".training-curve")).to_have_count(1)  # of the energies alone
     page.wait_for_function(f"(names) => ({_DRAWN})(names)?.y.length > 3", arg=["training-curve", "Points"])
     expect(page.get_by_role("button", name="kcal/mol")).to_have_class(re.compile("bk-active"))
     expect(page.get_by_text("mine.npz", exact=True)).to_be_visible()
