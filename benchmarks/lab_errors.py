@@ -10,7 +10,8 @@ from playwright.sync_api import sync_playwright
 # Milliseconds from moving the slider until the caption has changed and both parity plots have been painted.
 STEP = """async ([slider, caption, value]) => {
   const start = performance.now(), before = caption.textContent;
-  const plots = [...Bokeh.index.all_views()].filter((view) => view.frame && /parity/.test(view.model.css_classes));
+  const views = [...Bokeh.index.all_views()];
+  const plots = views.filter((view) => view.frame && /parity/.test(view.model.css_classes));
   const painted = plots.map((plot) => new Promise((resolve) => plot.repainted.connect(resolve)));
   slider.value = value;
   slider.dispatchEvent(new Event("input"));
