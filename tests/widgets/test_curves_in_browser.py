@@ -21,7 +21,6 @@ from mlpexplorer.widgets.curves.study_views import fit_name
 
 NAME = "<img src=x onerror=oops()>"
 KCAL = 23.060548
-_FITS = "document.documentElement.scrollWidth <= innerWidth"
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +91,7 @@ def test_only_the_failures_in_view_are_told():
         assert not warnings_for(curves, ["kreg", "ani"], in_view | change)
 
 
-def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, serve, press, tap):
+def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, serve, press, tap, fits):
     journal = (study.folder / "journal.jsonl").read_bytes()
     page.goto(serve("mlpexplorer", "dashboard", study.folder.parent))
     page.get_by_label("Study", exact=True).select_option(label="Folder: study")
@@ -170,11 +169,10 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, se
     assert len(pd.read_csv(download.value.path())) == len(study.table) + 4
     assert (study.folder / "journal.jsonl").read_bytes() == journal
 
-    page.set_viewport_size({"width": 390, "height": 900})
     for tab, last in ("Fit", ".error-histogram"), ("Curves", ".learning-curves"):
         press(page, tab)
         expect(page.locator(last).first).to_be_visible()
-        page.wait_for_function(_FITS)
+        fits(page.locator("body"), 390)
     press(page, "Delete…")
     press(page, "Delete for good")
     expect(menu.locator("option").filter(has_text="mine")).to_have_count(0)
@@ -210,7 +208,7 @@ def test_a_study_without_a_folder_has_python_too(study, capsys):
     assert f"Energy RMSE {study.succeeded(forces=True).energy_rmse.min():.3g} eV" in capsys.readouterr().out
 
 
-def test_the_report_of_a_study_works_from_a_file(study, page, tmp_path):
+def test_the_report_of_a_study_works_from_a_file(study, page, tmp_path, fits):
     assert main(["report", str(study.folder), "--out", str(tmp_path / "study.html")]) == 0
     page.goto((tmp_path / "study.html").as_uri())
     expect(page.locator(".structure-view[data-frame]")).to_be_visible()
@@ -220,5 +218,4 @@ def test_the_report_of_a_study_works_from_a_file(study, page, tmp_path):
         page.get_by_text(f"Frame {errors.frame[errors.energy_error.abs().nlargest(2).index[1]]}:")
     ).to_be_visible()
     expect(page.get_by_role("cell", name=NAME)).to_have_count(len(study.table))
-    page.set_viewport_size({"width": 390, "height": 900})
-    page.wait_for_function(_FITS)
+    fits(page.locator("body"), 390)

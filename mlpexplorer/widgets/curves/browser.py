@@ -154,7 +154,7 @@ class CurveBrowser(JobPage):
 
     def _open(self, folder: Path | None) -> None:
         with self._ignoring_events():
-            self._studies.choose(folder and folder.name)
+            self._studies.choose(folder.name if folder else None)
 
     def _has_work(self) -> bool:
         return self._advice.advisor.working or self._launcher.refusals.working or super()._has_work()

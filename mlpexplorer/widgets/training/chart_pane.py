@@ -64,7 +64,7 @@ def _point_columns(points: Points) -> _Columns:
     return places | {name: [each] * count for name, each in look.items()}
 
 
-_GLYPHS: dict[type, tuple[type[models.Glyph], Callable[[Any], _Columns]]] = {  # from the back to the front
+_GLYPHS: dict[type, tuple[type, Callable[[Any], _Columns]]] = {  # from the back to the front
     Band: (models.Patches, _band_columns),
     Line: (models.MultiLine, _line_columns),
     Points: (models.Scatter, _point_columns),
@@ -73,7 +73,7 @@ _GLYPHS: dict[type, tuple[type[models.Glyph], Callable[[Any], _Columns]]] = {  #
 
 def _fill(renderer: Any, parts: Sequence[_Columns]) -> None:
     """Joins the layers' columns. One that has the same value throughout is sent only once."""
-    data, properties = {}, {}
+    data, properties = {}, dict[str, Any]()
     for name in parts[0]:
         cells = [cell for part in parts for cell in part[name]]
         if name in ("x", "y", "xs", "ys") or len(set(cells)) > 1:
@@ -92,6 +92,19 @@ def _hover(chart: Chart, renderer: Any) -> models.HoverTool:
     tips = [("", "@label")] * ("label" in renderer.data_source.data)
     tips += [(chart.x.label.partition("\n")[0], "@x")] * chart.x.log + [(chart.y.label, "@y")]
     return models.HoverTool(renderers=[renderer], tooltips=tips)
+
+
+def _add_axes(plot: Any, chart: Chart) -> None:
+    places: Any = (0, "x", chart.x, "below"), (1, "y", chart.y, "left")
+    for dimension, name, axis, side in places:
+        scale = models.LogScale() if axis.log else models.LinearScale()
+        plot.update(**{f"{name}_scale": scale, f"{name}_range": models.Range1d()})
+        ticker: Any = models.FixedTicker() if axis.ticks else models.BasicTicker(num_minor_ticks=0)
+        drawn = models.LinearAxis(ticker=ticker, axis_label_text_font_style="normal")
+        plot.add_layout(drawn, side)
+        plot.add_layout(models.Grid(axis=drawn, dimension=dimension, grid_line_color=_GRID))
+    if chart.slant:
+        plot.below[0].major_label_orientation = math.radians(chart.slant)
 
 
 def _set_axis(drawn: Any, limits: Any, axis: Axis) -> None:
@@ -130,18 +143,9 @@ class ChartPane(pn.pane.base.Pane):
 
     def _get_model(self, doc: Any, root: Any = None, parent: Any = None, comm: Any = None) -> Any:
         chart: Chart = self.object
-        options = {"x_range": models.Range1d(), "y_range": models.Range1d(), "toolbar_location": None}
-        plot = models.Plot(**self._get_properties(doc), **options, title=None, min_border_right=12)
-        plot.stylesheets = [PLOT_STYLE]
-        for dimension, (name, side) in enumerate({"x": "below", "y": "left"}.items()):
-            axis = getattr(chart, name)
-            setattr(plot, f"{name}_scale", models.LogScale() if axis.log else models.LinearScale())
-            ticker = models.FixedTicker() if axis.ticks else models.BasicTicker(num_minor_ticks=0)
-            drawn = models.LinearAxis(ticker=ticker, axis_label_text_font_style="normal")
-            plot.add_layout(drawn, side)
-            plot.add_layout(models.Grid(axis=drawn, dimension=dimension, grid_line_color=_GRID))
-        if chart.slant:
-            plot.below[0].major_label_orientation = math.radians(chart.slant)
+        plot: Any = models.Plot(**self._get_properties(doc), title=None, toolbar_location=None)
+        plot.update(stylesheets=[PLOT_STYLE], min_border_right=12)
+        _add_axes(plot, chart)
         for kind, (glyph, _) in _GLYPHS.items():
             if any(type(layer) is kind for layer in chart.layers):
                 plot.add_glyph(glyph(), name=kind.__name__)

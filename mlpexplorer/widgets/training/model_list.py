@@ -30,7 +30,7 @@ class ModelList:
     @property
     def chosen(self) -> TrainedModel | None:
         """The same object for as long as its files are the same."""
-        return self.folder and self._read(self.folder, (self.folder / MODEL).stat().st_mtime_ns)
+        return self._read(self.folder, (self.folder / MODEL).stat().st_mtime_ns) if self.folder else None
 
     def choose(self, folder: Path | None) -> None:
         self.sync()
