@@ -35,7 +35,7 @@ def test_each_widget_alone_and_inside_ipywidgets(page, notebook, press, use_step
     launcher = run(5)
     launcher.get_by_label("Calculator").select_option("mine")
     press(launcher, "Run")
-    expect(launcher.get_by_text("Kept in")).to_be_visible()
+    expect(launcher.get_by_text("Converged at fmax 0.05")).to_be_visible()  # the example has 0.01
     expect(launcher.get_by_role("button", name="Saddle")).to_be_enabled()
     use_stepper(page, launcher)
     launcher.get_by_label("Reaction").select_option(label="Upload my own…")
