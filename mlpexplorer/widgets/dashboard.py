@@ -71,7 +71,7 @@ class Dashboard(pn.viewable.Viewer):
         super().__init__(**params)
         self._workspace, cookie_script = _browser_workspace()
         if document := pn.state.curdoc:
-            document.template = page_template(cookie_script + _NOTICE_STYLE)
+            document.template = page_template(cookie_script + _NOTICE_STYLE)  # type: ignore[assignment]
             # Bokeh would join a restarted server's new session to the old page. `Window` reloads instead.
             document.config.update(reconnect_session=False, notify_connection_status=False)
             pn.state.on_session_destroyed(_collect_garbage)

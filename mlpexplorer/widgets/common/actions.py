@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import panel as pn
 
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import column, html, row
+from mlpexplorer.widgets.common.layout import column, html, reason, row
 
 
 class Action(NamedTuple):
@@ -55,3 +55,14 @@ class ActionBar(pn.viewable.Viewer):
         self.actions.append(action)
         self.buttons.append(button)
         return button
+
+    def show(self, obstacle: Callable[[Action], str | None], failure: str) -> None:
+        """Disables each button that has an obstacle. Under them is the HTML of a failure, or else why."""
+        reasons: list[str] = []
+        for action in self.actions:
+            if action.starts or action.check:
+                why = obstacle(action)
+                action.button.disabled = why is not None
+                reasons += [why] if why and action.button.visible and why not in reasons else []
+        text = failure or "".join(map(reason, reasons))
+        self.message.param.update(object=text, visible=bool(text))

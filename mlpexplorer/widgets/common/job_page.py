@@ -5,8 +5,9 @@ import io
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -21,7 +22,7 @@ from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.actions import Action, ActionBar
 from mlpexplorer.widgets.common.folder_control import FolderControl
-from mlpexplorer.widgets.common.layout import alert, column, html, muted, reason, row
+from mlpexplorer.widgets.common.layout import alert, column, html, muted, row
 from mlpexplorer.widgets.common.notebook import prepare_notebook
 from mlpexplorer.widgets.common.number_field import check_numbers
 from mlpexplorer.widgets.common.polling import Poller
@@ -52,7 +53,7 @@ class Tab(NamedTuple):
 class _State(NamedTuple):
     """All that can change a page while its user does nothing."""
 
-    jobs: dict[str, tuple[float, str]]  # by kind, the time that each was made and its state
+    jobs: Mapping[str, tuple[float, str]]  # by kind, the time that each was made and its state
     revision: int  # of the workspace's folders
     busy: bool
 
@@ -281,15 +282,7 @@ class JobPage(pn.viewable.Viewer):
         for control in self._folder_controls:
             control.sync()
         for bar in self._bars:
-            reasons = {}
-            for action in bar.actions:
-                if action.starts or action.check:
-                    obstacle = self._obstacle(bar, action)
-                    action.button.disabled = obstacle is not None
-                    reasons[obstacle if action.button.visible else None] = True
-            text = outcome.message if outcome.bar is bar else ""
-            text = text or "".join(map(reason, filter(None, reasons)))
-            bar.message.param.update(object=text, visible=bool(text))
+            bar.show(partial(self._obstacle, bar), outcome.message if outcome.bar is bar else "")
 
     def _report_button(
         self,

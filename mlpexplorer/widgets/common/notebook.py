@@ -55,12 +55,12 @@ def _keep_early_updates() -> None:
         def __init__(self, *arguments: Any, **keywords: Any) -> None:
             super().__init__(*arguments, **keywords)
             self._held = _HeldMessages()
-            self.observe(lambda change: change.new and self._held.release(self.send), "_view_count")
+            self.observe(lambda _: self._held.release(self.send), "_view_count")
 
         def send(self, *message: Any) -> None:
             (super().send if self._view_count else self._held.send)(*message)
 
-    JupyterCommManager.server_comm, widgets.BokehModel = PatientComm, PatientModel  # type: ignore[misc]
+    JupyterCommManager.server_comm, widgets.BokehModel = PatientComm, PatientModel
 
 
 class _HeldMessages:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import panel as pn
 import param
-from bokeh.models import TextInput
+from bokeh.models.widgets.inputs import TextInput
 
 from mlpexplorer.errors import InputError
 

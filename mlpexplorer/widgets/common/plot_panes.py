@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import holoviews as hv
-import numpy as np
 import panel as pn
 import param
 from holoviews.core.spaces import get_nested_dmaps
@@ -36,11 +35,6 @@ def plot_pane(plot: Any, name: str, height: int) -> pn.pane.HoloViews:
     return _PlotPane(
         plot, sizing_mode="stretch_width", linked_axes=False, css_classes=[name], stylesheets=[PLOT_STYLE]
     )
-
-
-def nearest(places: np.ndarray, tap: tuple[float, float], spans: Any) -> int:
-    """The index of the point, among (points, 2), that looks closest to a tap on axes that cover `spans`."""
-    return int(np.nanargmin(np.linalg.norm((places - tap) / np.maximum(spans, 1e-12), axis=1)))
 
 
 def tap_plot(plot: Any, on_tap: Callable[[float, float], None], name: str, height: int) -> pn.pane.HoloViews:
