@@ -56,7 +56,7 @@ class ActionBar(pn.viewable.Viewer):
         self.buttons.append(button)
         return button
 
-    def show(self, obstacle: Callable[[Action], str | None], failure: str) -> None:
+    def sync(self, obstacle: Callable[[Action], str | None], failure: str) -> None:
         """Disables each button that has an obstacle. Under them is the HTML of a failure, or else why."""
         reasons: list[str] = []
         for action in self.actions:

@@ -282,7 +282,7 @@ class JobPage(pn.viewable.Viewer):
         for control in self._folder_controls:
             control.sync()
         for bar in self._bars:
-            bar.show(partial(self._obstacle, bar), outcome.message if outcome.bar is bar else "")
+            bar.sync(partial(self._obstacle, bar), outcome.message if outcome.bar is bar else "")
 
     def _report_button(
         self,
