@@ -116,6 +116,8 @@ def learning_curves(page):
     press(browser, "Advice")
     expect(browser.get_by_text("training frames").first).to_be_visible()
     press(browser, "▸ Run more fits")
+    browser.get_by_label("Training sizes").fill("30")
+    page.keyboard.press("Enter")
     expect(browser.get_by_role("button", name="Add to this study")).to_be_enabled()
 
 
