@@ -1,5 +1,6 @@
 """A search's headline, a band's smooth profile, and the level diagram."""
 
+import re
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -58,6 +59,15 @@ def search_summary(search: Search, unit: str = "eV") -> str:
     """
     energy_scale(unit)  # refuses any other unit
     return "\n".join([search_status(search), *map(": ".join, search_values(search, unit).items())])
+
+
+def in_unit(text: str, unit: str) -> str:
+    """A stored message with its energies in this unit. Forces stay in eV/Å, as does the fmax beside them."""
+
+    def converted(found: re.Match[str]) -> str:
+        return f"{energy_text(float(found[1]), unit)} {unit}"
+
+    return text if unit == "eV" else re.sub(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?) eV\b(?!/)", converted, text)
 
 
 def smooth_profile(

@@ -41,6 +41,7 @@ class Search:
         message (str): What was shown, or why the search stopped.
         notes (list[str]): What was done to the end points, and what else there is to know of the path.
         fmax (float): The force that it had to reach, in eV/Å.
+        verify (str): What its result has confirmed, as for `ml_neb`.
         calls (int): True single points between the end points, failed ones included.
         end_point_calls (int): True single points for the end points and their relaxation.
         guide (str | None): The name of the guide, if there was one.

@@ -11,10 +11,10 @@ from mlpexplorer.jobs.analysing import parse_indices
 from mlpexplorer.jobs.search_code import search_code
 from mlpexplorer.jobs.searching import SearchRequest
 from mlpexplorer.jobs.workspace import Workspace
+from mlpexplorer.plots.search import in_unit
 from mlpexplorer.runs.journal import open_journal
 from mlpexplorer.search.geometry.end_points import Remedy
 from mlpexplorer.search.preview import preview
-from mlpexplorer.widgets.search.captions import in_unit
 
 
 def test_atom_numbers_and_ranges():

@@ -19,6 +19,7 @@ from mlpexplorer.plots.stepped.story import (
     layer,
     ranges,
     so_far,
+    whole_numbers,
 )
 from mlpexplorer.plots.style import GREY, PREDICTED, TRUE
 from mlpexplorer.plots.units import ENERGY_UNITS
@@ -85,7 +86,7 @@ def convergence_figure() -> figure:
         "true force": plot.scatter("x", "y", **TRUE_MARK, **forces),
         "energy error": plot.scatter("x", "y", **PREDICTED_MARK, **errors),
     }
-    plot.xaxis.ticker.update(min_interval=1, num_minor_ticks=0)
+    plot.xaxis.ticker = whole_numbers()
     add_legend(plot, entries)
     return plot
 

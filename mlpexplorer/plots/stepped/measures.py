@@ -18,6 +18,7 @@ from mlpexplorer.plots.stepped.story import (
     labels,
     layer,
     ranges,
+    whole_numbers,
 )
 from mlpexplorer.plots.style import PREDICTED
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
@@ -69,7 +70,7 @@ def measure_figure() -> figure:
     plot.line("x", "y", color=PREDICTED, line_width=2, **values)
     plot.scatter("x", "y", color=PREDICTED, size=5, **values)
     plot.scatter("x", "y", **RING, **layer("cursor"))
-    plot.xaxis.ticker.update(min_interval=1, num_minor_ticks=0)
+    plot.xaxis.ticker = whole_numbers()
     return plot
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from ase.calculators.emt import EMT
-from bokeh.models import ColorBar, LinearColorMapper
+from bokeh.models import LinearColorMapper, Title
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import YlGnBu9, interp_palette
 from bokeh.plotting import figure
 from bokeh.plotting.contour import contour_data
@@ -61,8 +62,8 @@ def true_surface(search: Search) -> np.ndarray | None:
 
 
 def surface_figure(title: str) -> figure:
-    plot, colours = empty_figure(260), LinearColorMapper(_COLOURS, low=0, high=1, name="colours")
-    plot.title.update(text=title, text_font_size="11pt")
+    plot, colours = empty_figure(260), LinearColorMapper(palette=_COLOURS, low=0, high=1, name="colours")
+    plot.title = Title(text=title, text_font_size="11pt")
     plot.grid.visible = False
     zones: dict[str, Any] = {
         "fill_color": "colour",
@@ -74,7 +75,7 @@ def surface_figure(title: str) -> figure:
     band = layer("band")
     plot.line("x", "y", color=PREDICTED, line_width=2, **band)
     plot.scatter("x", "y", **PREDICTED_MARK, **band)
-    earlier = TRUE_MARK | {"fill_color": so_far(TRUE), "line_color": None, "size": 12}
+    earlier: dict[str, Any] = TRUE_MARK | {"fill_color": so_far(TRUE), "line_color": None, "size": 12}
     plot.scatter("x", "y", **earlier, **layer("called", "iteration"))
     plot.scatter("x", "y", **TRUE_MARK, **layer("true"))
     plot.scatter("x", "y", **RING, **layer("cursor"))

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from bokeh.models import ColumnDataSource, GlyphRenderer, Legend, LinearColorMapper, Range1d
+from bokeh.models import BasicTicker, ColumnDataSource, GlyphRenderer, Legend, LinearColorMapper, Range1d
 from bokeh.plotting import figure
 from bokeh.transform import transform
 
@@ -55,6 +55,10 @@ def empty_figure(height: int, log: bool = False) -> figure:
     return plot
 
 
+def whole_numbers() -> BasicTicker:
+    return BasicTicker(min_interval=1, num_minor_ticks=0)
+
+
 def layer(name: str, *more: str) -> dict[str, Any]:
     """The `source` argument of a glyph. It has the columns x, y and any `more`."""
     return {"source": ColumnDataSource({column: [] for column in ("x", "y", *more)}, name=name)}
@@ -63,7 +67,7 @@ def layer(name: str, *more: str) -> dict[str, Any]:
 def so_far(colour: str) -> Any:
     """A colour for the rows of a layer whose "iteration" is before the one shown. See `before`."""
     return transform(
-        "iteration", LinearColorMapper([colour], low=-2, high=-1, high_color="#0000", name="past")
+        "iteration", LinearColorMapper(palette=[colour], low=-2, high=-1, high_color="#0000", name="past")
     )
 
 

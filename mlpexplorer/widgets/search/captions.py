@@ -1,6 +1,5 @@
 """The stepper's text, as HTML. Whatever comes from a run folder is escaped."""
 
-import re
 from collections.abc import Callable
 from html import escape
 from textwrap import shorten
@@ -8,7 +7,7 @@ from textwrap import shorten
 import numpy as np
 
 from mlpexplorer.calculators.identity import describe
-from mlpexplorer.plots.search import effective_rise, search_status, search_values
+from mlpexplorer.plots.search import effective_rise, in_unit, search_status, search_values
 from mlpexplorer.plots.units import ENERGY_UNITS, energy_text
 from mlpexplorer.search.geometry.free_coordinates import largest_force
 from mlpexplorer.search.iteration import Iteration
@@ -44,15 +43,6 @@ def headline(search: Search, unit: str, reword: Callable[[str], str] = str) -> s
     notes, alerts = ([in_unit(reword(text), unit) for text in texts] for texts in (shown.notes, alerts))
     values = tiles(search_values(search, unit), system, search_status(search), *notes)
     return values + "".join(map(alert, filter(None, alerts)))
-
-
-def in_unit(text: str, unit: str) -> str:
-    """A stored message with its energies in this unit. Forces stay in eV/Å, as does the fmax beside them."""
-
-    def converted(found: re.Match[str]) -> str:
-        return f"{energy_text(float(found[1]), unit)} {unit}"
-
-    return text if unit == "eV" else re.sub(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?) eV\b(?!/)", converted, text)
 
 
 def iteration_caption(search: Search, iteration: int) -> str:

@@ -16,12 +16,12 @@ from mlpexplorer.jobs.job import LONG
 from mlpexplorer.jobs.searching import BUILT_IN, SearchRequest
 from mlpexplorer.jobs.snippets import script
 from mlpexplorer.jobs.workspace import Workspace
+from mlpexplorer.plots.search import in_unit
 from mlpexplorer.search.result import UNFINISHED, Search
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.job_page import JobPage, Tab
 from mlpexplorer.widgets.common.layout import alert, heading, html, muted, placeholder, row, settings_table
 from mlpexplorer.widgets.search.bands import printing_code, require_bands
-from mlpexplorer.widgets.search.captions import in_unit
 from mlpexplorer.widgets.search.comparison import Comparison, comparison_report
 from mlpexplorer.widgets.search.first_path import FirstPath
 from mlpexplorer.widgets.search.form import SearchForm

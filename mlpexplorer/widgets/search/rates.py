@@ -11,6 +11,7 @@ from mlpexplorer.jobs import analysing
 from mlpexplorer.jobs.job import LONG
 from mlpexplorer.jobs.search_code import as_comment, printing_rows
 from mlpexplorer.jobs.snippets import Code, call, script
+from mlpexplorer.plots.search import in_unit
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.common import controls
@@ -25,7 +26,7 @@ from mlpexplorer.widgets.common.layout import (
     side_by_side,
     table,
 )
-from mlpexplorer.widgets.search.captions import in_unit
+from mlpexplorer.widgets.search.bands import printing_code
 from mlpexplorer.widgets.search.mode_view import mode_view
 from mlpexplorer.widgets.search.run_list import RunList
 
@@ -124,11 +125,20 @@ class Rates:
             **options,
         )
         if run.is_repeatable and run.confirmed:
-            return script(run.python(), analysis, printing_rows(f"analysis.rows({unit!r})", "analysis.notes"))
+            return script(
+                run.python(), analysis, _printing(f"analysis.rows({unit!r})", "analysis.notes", unit)
+            )
         kept = [
             "from mlpexplorer.jobs.analysing import analysis_in",
             "kept = analysis_in(search.folder, search.confirmed)",
-            printing_rows(f"kept['rows'][{unit!r}]", "kept['notes']"),
+            _printing(f"kept['rows'][{unit!r}]", "kept['notes']", unit),
         ]
         afresh = "# To analyse it with its calculator:", as_comment(analysis)
-        return script(run.python(), *afresh, *(kept if stored else []))
+        return script(run.python(), *afresh, *(kept if stored else [printing_code(unit)]))
+
+
+def _printing(rows: str, notes: str, unit: str) -> str:
+    if unit == "eV":
+        return printing_rows(rows, notes)
+    converted = f"(in_unit(note, {unit!r}) for note in {notes})"
+    return f"from mlpexplorer.plots.search import in_unit\n{printing_rows(rows, converted)}"

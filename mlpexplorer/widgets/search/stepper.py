@@ -64,9 +64,7 @@ class NEBStepper(pn.viewable.Viewer):
     revision = param.Integer(0, doc="Rises whenever the run folder has grown.")
     nested = param.Boolean(False, doc="Leave the unit switch and the Python to the view around it.")
     title = param.String(doc="What the names of downloads start with. By default, the run folder's name.")
-    reword: Callable[[str], str] = param.Callable(
-        str, doc="Puts the search's messages in the words of a form."
-    )
+    reword: Any = param.Callable(str, doc="Puts the search's messages in the words of a form.")
     analysis = param.Parameter()
 
     search: Search
