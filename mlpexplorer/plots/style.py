@@ -40,6 +40,4 @@ NO_TOOLS: dict[str, Any] = {
     "active_tools": [],
 }  # the wheel scrolls the page, not the plot
 
-TRUE_POINT = {"marker": "diamond", "size": 14, "color": TRUE, "line_color": "white", **NO_TOOLS}
-PREDICTED_POINT = {"size": 7, "fill_color": "white", "line_color": PREDICTED, "line_width": 1.5, **NO_TOOLS}
 CURSOR_RING = {"fill_color": None, "line_color": INK, "line_width": 2, **NO_TOOLS}  # around the chosen point

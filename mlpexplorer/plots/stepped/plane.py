@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from ase.calculators.emt import EMT
-from bokeh.models import LinearColorMapper, Title
+from bokeh.models import LinearColorMapper
+from bokeh.models.annotations.labels import Title
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import YlGnBu9, interp_palette
 from bokeh.plotting import figure

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from bokeh.models import BasicTicker, ColumnDataSource, GlyphRenderer, Legend, LinearColorMapper, Range1d
+from bokeh.models import BasicTicker, ColumnDataSource, LinearColorMapper, Range1d
+from bokeh.models.annotations.legends import Legend
+from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 from bokeh.transform import transform
 
@@ -41,7 +43,7 @@ def empty_figure(height: int, log: bool = False) -> figure:
     """Its ranges are named "x" and "y", and its axes "x axis" and "y axis"."""
     plot = figure(
         x_range=Range1d(name="x"),
-        y_range=Range1d(1, 10, name="y"),
+        y_range=Range1d(start=1, end=10, name="y"),
         y_axis_type="log" if log else "linear",
         height=height,
         sizing_mode="stretch_width",

@@ -6,7 +6,8 @@ const read = (text) => JSON.parse(text, text.includes('"NaN"') ? (_, value) => (
 function render({ model }) {
   const element = document.createElement("div");
   const models = [...model.document.all_models];
-  const tagged = (tag) => models.find((each) => each.tags?.includes(tag));
+  // The models of a view that has left the page linger for a while, before those of its successor.
+  const tagged = (tag) => models.findLast((each) => each.tags?.includes(tag));
   const [iterations, images] = ["iteration", "image"].map((name) => tagged(`${model.sliders} ${name}`));
   const target = model.target && tagged(model.target);
   const parts = { "": target?.data ?? target };
