@@ -88,7 +88,7 @@ class SearchLauncher(JobPage):
         self.param.watch(lambda _: self._stepper and self._stepper.param.update(unit=self.unit), "unit")
         self._remember(form=self.form, ticked=comparison.checkboxes, classic_calls=comparison.classic_calls)
         self._remember(temperature=self.rates.temperature, indices=self.rates.indices)
-        self._remember(run=self._runs.choice)
+        self._remember(**{f"run beside {folder}": self._runs.choice})  # another folder opens on its own run
         form = [*self.form.items, *self._search_controls(), *self._result_controls()]
         is_new = not self.form.request.example and not self._resumes_form()
         self._compose(form, self._make_tabs(), **{"tab": "First path" if is_new else "Search"} | params)
