@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from bokeh.models import ColumnDataSource, GlyphRenderer, Legend, LinearColorMapper, Range1d
+from bokeh.models import BasicTicker, ColumnDataSource, LinearColorMapper, Range1d
+from bokeh.models.annotations.legends import Legend
+from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 from bokeh.transform import transform
 
@@ -41,7 +43,7 @@ def empty_figure(height: int, log: bool = False) -> figure:
     """Its ranges are named "x" and "y", and its axes "x axis" and "y axis"."""
     plot = figure(
         x_range=Range1d(name="x"),
-        y_range=Range1d(1, 10, name="y"),
+        y_range=Range1d(start=1, end=10, name="y"),
         y_axis_type="log" if log else "linear",
         height=height,
         sizing_mode="stretch_width",
@@ -55,6 +57,10 @@ def empty_figure(height: int, log: bool = False) -> figure:
     return plot
 
 
+def whole_numbers() -> BasicTicker:
+    return BasicTicker(min_interval=1, num_minor_ticks=0)
+
+
 def layer(name: str, *more: str) -> dict[str, Any]:
     """The `source` argument of a glyph. It has the columns x, y and any `more`."""
     return {"source": ColumnDataSource({column: [] for column in ("x", "y", *more)}, name=name)}
@@ -63,7 +69,7 @@ def layer(name: str, *more: str) -> dict[str, Any]:
 def so_far(colour: str) -> Any:
     """A colour for the rows of a layer whose "iteration" is before the one shown. See `before`."""
     return transform(
-        "iteration", LinearColorMapper([colour], low=-2, high=-1, high_color="#0000", name="past")
+        "iteration", LinearColorMapper(palette=[colour], low=-2, high=-1, high_color="#0000", name="past")
     )
 
 

@@ -16,12 +16,12 @@ from mlpexplorer.jobs.job import LONG
 from mlpexplorer.jobs.searching import BUILT_IN, SearchRequest
 from mlpexplorer.jobs.snippets import script
 from mlpexplorer.jobs.workspace import Workspace
+from mlpexplorer.plots.search import in_unit
 from mlpexplorer.search.result import UNFINISHED, Search
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.job_page import JobPage, Tab
 from mlpexplorer.widgets.common.layout import alert, heading, html, muted, placeholder, row, settings_table
 from mlpexplorer.widgets.search.bands import printing_code, require_bands
-from mlpexplorer.widgets.search.captions import in_unit
 from mlpexplorer.widgets.search.comparison import Comparison, comparison_report
 from mlpexplorer.widgets.search.first_path import FirstPath
 from mlpexplorer.widgets.search.form import SearchForm
@@ -88,7 +88,7 @@ class SearchLauncher(JobPage):
         self.param.watch(lambda _: self._stepper and self._stepper.param.update(unit=self.unit), "unit")
         self._remember(form=self.form, ticked=comparison.checkboxes, classic_calls=comparison.classic_calls)
         self._remember(temperature=self.rates.temperature, indices=self.rates.indices)
-        self._remember(run=self._runs.choice)
+        self._remember(**{f"run beside {folder}": self._runs.choice})  # another folder opens on its own run
         form = [*self.form.items, *self._search_controls(), *self._result_controls()]
         is_new = not self.form.request.example and not self._resumes_form()
         self._compose(form, self._make_tabs(), **{"tab": "First path" if is_new else "Search"} | params)
