@@ -11,7 +11,8 @@ from mlpexplorer.data.writing import write_dataset
 from mlpexplorer.jobs.uploads import Transfer
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.plots.errors import MOST_DRAWN, relative_energies, thin_errors, thin_series
-from mlpexplorer.potentials.registry import METHODS, make_method, method_class
+from mlpexplorer.potentials.registry import METHODS, method_class
+from mlpexplorer.settings import settings_of
 from mlpexplorer.widgets.training.settings_form import SettingsForm
 
 
@@ -105,10 +106,9 @@ def test_data_without_labels_is_shown_and_not_trained_on(alloys):
 def test_a_form_gives_back_each_setting(name):
     form = SettingsForm(method_class(name), lambda: None)
     assert form.values() == {}
-    defaults = vars(make_method(name))
-    changed = {
-        key: value * 2 for key, value in defaults.items() if type(value) in (int, float, tuple) and value
-    }
+    declared = settings_of(method_class(name)).values()
+    numbers = [each for each in declared if type(each.default) in (int, float, tuple) and each.default]
+    changed = {each.name: each.default * 2 for each in numbers if not each.within and not each.choices}
     form.fill(changed | {"seed": 7})
     assert form.values() == changed | {"seed": 7}
 
