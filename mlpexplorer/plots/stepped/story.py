@@ -78,16 +78,10 @@ def before(iteration: int) -> Changes:
 
 
 def add_legend(plot: figure, entries: dict[str, GlyphRenderer]) -> None:
-    items: Any = [(label, [renderer]) for label, renderer in entries.items()]
-    style: dict[str, Any] = {
-        "border_line_color": None,
-        "margin": 0,
-        "padding": 2,
-        "label_text_font_size": "9pt",
-    }
-    plot.add_layout(
-        Legend(items=items, orientation="horizontal", location="left", spacing=8, **style), "above"
-    )
+    options: dict[str, Any] = {"orientation": "horizontal", "location": "left", "label_text_font_size": "9pt"}
+    options |= {"border_line_color": None, "margin": 0, "padding": 2, "spacing": 8}
+    options["items"] = [(label, [renderer]) for label, renderer in entries.items()]
+    plot.add_layout(Legend(**options), "above")
 
 
 def columns(x: Any, y: Any, **more: Any) -> dict[str, Any]:
