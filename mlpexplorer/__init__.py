@@ -23,6 +23,7 @@ _HOMES = {
     "bond_scan": "diagnostics.bond_scan",
     "check_method": "potentials.testing",
     "conformers": "diagnostics.conformers",
+    "distil": "potentials.linear.distilling",
     "example": "data.examples",
     "fingerprint": "curves.datasets",
     "forces_payoff": "advice.from_study",

@@ -22,6 +22,8 @@ COMMANDS = {
     "inspect": ("training.inspect", "show what a data set holds"),
     "train": ("training.train", "train a potential on a data set"),
     "predict": ("training.predict", "predict energies and forces with a trained potential"),
+    "distil": ("training.distil", "fit the fast potential ace to another model's labels"),
+    "export": ("training.export", "write an ace model for LAMMPS"),
     "sample": ("training.sample", "make a data set by molecular dynamics"),
     "curves": ("studies.curves", "compare potentials by their learning curves"),
     "advise": ("studies.advise", "say which potentials to try, or how many frames a study says they need"),

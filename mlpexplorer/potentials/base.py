@@ -369,7 +369,7 @@ class Potential(ABC):
         Returns:
             Energies in eV, forces in eV/Å and stresses in eV/Å³, with an uncertainty if the model has one.
         """
-        dataset = _as_dataset(structures)
+        dataset = as_dataset(structures)
         if not len(dataset):
             raise InputError("There are no structures to predict.")
         check_geometry(dataset)
@@ -405,7 +405,7 @@ class Potential(ABC):
         Returns:
             What is new about each such structure, by its index. It is empty without a `training_range`.
         """
-        dataset = _as_dataset(structures)
+        dataset = as_dataset(structures)
         prediction = prediction or self.predict(dataset, relative=True)
         return self.training_range.departures(dataset, prediction) if self.training_range else {}
 
@@ -488,7 +488,7 @@ class Potential(ABC):
         """
 
 
-def _as_dataset(structures: Dataset | Atoms | Iterable[Atoms]) -> Dataset:
+def as_dataset(structures: Dataset | Atoms | Iterable[Atoms]) -> Dataset:
     if isinstance(structures, Dataset):
         return structures
     frames = [structures] if isinstance(structures, Atoms | os.PathLike) else list(structures)

@@ -9,6 +9,7 @@ import torch
 from ase import Atoms
 from ase.build import bulk, molecule
 from scipy.spatial.transform import Rotation
+from scipy.stats import spearmanr
 from sympy.physics.wigner import real_gaunt
 
 import mlpexplorer as mx
@@ -72,7 +73,7 @@ def test_every_function_is_invariant_and_its_force_rows_are_its_slopes():
 
 
 def test_leaving_out_equals_fitting_again():
-    frames = mixed()
+    frames = replace(mixed(), stresses=np.where(np.arange(16)[:, None] % 8 == 0, np.full(6, 0.01), np.nan))
     labels = LabelPair(frames, replace(frames, energies=0 * frames.energies))
 
     def solved(part):
@@ -82,12 +83,12 @@ def test_leaving_out_equals_fitting_again():
         return fit
 
     (left_out,) = solved(labels).left_out(labels.take(slice(1)))
-    energies, forces, _ = basis().expansion.predict(
-        frames[:1], solved(labels.take(slice(1, None))).weights(0)
-    )
-    error = (frames.energies[0] - energies[0, 0]) / energy_spreads(frames.sizes[0])
+    found = (
+        basis().expansion.rows(frames[:1], True) @ solved(labels.take(slice(1, None))).weights(0)
+    ).numpy()
+    error = (frames.energies[0] - found[0, 0]) / energy_spreads(frames.sizes[0])
     np.testing.assert_allclose(
-        left_out.residuals[:, 0], [error, *(frames.forces[0] - forces).flat], atol=1e-6
+        left_out.residuals[:, 0], [error, *(frames.forces[0].ravel() - found[1:, 0])], atol=1e-6
     )
 
 
@@ -103,7 +104,7 @@ def test_the_trust_weighs_independent_errors_by_their_variances(network, expansi
 def test_good_forces_do_not_hide_bad_energies():
     residuals = np.random.default_rng(0).normal(size=(200, 28, 2))
     residuals[:, 0] *= 10
-    assert calibration.widening([LeftOut(each, np.ones(28)) for each in residuals], 0) > 8.5
+    assert calibration.widening([LeftOut(each, np.ones(28)) for each in residuals], 0, 0.0) > 8.5
 
 
 def test_it_beats_sgdml_even_on_a_short_fit():
@@ -115,13 +116,19 @@ def test_the_interval_covers_unseen_frames_and_widens_far_from_them():
     test = ethanol()[1000:1600]
     prediction = ethanol_model().predict(test)
     assert 0.9 <= np.mean(np.abs(prediction.energies - test.energies) <= 1.96 * prediction.sigmas) <= 0.98
+    errors = np.abs(prediction.flat_forces - test.flat_forces)
+    assert 0.9 <= np.mean(errors <= 1.96 * prediction.flat_force_sigmas[:, None]) <= 0.98
+    assert spearmanr(prediction.force_sigmas.max(1), errors.reshape(len(test), -1).max(1)).statistic > 0.4
     stretched = test[0]
     stretched.positions *= 1.3
-    assert ethanol_model().predict(stretched).sigmas[0] > 10 * np.median(prediction.sigmas)
+    far = ethanol_model().predict(stretched)
+    assert far.sigmas[0] > 10 * np.median(prediction.sigmas)
+    assert far.flat_force_sigmas.max() > 10 * np.median(prediction.flat_force_sigmas)
 
 
 def test_there_is_no_interval_without_held_out_frames():
-    assert mx.train("auto", ethanol()[:8], validation=0, **QUICK).predict(ethanol()[9]).sigmas is None
+    prediction = mx.train("auto", ethanol()[:8], validation=0, **QUICK).predict(ethanol()[9])
+    assert prediction.sigmas is None and prediction.force_sigmas is None
 
 
 def test_two_threads_train_the_network_of_one_and_leave_torch_as_it_was():

@@ -67,7 +67,7 @@ def run(command: argparse.Namespace) -> int:
     arguments = _parser(kind).parse_args(command.rest)
     method = read_settings(kind, arguments)
     out = arguments.out or Path(f"{data_name(arguments.data)}-{method.name}.mlp")
-    _check_target(out, arguments)
+    check_target(out, arguments)
     earlier = load_model(arguments.start, method.device) if arguments.start else None
     data = read_data(arguments.data, arguments)
     split = _split(data, arguments)
@@ -111,7 +111,7 @@ def run(command: argparse.Namespace) -> int:
     return 0
 
 
-def _check_target(out: Path, arguments: argparse.Namespace) -> None:
+def check_target(out: Path, arguments: argparse.Namespace) -> None:
     """Refuses a model file that cannot be written before the fit, so that no result is lost."""
     inputs = [Path(name).resolve() for name in [*arguments.data, *(arguments.test or [])]]
     if out.is_dir() or out.resolve() in inputs:

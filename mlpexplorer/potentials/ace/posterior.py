@@ -139,6 +139,17 @@ class AcePosterior:
         factor = math.sqrt((misfit + typical) / (max(fit.count - float(determined.sum()), 0) + 1))
         self.noise *= min(max(factor, 1 / _LEAP), _LEAP)
 
+    def optimise(self, trust: float, updates: int) -> None:
+        """Solve, with so many updates of the amplitudes and the noise."""
+        self.solve()
+        for _ in range(updates):
+            self.update(trust)
+            self.solve()
+
+    def loss(self) -> float:
+        """Return −2 log marginal likelihood of the true labels, for each label and up to a constant."""
+        return self._regression.loss() / self._regression.count
+
     def weights(self, trust: float, free: Dataset | None = None) -> Tensor:
         """Return the posterior mean and then draws of its error, shaped (functions, 1 + DRAWS).
 

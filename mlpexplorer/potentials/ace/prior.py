@@ -1,9 +1,9 @@
 """The prior of the cluster expansion. Each element and order of product has its own channels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,8 +15,31 @@ from mlpexplorer.potentials.ace.environments import WAVES, NeighbourDensities, b
 AMPLITUDES = (1.0, 5.0, 2.0, 1.0, 0.4)  # eV, to start from: of the constant, and of each order
 ORDERS = len(AMPLITUDES) - 1
 _STEP = 0.15  # Å that a neighbour may move; more makes a channel's derivative count more against its value
-# The first prior falls off beyond this wave and this l(l + 1), by this power. Lower limits favour smoothness.
-_SMOOTH_WAVE, _SMOOTH_DEGREE, _FALL_OFF = 3.5, 16, -1.5
+_FALL_OFF = -1.5  # the power by which the first prior falls off with a function's roughness
+_GRID = 200  # points on which faded waves are expanded in the plain ones
+
+
+class PriorShape(NamedTuple):
+    """What the first prior expects. The defaults suit organic molecules."""
+
+    wave: float = 3.5  # beyond this wave, and this l(l + 1), it falls off. Lower limits favour smoothness
+    degree: float = 16.0
+    contrast: float = 1.0  # of the differences between elements, against what they have in common
+    fading: float = (
+        1.0  # the factor on a neighbour at the cutoff against a near one, except in a pair potential
+    )
+
+    def factors(self, densities: NeighbourDensities) -> np.ndarray:
+        """Return the `factors` of one element, shaped (orders, degrees, width, width)."""
+        degrees = np.arange(densities.degrees)[:, None]
+        roughness = 1 + (np.arange(WAVES) / self.wave) ** 2 + degrees * (degrees + 1) / self.degree
+        grid = (np.arange(_GRID) + 0.5) / _GRID
+        waves = np.cos(math.pi * np.outer(grid, np.arange(WAVES)))
+        faded = np.linalg.lstsq(waves, self.fading ** grid[:, None] ** 2 * waves)[0]
+        radial = np.stack([np.eye(WAVES)] + [faded] * (ORDERS - 1))[:, None] * roughness[:, None] ** _FALL_OFF
+        common = densities.kinds.mean(0)
+        common = np.outer(common, common) / (common @ common)
+        return np.kron(common + self.contrast * (np.eye(len(common)) - common), radial)
 
 
 def eigh_by_block(matrices: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
@@ -59,13 +82,15 @@ class AcePrior:
     @classmethod
     def smooth(cls, densities: NeighbourDensities, dataset: Dataset) -> Self:
         """Make the first prior, which expects less of a function the faster it oscillates."""
-        waves, degrees = np.arange(densities.width) % WAVES, np.arange(densities.degrees)[:, None]
-        roughness = 1 + (waves / _SMOOTH_WAVE) ** 2 + degrees * (degrees + 1) / _SMOOTH_DEGREE
-        scales = densities.tensor(roughness**_FALL_OFF)
         counts = np.bincount(dataset.numbers)[densities.elements]
-        factors = scales.diag_embed().expand(len(counts), ORDERS, -1, -1, -1)
+        factors = densities.tensor(PriorShape().factors(densities)).expand(len(counts), -1, -1, -1, -1)
         amplitudes = np.tile(AMPLITUDES, (len(counts), 1))
         return cls(densities, *_moments(densities, dataset), factors, amplitudes, counts / counts.sum())
+
+    def reshaped(self, shape: PriorShape) -> Self:
+        return replace(
+            self, factors=self.densities.tensor(shape.factors(self.densities)).expand_as(self.factors)
+        )
 
     @cached_property
     def channels(self) -> tuple[Tensor, Tensor]:

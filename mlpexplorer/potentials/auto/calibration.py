@@ -11,11 +11,11 @@ from mlpexplorer.potentials.ace.posterior import LeftOut
 EVEN = 0.5  # the trust in the network where nothing is held out
 _PRIOR_LABELS = 3  # that draw the trust towards EVEN, which steadies it where few frames are held out
 # The forces of n frames count as this times √n energies. More steadies the intervals, and may bias them.
-_WORTH = 5.37
-_AS_ENERGY = 0.9  # the energies' factor over the forces', as found on rMD17
-# The share of the noise that a force has wherever it is. The rest grows with the posterior's variance, since
+_WORTH = 10
+_AS_ENERGY = 1.05  # the energies' factor over the forces', as found on ethanol, toluene and EMT alloys
+# The share of the noise that every label has. The rest grows with the posterior's variance, since
 # what the basis cannot express is also largest in the most distorted places.
-_FLOOR = 0.3
+FLOOR = 0.3
 _PRIOR_ATOMS = 5  # that draw an element's factor towards that of all atoms
 _OUTLIER = 4  # times the 95th percentile, beyond which one wild frame would widen every interval
 _TAILS = 1.1  # errors have heavier tails than a Gaussian, which a sample mostly misses
@@ -33,14 +33,19 @@ def trust_in_network(frames: list[LeftOut]) -> float:
     return float((len(true) * fitted + _PRIOR_LABELS * EVEN) / (len(true) + _PRIOR_LABELS))
 
 
-def widening(frames: list[LeftOut], trust: float) -> float:
+def _squares(frame: LeftOut, trust: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the squared errors, and the posterior's variances plus the floor."""
+    return (frame.residuals @ [1, -trust]) ** 2, frame.variances - (1 - FLOOR) * noise**2
+
+
+def widening(frames: list[LeftOut], trust: float, noise: float) -> float:
     """Find the factor on the posterior's deviations with which ±1.96 of them hold 95% of the energy errors.
 
     A few energies say little about that factor. The forces' errors have a similar one, so they join
     in, but cannot take it below what the energies alone rule out.
     Student's t allows for what is still unknown.
     """
-    squares = [(frame.residuals @ [1, -trust]) ** 2 / frame.variances for frame in frames]
+    squares = [np.divide(*_squares(frame, trust, noise)) for frame in frames]
     energies, count = sum(each[0] for each in squares), float(len(frames))
     least, total = energies / stats.chi2.ppf(0.95, count), energies
     if forces := [each[1:].mean() for each in squares if len(each) > 1]:
@@ -54,11 +59,10 @@ def force_variances(frames: list[LeftOut], numbers: np.ndarray, trust: float, no
 
     `numbers` are those of the frames' atoms. The result is shaped (atomic numbers, 2).
     """
-    squares = np.concatenate([(frame.residuals[1:] @ [1, -trust]) ** 2 for frame in frames])
-    variances = np.concatenate([frame.variances[1:] for frame in frames]) - (1 - _FLOOR) * noise**2
-    ratios = squares.reshape(-1, 3).mean(1) / variances.reshape(-1, 3).mean(1)
+    components = np.hstack([np.array(_squares(frame, trust, noise))[:, 1:] for frame in frames])
+    ratios = np.divide(*components.reshape(2, -1, 3).mean(2))
     ratios = ratios.clip(max=_OUTLIER * np.quantile(ratios, 0.95))
     sums, counts = (np.bincount(numbers, each, len(chemical_symbols)) for each in (ratios, None))
     factors = (sums + _PRIOR_ATOMS * ratios.mean()) / (counts + _PRIOR_ATOMS)
     margin = _TAILS * stats.t.ppf(0.975, _FREEDOM * len(frames)) / stats.norm.ppf(0.975)
-    return np.outer(factors * margin**2, [1, _FLOOR * noise**2])
+    return np.outer(factors * margin**2, [1, FLOOR * noise**2])

@@ -3,11 +3,11 @@
 import math
 import sys
 from dataclasses import replace
+from functools import partial
 from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
@@ -15,6 +15,7 @@ from mlpexplorer.potentials.ace.basis import AceBasis
 from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
+from mlpexplorer.potentials.ace.shaping import likeliest_shape
 from mlpexplorer.potentials.auto import calibration
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
@@ -27,6 +28,11 @@ from mlpexplorer.potentials.prediction import Prediction
 # The most atoms in the trial fit, the held-out frames and the whole fit, and between reports of progress.
 # More gain accuracy, and cost time in proportion.
 _TRIAL, _HELD, _FIT, _STAGE = 1800, 3000, 25_000, 2000
+_TRIAL_UPDATES = 3  # of a trial's amplitudes and noise
+_SHAPING, _SHAPING_FUNCTIONS = (
+    600,
+    500,
+)  # atoms and functions in each of the fits that choose the prior's shape
 _CELL_COST = 3  # of an atom in a cell against one in a molecule, for its many neighbours
 _WITHOUT_FORCES = 8  # times as many atoms cost the same
 _FEWEST_FUNCTIONS, _FUNCTIONS_PER_LABEL = 300, 3  # more functions than this cost time and add nothing
@@ -90,14 +96,6 @@ def _first_noise(labels: LabelPair) -> float:
     return float(np.sqrt(np.mean(errors**2))) + 1e-4
 
 
-def _optimise(fit: AcePosterior, trust: float, updates: int) -> None:
-    """Solve, with so many updates of the amplitudes and the noise."""
-    fit.solve()
-    for _ in range(updates):
-        fit.update(trust)
-        fit.solve()
-
-
 class Recipe(NamedTuple):
     """Which expansion to fit, and with how much effort."""
 
@@ -105,7 +103,7 @@ class Recipe(NamedTuple):
     functions: int  # at most
     trial_functions: int
     atoms: float = _FIT  # that the training frames may cost
-    updates: int = 2  # of the amplitudes and the noise in the first trial, which starts from a guess
+    updates: int = 1  # of the amplitudes and the noise, on all frames
     rounds: int = 1  # of trials, each of which sharpens the channels of the last
     radial: int | None = None  # as for `AceBasis`
     free: Dataset | None = None  # lone atoms, whose energy must be exactly their offset
@@ -156,41 +154,45 @@ def fit_expansion(
     unseen, trial, rest, beside = (labels.take(slice(*ends)) for ends in pairwise(edges))
     steps = (Step("fitting", number) for number in count(1))
 
-    def posterior(prior: AcePrior, size: int, noise: float, radial: int | None = None) -> AcePosterior:
-        basis = AceBasis(prior, size, radial)
-        fit = AcePosterior(basis, binding[elements], noise, seed, recipe.stress_weight)
-        fit.add(trial)
+    def posterior(
+        frames: LabelPair, size: int, prior: AcePrior, noise: float, radial: int | None = None
+    ) -> AcePosterior:
+        fit = AcePosterior(
+            AceBasis(prior, size, radial), binding[elements], noise, seed, recipe.stress_weight
+        )
+        fit.add(frames)
         return fit
-
-    def sharpened(fit: AcePosterior, weights: Tensor) -> AcePrior:
-        return fit.basis.sharpened(trial.true, weights, fit.amplitudes)
 
     supported = basis_size(labels.true, dataset.flat_forces is not None, sys.maxsize)
     size, trial_size = min(supported, recipe.functions), min(supported // 2, recipe.trial_functions)
-    prior = AcePrior.smooth(recipe.densities, trial.true)
-    fit = posterior(prior, trial_size, _first_noise(unseen if tested else trial))
-    _optimise(fit, calibration.EVEN, recipe.updates)
-    for _ in range(recipe.rounds - 1):
+    prior, noise = AcePrior.smooth(recipe.densities, trial.true), _first_noise(unseen if tested else trial)
+    if not report.stopped:
+        few = trial.take(_first(trial.true, np.arange(tried), _SHAPING, int(early.sum())))
+        prior, found = likeliest_shape(
+            prior, noise, partial(posterior, few, min(trial_size // 2, _SHAPING_FUNCTIONS))
+        )
+        noise = min(noise, found)
+    trust = calibration.EVEN
+    for _ in range(recipe.rounds):
+        fit = posterior(trial, trial_size, prior, noise)
+        fit.solve()
+        trust = calibration.trust_in_network(fit.left_out(unseen, added=False)) if network else 0.0
+        for _ in range(_TRIAL_UPDATES):
+            fit.update(trust)
+            fit.solve()
         if report(next(steps)):
             break
-        fit = posterior(sharpened(fit, fit.weights(calibration.EVEN)[:, 0]), trial_size, fit.noise)
-        _optimise(fit, calibration.EVEN, updates=2)
-    alone, beside_network = (fit.weights(trust)[:, 0] for trust in (0, 1))
+        prior, noise = fit.basis.sharpened(trial.true, fit.weights(trust)[:, 0], fit.amplitudes), fit.noise
+    if final := not report.stopped:
+        fit = posterior(trial, size, prior, _FINAL_NOISE * noise, recipe.radial)
     if not related:
         fit.add(unseen)
-        fit.solve()
+    for run in chunks(_costs(rest.true), _STAGE) if final else ():
+        fit.add(rest.take(run))
+        if report(next(steps)):
+            break
+    fit.optimise(trust, recipe.updates * final)
     trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
-    if not report(next(steps)):
-        prior = sharpened(fit, alone.lerp(beside_network, trust))
-        fit = posterior(prior, size, _FINAL_NOISE * fit.noise, recipe.radial)
-        if not related:
-            fit.add(unseen)
-        for run in chunks(_costs(rest.true), _STAGE):
-            fit.add(rest.take(run))
-            if report(next(steps)):
-                break
-        _optimise(fit, trust, updates=max(recipe.updates // 2, 1))
-        trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
     if related:
         fit.add(unseen)
     if related or len(beside.true):
@@ -198,10 +200,10 @@ def fit_expansion(
         fit.solve()
 
     arrays = {"offsets": offsets @ [1, -trust], "trust": np.array(trust)}
-    widening = calibration.widening(left_out, trust) if left_out else 0.0
+    widening = calibration.widening(left_out, trust, fit.noise) if left_out else 0.0
     weights = fit.weights(trust, recipe.free).cpu().numpy()
     weights[:, 1:] *= widening
-    arrays |= {"weights": weights, "noise": np.array(widening * fit.noise)}
+    arrays |= {"weights": weights, "noise": np.array(widening * math.sqrt(calibration.FLOOR) * fit.noise)}
     if widening and dataset.flat_forces is not None:
         variances = calibration.force_variances(left_out, unseen.true.numbers, trust, fit.noise)
         arrays["force_variances"] = variances / [widening**2, 1]

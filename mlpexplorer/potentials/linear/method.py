@@ -29,7 +29,7 @@ from mlpexplorer.settings import setting
 
 _CUTOFF, _SPACINGS = 5.0, 2.1  # the least default in Å, and the default in atomic spacings if that is more
 _TRIAL_FUNCTIONS = 1000  # at least; even a small basis gains from channels that a larger one has found
-_UPDATES, _ROUNDS = 6, 2
+_UPDATES, _ROUNDS = 2, 2
 _HELD_SHARE = 0.25  # of the frames, which calibrate the uncertainty, and are fitted too
 
 
