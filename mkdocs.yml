@@ -61,6 +61,7 @@ nav:
       - data-checks.md
       - Training and adding potentials: potentials.md
       - auto: auto.md
+      - ace and LAMMPS: ace.md
       - kernels.md
       - gap-soap.md
       - networks.md

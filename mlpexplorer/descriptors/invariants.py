@@ -116,8 +116,8 @@ class Quadratic:
         """The matrix from x to the Jacobian's entries, and their places. Only a fit needs them."""
         rows, by, others, values = self._slopes
         keys, places = np.unique(rows * self.width + by, return_inverse=True)
-        shape = self._height, self.width
-        pattern = _sparse(*np.divmod(keys, self.width), np.ones(len(keys)), shape, self._device)
+        shape, (rows, columns) = (self._height, self.width), np.divmod(keys, self.width)
+        pattern = _sparse(rows, columns, np.ones(len(keys)), shape, self._device)
         entries = _sparse(places, others, values, (len(keys), self.width), self._device)
         return entries, pattern.crow_indices(), pattern.col_indices()
 

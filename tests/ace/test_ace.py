@@ -41,6 +41,9 @@ def test_stresses_teach_what_forces_cannot_and_frames_may_lack_them():
         for weight in (1, 0)
     )
     assert with_stress.mean() < 0.3 * without.mean()
+    shaken = alloy(1, 0, ["Cu"])
+    found = mx.train("ace", data, functions=60).predict(shaken)
+    assert np.abs(found.flat_forces - shaken.flat_forces).mean() < 3 * found.flat_force_sigmas.mean()
 
 
 def test_free_atoms_keep_their_energies_exactly():

@@ -132,7 +132,8 @@ class ClusterExpansion:
             if forces:
                 sums = Derivatives(force_rows.unflatten(0, (-1, 3)), virial_rows.unflatten(0, (-1, 6)))
                 for jacobian, *ends in zip(functions.jacobians(batch, found), *batch.ends(), strict=True):
-                    sums.add(jacobian, *(each[: len(jacobian)] for each in ends), owners=owners)
+                    vectors, centres, others = (each[: len(jacobian)] for each in ends)
+                    sums.add(jacobian, vectors, centres, others, owners)
         return rows
 
     def arrays(self) -> Arrays:

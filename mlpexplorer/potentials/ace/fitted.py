@@ -45,7 +45,8 @@ class FittedExpansion:
                 own[:, 0] += core[0]
                 gradients[..., 0] += core[1]
             energies.index_add_(0, owners[batch.atoms], own)
-            sums.add(*(each.flatten(0, 1) for each in (gradients, *batch.ends())), owners=owners)
+            vectors, centres, others = (each.flatten(0, 1) for each in batch.ends())
+            sums.add(gradients.flatten(0, 1), vectors, centres, others, owners)
         forces, virials = sums.numpy()
         return (
             energies.cpu().numpy(),

@@ -16,6 +16,9 @@ _AS_ENERGY = 1.05  # the energies' factor over the forces', as found on ethanol,
 # The share of the noise that every label has. The rest grows with the posterior's variance, since
 # what the basis cannot express is also largest in the most distorted places.
 FLOOR = 0.3
+_LEAST = (
+    0.25  # factor on the variances; forces that vanish by symmetry would otherwise look like a perfect fit
+)
 _PRIOR_ATOMS = 5  # that draw an element's factor towards that of all atoms
 _OUTLIER = 4  # times the 95th percentile, beyond which one wild frame would widen every interval
 _TAILS = 1.1  # errors have heavier tails than a Gaussian, which a sample mostly misses
@@ -50,7 +53,7 @@ def widening(frames: list[LeftOut], trust: float, noise: float) -> float:
     least, total = energies / stats.chi2.ppf(0.95, count), energies
     if forces := [each[1:].mean() for each in squares if len(each) > 1]:
         borrowed = _WORTH * math.sqrt(len(forces))  # the more energies there are, the more they decide
-        total, count = total + borrowed * _AS_ENERGY**2 * np.mean(forces), count + borrowed
+        total, count = total + borrowed * _AS_ENERGY**2 * max(np.mean(forces), _LEAST), count + borrowed
     return math.sqrt(max(total / count, least)) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
 
 
@@ -63,6 +66,6 @@ def force_variances(frames: list[LeftOut], numbers: np.ndarray, trust: float, no
     ratios = np.divide(*components.reshape(2, -1, 3).mean(2))
     ratios = ratios.clip(max=_OUTLIER * np.quantile(ratios, 0.95))
     sums, counts = (np.bincount(numbers, each, len(chemical_symbols)) for each in (ratios, None))
-    factors = (sums + _PRIOR_ATOMS * ratios.mean()) / (counts + _PRIOR_ATOMS)
+    factors = ((sums + _PRIOR_ATOMS * ratios.mean()) / (counts + _PRIOR_ATOMS)).clip(min=_LEAST)
     margin = _TAILS * stats.t.ppf(0.975, _FREEDOM * len(frames)) / stats.norm.ppf(0.975)
     return np.outer(factors * margin**2, [1, FLOOR * noise**2])

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from itertools import count, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
 from mlpexplorer.potentials.ace.basis import AceBasis
 from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
-from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, energy_spreads
+from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
 from mlpexplorer.potentials.ace.shaping import likeliest_shape
 from mlpexplorer.potentials.auto import calibration
@@ -29,20 +29,21 @@ from mlpexplorer.potentials.prediction import Prediction
 # More gain accuracy, and cost time in proportion.
 _TRIAL, _HELD, _FIT, _STAGE = 1800, 3000, 25_000, 2000
 _TRIAL_UPDATES = 3  # of a trial's amplitudes and noise
-_SHAPING, _SHAPING_FUNCTIONS = (
-    600,
-    500,
-)  # atoms and functions in each of the fits that choose the prior's shape
+_SHAPING, _SHAPING_FUNCTIONS = 600, 500  # atoms and functions of each fit that tries a shape of the prior
 _CELL_COST = 3  # of an atom in a cell against one in a molecule, for its many neighbours
 _WITHOUT_FORCES = 8  # times as many atoms cost the same
 _FEWEST_FUNCTIONS, _FUNCTIONS_PER_LABEL = 300, 3  # more functions than this cost time and add nothing
+_AMPLE = 1.5  # labels for each function of a trial; with fewer, sharpening the channels again overfits
 _FINAL_NOISE = 0.7  # of the trial's, to start from: twice the functions leave less unexplained
+
+
+def _label_count(dataset: Dataset, forces: bool) -> int:
+    return len(dataset) + 3 * len(dataset.numbers) * forces
 
 
 def basis_size(dataset: Dataset, forces: bool, most: int) -> int:
     """Choose the number of functions, `most` or fewer, that the labels can support."""
-    labels = len(dataset) + 3 * len(dataset.numbers) * forces
-    return min(most, _FEWEST_FUNCTIONS + _FUNCTIONS_PER_LABEL * labels)
+    return min(most, _FEWEST_FUNCTIONS + _FUNCTIONS_PER_LABEL * _label_count(dataset, forces))
 
 
 def fit_memory(dataset: Dataset, forces: bool, most: int, width: int) -> int:
@@ -126,6 +127,45 @@ def correct(
     return fit_expansion(recipe, network, dataset, parts, method.seed, report)
 
 
+class _Stages(NamedTuple):
+    """The frames of a fit by their part in it."""
+
+    unseen: np.ndarray  # held out, to calibrate on
+    trial: np.ndarray
+    rest: np.ndarray
+    beside: np.ndarray  # akin to the unseen ones, so they join last
+    covering: int  # the first frames of the trial, which hold every element
+
+    @classmethod
+    def of(cls, dataset: Dataset, parts: Validation, atoms: float, hurried: bool) -> Self:
+        training, held, between, related = parts
+        firsts = np.unique(dataset[training].numbers, return_index=True)[1]
+        early = np.isin(np.arange(len(training)), dataset[training].owners[firsts])
+        training, covering = np.r_[training[early], training[~early]], int(early.sum())
+        unseen = _first(dataset, held, _HELD, FEWEST)
+        trial = _first(dataset, training, _TRIAL // (3 if hurried else 1), covering)
+        spare, none = held[len(unseen) :], held[:0]
+        if hurried:
+            return cls(unseen, trial, none, none, covering)
+        training = _first(dataset, training if related else np.r_[training, spare], atoms, len(trial))
+        beside = _first(dataset, np.r_[between, spare], atoms * _HELD / _FIT, 0) if related else none
+        return cls(unseen, trial, training[len(trial) :], beside, covering)
+
+
+def _calibrated(
+    fit: AcePosterior, left_out: list[LeftOut], unseen: Dataset, trust: float, free: Dataset | None
+) -> Arrays:
+    """Return the weights with their draws, and the rest of what the uncertainties need."""
+    widening = calibration.widening(left_out, trust, fit.noise) if left_out else 0.0
+    weights = fit.weights(trust, free).cpu().numpy()
+    weights[:, 1:] *= widening
+    arrays = {"weights": weights, "noise": np.array(widening * math.sqrt(calibration.FLOOR) * fit.noise)}
+    if widening and unseen.flat_forces is not None:
+        variances = calibration.force_variances(left_out, unseen.numbers, trust, fit.noise)
+        arrays["force_variances"] = variances / [widening**2, 1]
+    return arrays
+
+
 def fit_expansion(
     recipe: Recipe,
     network: Potential | None,
@@ -134,46 +174,35 @@ def fit_expansion(
     seed: int,
     report: Reporter,
 ) -> Arrays:
-    """Fit an expansion, alone or beside a network. A trial fit to a few frames learns its channels.
+    """Fit an expansion, alone or beside a network. Trial fits to a few frames learn its channels.
 
     Neither the network nor the channels see the held frames, so leaving one out gives an honest error. Those
     of a trajectory would stand in for each other, so they are tested before any of them joins the fit.
     """
-    training, held, between, related = parts
-    elements, firsts = np.unique(dataset[training].numbers, return_index=True)
-    early = np.isin(np.arange(len(training)), dataset[training].owners[firsts])  # these hold every element
-    tested = len(_first(dataset, held, _HELD, FEWEST))
-    unlimited = recipe.atoms == math.inf
-    between = np.r_[between, held[tested:]] if unlimited else _first(dataset, between, _HELD, 0)
-    training = _first(dataset, np.r_[training[early], training[~early]], recipe.atoms, int(early.sum()))
-    tried = len(_first(dataset, training, _TRIAL // (3 if report.stopped else 1), int(early.sum())))
-    training = training[:tried] if report.stopped else training
+    stages = _Stages.of(dataset, parts, recipe.atoms, report.stopped)
     free = np.flatnonzero(isolated_frames(dataset))
-    labels, offsets, binding = _labels(network, dataset[np.r_[held[:tested], training, between, free]])
-    edges = np.cumsum([0, tested, tried, len(training) - tried, len(between) * (related or unlimited)])
+    labels, offsets, binding = _labels(network, dataset[np.concatenate([*stages[:4], free])])
+    edges = np.cumsum([0, *map(len, stages[:4])])
     unseen, trial, rest, beside = (labels.take(slice(*ends)) for ends in pairwise(edges))
-    steps = (Step("fitting", number) for number in count(1))
+    steps, densities = (Step("fitting", number) for number in count(1)), recipe.densities
 
     def posterior(
         frames: LabelPair, size: int, prior: AcePrior, noise: float, radial: int | None = None
     ) -> AcePosterior:
-        fit = AcePosterior(
-            AceBasis(prior, size, radial), binding[elements], noise, seed, recipe.stress_weight
-        )
+        basis = AceBasis(prior, size, radial)
+        fit = AcePosterior(basis, binding[densities.elements], noise, seed, recipe.stress_weight)
         fit.add(frames)
         return fit
 
-    supported = basis_size(labels.true, dataset.flat_forces is not None, sys.maxsize)
+    supported = basis_size(labels.true, forces := dataset.flat_forces is not None, sys.maxsize)
     size, trial_size = min(supported, recipe.functions), min(supported // 2, recipe.trial_functions)
-    prior, noise = AcePrior.smooth(recipe.densities, trial.true), _first_noise(unseen if tested else trial)
+    prior, noise = AcePrior.smooth(densities, trial.true), _first_noise(unseen if len(unseen.true) else trial)
     if not report.stopped:
-        few = trial.take(_first(trial.true, np.arange(tried), _SHAPING, int(early.sum())))
-        prior, found = likeliest_shape(
-            prior, noise, partial(posterior, few, min(trial_size // 2, _SHAPING_FUNCTIONS))
-        )
+        few = trial.take(_first(trial.true, np.arange(len(trial.true)), _SHAPING, stages.covering))
+        small_fit = partial(posterior, few, min(trial_size // 2, _SHAPING_FUNCTIONS))
+        prior, found = likeliest_shape(prior, noise, small_fit)
         noise = min(noise, found)
-    trust = calibration.EVEN
-    for _ in range(recipe.rounds):
+    for _ in range(recipe.rounds if _label_count(trial.true, forces) >= _AMPLE * trial_size else 1):
         fit = posterior(trial, trial_size, prior, noise)
         fit.solve()
         trust = calibration.trust_in_network(fit.left_out(unseen, added=False)) if network else 0.0
@@ -183,28 +212,21 @@ def fit_expansion(
         if report(next(steps)):
             break
         prior, noise = fit.basis.sharpened(trial.true, fit.weights(trust)[:, 0], fit.amplitudes), fit.noise
-    if final := not report.stopped:
+    else:
         fit = posterior(trial, size, prior, _FINAL_NOISE * noise, recipe.radial)
-    if not related:
+        for run in chunks(_costs(rest.true), _STAGE):
+            fit.add(rest.take(run))
+            if report(next(steps)):
+                break
+    if not parts.related:
         fit.add(unseen)
-    for run in chunks(_costs(rest.true), _STAGE) if final else ():
-        fit.add(rest.take(run))
-        if report(next(steps)):
-            break
-    fit.optimise(trust, recipe.updates * final)
-    trust = calibration.trust_in_network(left_out := fit.left_out(unseen, added=not related))
-    if related:
+    fit.optimise(trust, recipe.updates)
+    left_out = fit.left_out(unseen, added=not parts.related)
+    trust = calibration.trust_in_network(left_out) if network else 0.0
+    if parts.related:
         fit.add(unseen)
-    if related or len(beside.true):
-        fit.add(beside)
+        if not report.stopped:
+            fit.add(beside)
         fit.solve()
-
     arrays = {"offsets": offsets @ [1, -trust], "trust": np.array(trust)}
-    widening = calibration.widening(left_out, trust, fit.noise) if left_out else 0.0
-    weights = fit.weights(trust, recipe.free).cpu().numpy()
-    weights[:, 1:] *= widening
-    arrays |= {"weights": weights, "noise": np.array(widening * math.sqrt(calibration.FLOOR) * fit.noise)}
-    if widening and dataset.flat_forces is not None:
-        variances = calibration.force_variances(left_out, unseen.true.numbers, trust, fit.noise)
-        arrays["force_variances"] = variances / [widening**2, 1]
-    return fit.basis.expansion.arrays() | arrays
+    return fit.basis.expansion.arrays() | arrays | _calibrated(fit, left_out, unseen.true, trust, recipe.free)

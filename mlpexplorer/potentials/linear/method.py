@@ -29,7 +29,7 @@ from mlpexplorer.settings import setting
 
 _CUTOFF, _SPACINGS = 5.0, 2.1  # the least default in Å, and the default in atomic spacings if that is more
 _TRIAL_FUNCTIONS = 1000  # at least; even a small basis gains from channels that a larger one has found
-_UPDATES, _ROUNDS = 2, 2
+_UPDATES, _ROUNDS = 2, 2  # as in `Recipe`; with no network, the expansion can afford more
 _HELD_SHARE = 0.25  # of the frames, which calibrate the uncertainty, and are fitted too
 
 
@@ -71,11 +71,12 @@ class Ace(Method):
         return super().memory(dataset) + fit_memory(dataset, self.uses_forces(dataset), functions, width)
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AcePotential:
+        dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]  # a held copy would narrow the intervals
         dataset = replace(
-            dataset[np.flatnonzero(~repeated_frames(dataset))],
-            **{} if self.forces and self.stress_weight else {"stresses": None},
+            dataset,
+            flat_forces=dataset.flat_forces if self.forces else None,
+            stresses=dataset.stresses if self.stress_weight else None,
         )
-        dataset = dataset if self.forces else replace(dataset, flat_forces=None)
         isolated = isolated_frames(dataset)
         bonded = np.flatnonzero(~isolated)
         method = replace(
@@ -83,7 +84,7 @@ class Ace(Method):
         )
         assert method.cutoff
         parts = split(dataset[bonded], _HELD_SHARE, np.random.default_rng(self.seed))
-        parts = Validation(*(bonded[frames] for frames in parts[:3]), parts.related)
+        parts = Validation(bonded[parts.training], bonded[parts.held], bonded[parts.between], parts.related)
         if not any(len(neighbour_list(dataset[[frame]], method.cutoff)) for frame in parts.training):
             raise InputError(f"No two atoms are within {method.cutoff} Å. Raise the setting cutoff.")
         core = RepulsiveCore.of(dataset[bonded])
