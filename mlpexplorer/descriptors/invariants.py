@@ -63,7 +63,7 @@ def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tu
 
 def multiply(sparse: Tensor, dense: Tensor) -> Tensor:
     """Return sparse @ dense along the first axis. That operator would fill and copy a spare array."""
-    out = dense.new_empty(len(sparse), dense[0].numel())
+    out = dense.new_empty(sparse.shape[0], dense.shape[1:].numel())
     torch.addmm(out, sparse, dense.flatten(1), beta=0, out=out)
     return out.view(-1, *dense.shape[1:])
 
@@ -101,15 +101,17 @@ class Quadratic:
         return multiply(self._sum, left * right), [left, right]
 
     def pull_back(self, factors: list[Tensor], gradients: Tensor) -> Tensor:
-        """Turn gradients by the outputs into gradients by x."""
+        """Turn gradients (outputs, n, columns) of n sums into their gradients by x."""
         (left, right), by_product = factors, multiply(self._spread, gradients)
-        by_left = multiply(self._gather[0], by_product * right)
-        return by_left.addmm_(self._gather[1], by_product.mul_(left))
+        by_left = multiply(self._gather[0], by_product * right[:, None])
+        return by_left + multiply(self._gather[1], by_product.mul_(left[:, None]))
 
     def hessian(self, weights: np.ndarray) -> Tensor:
-        """Return the sparse matrix that turns x into the gradient of weights · outputs."""
-        rows, by, others, values = self._slopes
-        return _sparse(by, others, values * weights[rows], (self.width, self.width), self._device)
+        """Return the sparse matrix from x to the gradients (width × n) of sums with weights (outputs, n)."""
+        (rows, by, others, values), count = self._slopes, weights.shape[1]
+        places, entries = by[:, None] * count + np.arange(count), values[:, None] * weights[rows]
+        shape = self.width * count, self.width
+        return _sparse(places.ravel(), others.repeat(count), entries.ravel(), shape, self._device)
 
     @cached_property
     def _jacobian(self) -> tuple[Tensor, Tensor, Tensor]:

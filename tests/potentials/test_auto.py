@@ -19,8 +19,16 @@ from mlpexplorer.potentials.ace.environments import NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import AcePrior
 from mlpexplorer.potentials.auto import calibration
-from mlpexplorer.potentials.testing import assert_conservative, assert_same, labelled, mixed, rattled
+from mlpexplorer.potentials.testing import (
+    assert_conservative,
+    assert_same,
+    assert_stress,
+    labelled,
+    mixed,
+    rattled,
+)
 
+from ..ace.alloys import alloy
 from .frames import ethanol, force_rmse
 
 QUICK = {"epochs": 4, "functions": 400}
@@ -35,6 +43,13 @@ def basis():
 @cache
 def ethanol_model():
     return mx.train("auto", ethanol()[:100], epochs=10, functions=1500)
+
+
+@cache
+def crystal_model():
+    model = mx.train("auto", mixed(), cutoff=5, **QUICK)
+    model.trust = 0.5  # whatever the fit chose, both halves are tested
+    return model
 
 
 @pytest.mark.parametrize("degrees", [(1, 1, 2), (2, 1, 3), (2, 2, 2)])
@@ -156,8 +171,18 @@ def test_free_atoms_keep_their_energies_and_the_way_there_is_smooth():
         model.predict(Atoms("CuH", [(0, 0, 0), (0, 0, 1.5)]))
 
 
+def test_the_stress_of_both_halves_is_their_gradient_by_strain():
+    assert_stress(crystal_model(), mixed(4, seed=1)[0])
+
+
+def test_an_alloy_is_learnt_from_a_few_cells_at_least_as_well_as_by_gap_soap():
+    data, test = alloy(8, seed=0), alloy(8, seed=1)
+    model = mx.train("auto", data, epochs=2, functions=1000)
+    assert force_rmse(model, test) < 1.1 * force_rmse(mx.train("gap-soap", data), test)
+
+
 def test_neighbours_at_exactly_the_cutoff_change_nothing():
-    model = mx.train("auto", mixed(), cutoff=5, **QUICK)
+    model = crystal_model()
     crystal = bulk("Cu", "sc", a=2.5) * (2, 2, 1)
     crystal.rotate(17, (1, 2, 3), rotate_cell=True)
     crystal.positions += 0.37
@@ -165,7 +190,7 @@ def test_neighbours_at_exactly_the_cutoff_change_nothing():
 
 
 def test_blocks_of_atoms_give_the_prediction_of_the_whole(monkeypatch):
-    model, frames = mx.train("auto", mixed(), **QUICK), mixed(4, seed=1)
+    model, frames = crystal_model(), mixed(4, seed=1)
     whole = model.predict(frames)
     monkeypatch.setattr("mlpexplorer.potentials.auto.network._BLOCK", 150)
     assert_same(model.predict(frames), whole, 1e-9)

@@ -127,14 +127,14 @@ class AceBasis:
 
         The channels are weighted by the root of the mean outer product of those energies' gradients.
         """
-        factors, parts = self.prior.channels[0], weights.split(self.expansion.sizes)
+        factors, parts = self.prior.channels[0], weights[:, None].split(self.expansion.sizes)
         outer, densities = torch.zeros_like(factors), self.prior.densities
         hessians = list(map(ElementFunctions.hessian, self.expansion.functions, parts))
         for batch in densities(dataset):
             functions = self.expansion.functions[batch.species]
             gradients = weights.new_zeros(ORDERS, densities.degrees**2, factors.shape[-1], len(batch.atoms))
             found = functions.gradients(functions(batch), hessians[batch.species])
-            gradients[self._origins[batch.species]] = found[1:]
+            gradients[self._origins[batch.species]] = found[1:, 0]
             if densities.shared:
                 gradients[1:] = gradients[1:].sum(0)
             for degree in range(densities.degrees):

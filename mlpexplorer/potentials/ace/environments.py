@@ -86,8 +86,8 @@ class NeighbourDensities:
     def arrays(self) -> Arrays:
         return {"elements": self.elements, "kinds": self.kinds}
 
-    def __call__(self, dataset: Dataset) -> Iterator[AtomicEnvironments]:
-        """Yield the environments of every atom of a known element, in batches."""
+    def __call__(self, dataset: Dataset, size: int = PAIRS) -> Iterator[AtomicEnvironments]:
+        """Yield the environments of every atom of a known element, in batches of about `size` pairs."""
         pairs = neighbour_list(dataset, self.cutoff)
         counts = np.bincount(pairs.centres, minlength=len(dataset.numbers))
         # Atoms with similar counts waste few slots.
@@ -95,7 +95,7 @@ class NeighbourDensities:
         order = order[np.isin(dataset.numbers[order], self.elements)]
         starts, species = np.cumsum(counts) - counts, np.searchsorted(self.elements, dataset.numbers)
         vectors, others = np.vstack([pairs.vectors, [0, 0, 2 * self.cutoff]]), np.append(pairs.others, -1)
-        for run in chunks(counts[order] + _PAIRS_PER_ATOM, PAIRS):
+        for run in chunks(counts[order] + _PAIRS_PER_ATOM, size):
             atoms = order[run]
             ranks = np.arange(max(counts[atoms].max(), 1))
             slots = np.where(ranks < counts[atoms, None], starts[atoms, None] + ranks, -1)

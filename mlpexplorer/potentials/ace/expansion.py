@@ -14,6 +14,8 @@ from mlpexplorer.potentials.ace.pace_densities import PaceDensities
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.pairwise.virial import Derivatives
 
+_COLUMNS = 16  # atoms × gradients in one pass; more leave the processor's cache, and fewer cost more calls
+
 
 class Terms(NamedTuple):
     """The definition of one element's functions.
@@ -60,22 +62,24 @@ class ElementFunctions:
         return Evaluation(self.steps[1](coupled)[0], x, factors, coupled)
 
     def hessian(self, weights: Tensor) -> Tensor:
-        """Prepare some weights for `gradients`."""
+        """Prepare weights (functions, n) for `gradients`."""
         return self.steps[1].hessian(weights.cpu().numpy())
 
     def gradients(self, found: Evaluation, hessian: Tensor) -> Tensor:
-        """Return the gradient of weights · values by the channels, shaped (components, atoms)."""
-        return self.steps[0].pull_back(found.factors, multiply(hessian, found.coupled))
+        """Return the gradients of weights · values by the channels, shaped (components, n, atoms)."""
+        by_coupled = multiply(hessian, found.coupled).unflatten(0, (len(found.coupled), -1))
+        parts = by_coupled.split(max(_COLUMNS // found.coupled.shape[1], 1), 1)
+        return torch.cat([self.steps[0].pull_back(found.factors, part.contiguous()) for part in parts], 1)
 
     def pair_gradients(self, batch: AtomicEnvironments, gradients: Tensor) -> Tensor:
-        """Turn gradients (components, atoms, n) by the channels into those (atoms, slots, 3, n) by pairs."""
-        _, atoms, count = gradients.shape
-        raw = gradients.new_zeros(batch.harmonics.shape[2], atoms, count, batch.radial.shape[2])
+        """Turn those gradients into the ones by the pairs' vectors, shaped (atoms, slots, 3, n)."""
+        _, count, atoms = gradients.shape
+        raw = gradients.new_zeros(batch.harmonics.shape[2], count, atoms, batch.radial.shape[2])
         for (own, mixing), part in zip(self._mixing, gradients.split(self._components), strict=True):
             torch.mm(part.view(len(mixing), -1).T, mixing, out=raw[own].flatten(0, 2))
-        raw = raw.transpose(0, 1).contiguous().flatten(2)  # (atoms, harmonics, n × width)
+        raw = raw.permute(2, 0, 1, 3).contiguous().flatten(2)  # (atoms, harmonics, n × width)
         along = (batch.harmonics @ raw).unflatten(2, (count, -1)).mul_(batch.radial_derivatives[:, :, None])
-        bonding = (self._shifts[:, None] * gradients[: len(self._shifts)]).sum(0)[:, None]
+        bonding = (self._shifts[:, None] * gradients[: len(self._shifts)]).sum(0).T[:, None]
         outwards = along.sum(3) + bonding * batch.presence_derivatives
         across = batch.radial @ raw.view(atoms, -1, batch.radial.shape[2]).mT
         angular = batch.harmonic_gradients @ across.unflatten(2, (-1, count))

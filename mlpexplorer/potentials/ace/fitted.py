@@ -1,7 +1,6 @@
 """A cluster expansion with its weights: energies, forces and stress, and how uncertain they are."""
 
 import numpy as np
-import torch
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import chunks
@@ -15,6 +14,7 @@ from mlpexplorer.potentials.pairwise.virial import Derivatives
 from mlpexplorer.potentials.prediction import Prediction
 
 FORCE_DRAWS = 4  # of the posterior's, whose forces are computed. More steady the sigmas, and each costs time
+_PAIRS = 800  # in a batch, which can be more than in a fit
 
 
 class FittedExpansion:
@@ -26,7 +26,7 @@ class FittedExpansion:
         self._noise, self._force_variances = float(arrays["noise"]), arrays.get("force_variances")
         self._columns = 1 if self._force_variances is None else 1 + FORCE_DRAWS
         self._hessians = [
-            list(map(functions.hessian, weights.T[: self._columns]))
+            functions.hessian(weights[:, : self._columns])
             for functions, weights in zip(self.expansion.functions, self.weights, strict=True)
         ]
 
@@ -35,12 +35,13 @@ class FittedExpansion:
         densities, like = self.expansion.densities, self.weights[0]
         owners, energies = densities.tensor(dataset.owners), like.new_zeros(len(dataset), like.shape[1])
         sums = Derivatives.zeros(like, len(owners), len(dataset) * bool(dataset.pbc.any()), self._columns)
-        for batch in densities(dataset):
+        for batch in densities(dataset, _PAIRS):
             functions = self.expansion.functions[batch.species]
             found = functions(batch)
             own = found.values.T @ self.weights[batch.species]
-            by_channel = [functions.gradients(found, hessian) for hessian in self._hessians[batch.species]]
-            gradients = functions.pair_gradients(batch, torch.stack(by_channel, 2))
+            gradients = functions.pair_gradients(
+                batch, functions.gradients(found, self._hessians[batch.species])
+            )
             if core := densities.repulsion(batch):
                 own[:, 0] += core[0]
                 gradients[..., 0] += core[1]

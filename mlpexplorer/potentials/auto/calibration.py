@@ -9,6 +9,7 @@ from scipy import stats
 from mlpexplorer.potentials.ace.posterior import LeftOut
 
 EVEN = 0.5  # the trust in the network where nothing is held out
+_LEAST_TRUST = 0.03  # a network with less is not worth its time in every prediction
 _PRIOR_LABELS = 3  # that draw the trust towards EVEN, which steadies it where few frames are held out
 # The forces of n frames count as this times √n energies. More steadies the intervals, and may bias them.
 _WORTH = 10
@@ -33,7 +34,8 @@ def trust_in_network(frames: list[LeftOut]) -> float:
         [frame.residuals / np.sqrt(frame.variances[:, None]) for frame in frames]
     ).T
     fitted = np.clip(true @ network / (network @ network + 1e-300), 0, 1)
-    return float((len(true) * fitted + _PRIOR_LABELS * EVEN) / (len(true) + _PRIOR_LABELS))
+    trust = float((len(true) * fitted + _PRIOR_LABELS * EVEN) / (len(true) + _PRIOR_LABELS))
+    return trust if trust >= _LEAST_TRUST else 0.0
 
 
 def _squares(frame: LeftOut, trust: float, noise: float) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.potentials.ace.fitted import FittedExpansion
 from mlpexplorer.potentials.base import Potential
 from mlpexplorer.potentials.model_file import Arrays
+from mlpexplorer.potentials.offsets import check_bonded
 from mlpexplorer.potentials.prediction import Prediction
 
 PREFIX = "expansion/"  # of the expansion's arrays in the model file
@@ -17,7 +18,10 @@ class AutoPotential(Potential):
         self.fitted = FittedExpansion(arrays, cutoff, self.method.device)
 
     def _predict(self, dataset: Dataset) -> Prediction:
-        predicted = self.network._predict(dataset)  # first, since it checks the elements
+        check_bonded(self.method.name, dataset, self.fitted.expansion.densities.elements)
+        if not self.trust:
+            return self.fitted.predict(dataset)
+        predicted = self.network._predict(dataset)  # first, since it refuses a frame that is too large
         return self.fitted.predict(dataset).plus(predicted, self.trust)
 
     def arrays(self) -> Arrays:
