@@ -90,6 +90,8 @@ def test_the_interval_of_auto_holds_on_later_frames():
     data, later = dynamics()
     prediction = mx.train("auto", data[::2], epochs=3, functions=400).predict(later)
     assert np.mean(np.abs(prediction.energies - later.energies) < 1.96 * prediction.sigmas) > 0.8
+    errors = np.abs(prediction.flat_forces - later.flat_forces)
+    assert np.mean(errors < 1.96 * prediction.flat_force_sigmas[:, None]) > 0.9
 
 
 def test_two_charges_of_the_same_atoms_are_not_averaged():

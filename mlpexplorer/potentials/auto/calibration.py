@@ -43,7 +43,12 @@ def _squares(frame: LeftOut, trust: float, noise: float) -> tuple[np.ndarray, np
     return (frame.residuals @ [1, -trust]) ** 2, frame.variances - (1 - FLOOR) * noise**2
 
 
-def widening(frames: list[LeftOut], trust: float, noise: float) -> float:
+def _student(freedom: float, stretches: float) -> float:
+    """Return Student's factor on an interval. A stretch of a trajectory says little more than one frame."""
+    return stats.t.ppf(0.975, min(freedom, _FREEDOM * stretches)) / stats.norm.ppf(0.975)
+
+
+def widening(frames: list[LeftOut], trust: float, noise: float, stretches: float = math.inf) -> float:
     """Find the factor on the posterior's deviations with which ±1.96 of them hold 95% of the energy errors.
 
     A few energies say little about that factor. The forces' errors have a similar one, so they join
@@ -56,10 +61,12 @@ def widening(frames: list[LeftOut], trust: float, noise: float) -> float:
     if forces := [each[1:].mean() for each in squares if len(each) > 1]:
         borrowed = _WORTH * math.sqrt(len(forces))  # the more energies there are, the more they decide
         total, count = total + borrowed * _AS_ENERGY**2 * max(np.mean(forces), _LEAST), count + borrowed
-    return math.sqrt(max(total / count, least)) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
+    return math.sqrt(max(total / count, least)) * _student(count, stretches)
 
 
-def force_variances(frames: list[LeftOut], numbers: np.ndarray, trust: float, noise: float) -> np.ndarray:
+def force_variances(
+    frames: list[LeftOut], numbers: np.ndarray, trust: float, noise: float, stretches: float
+) -> np.ndarray:
     """Find each element's a and b, for which a force component's variance is a × the posterior's + b.
 
     `numbers` are those of the frames' atoms. The result is shaped (atomic numbers, 2).
@@ -69,5 +76,5 @@ def force_variances(frames: list[LeftOut], numbers: np.ndarray, trust: float, no
     ratios = ratios.clip(max=_OUTLIER * np.quantile(ratios, 0.95))
     sums, counts = (np.bincount(numbers, each, len(chemical_symbols)) for each in (ratios, None))
     factors = ((sums + _PRIOR_ATOMS * ratios.mean()) / (counts + _PRIOR_ATOMS)).clip(min=_LEAST)
-    margin = _TAILS * stats.t.ppf(0.975, _FREEDOM * len(frames)) / stats.norm.ppf(0.975)
+    margin = _TAILS * _student(_FREEDOM * len(frames), stretches)
     return np.outer(factors * margin**2, [1, FLOOR * noise**2])

@@ -153,15 +153,20 @@ class _Stages(NamedTuple):
 
 
 def _calibrated(
-    fit: AcePosterior, left_out: list[LeftOut], unseen: Dataset, trust: float, free: Dataset | None
+    fit: AcePosterior,
+    left_out: list[LeftOut],
+    unseen: Dataset,
+    trust: float,
+    stretches: float,
+    free: Dataset | None,
 ) -> Arrays:
     """Return the weights with their draws, and the rest of what the uncertainties need."""
-    widening = calibration.widening(left_out, trust, fit.noise) if left_out else 0.0
+    widening = calibration.widening(left_out, trust, fit.noise, stretches) if left_out else 0.0
     weights = fit.weights(trust, free).cpu().numpy()
     weights[:, 1:] *= widening
     arrays = {"weights": weights, "noise": np.array(widening * math.sqrt(calibration.FLOOR) * fit.noise)}
     if widening and unseen.flat_forces is not None:
-        variances = calibration.force_variances(left_out, unseen.numbers, trust, fit.noise)
+        variances = calibration.force_variances(left_out, unseen.numbers, trust, fit.noise, stretches)
         arrays["force_variances"] = variances / [widening**2, 1]
     return arrays
 
@@ -229,4 +234,6 @@ def fit_expansion(
             fit.add(beside)
         fit.solve()
     arrays = {"offsets": offsets @ [1, -trust], "trust": np.array(trust)}
-    return fit.basis.expansion.arrays() | arrays | _calibrated(fit, left_out, unseen.true, trust, recipe.free)
+    stretches = 1 + np.count_nonzero(np.diff(np.sort(parts.held)) > 1) if parts.related else math.inf
+    arrays |= _calibrated(fit, left_out, unseen.true, trust, stretches, recipe.free)
+    return fit.basis.expansion.arrays() | arrays
