@@ -134,13 +134,17 @@ def step_time(atoms, calculator, repeats):
 
 
 def step(frames):
-    """One ASE step, with its uncertainties. Its time does not depend on how long a network has trained."""
+    """One ASE step, with its uncertainties. `auto` skips a network that it does not trust."""
     cell, ethanol = alloy(1, seed=1)[0] * 2, mx.read_dataset("ethanol-xtb")
     print(f"EMT on {len(cell)} atoms: {step_time(cell, EMT(), 5):.1f} ms")
     for name, training, atoms in ("the alloy", alloy(20, 0), cell), ("ethanol", ethanol[:frames], ethanol[0]):
-        for method, settings in ("ace", {}), ("auto", {"epochs": 2}):
-            calculator = mx.train(method, training, **settings).calculator(extrapolate=True)
-            print(f"{method} on {name}: {step_time(atoms, calculator, 10):.1f} ms", flush=True)
+        calculator = mx.train("ace", training).calculator(extrapolate=True)
+        print(f"ace on {name}: {step_time(atoms, calculator, 10):.1f} ms", flush=True)
+        model = mx.train("auto", training, epochs=2)
+        for trust, words in (0.0, "without"), (0.5, "with"):
+            model.trust = trust
+            milliseconds = step_time(atoms, model.calculator(extrapolate=True), 10)
+            print(f"auto on {name}, {words} its network: {milliseconds:.1f} ms", flush=True)
 
 
 if __name__ == "__main__":
