@@ -5,12 +5,14 @@ import math
 import numpy as np
 from ase.data import chemical_symbols
 from scipy import stats
+from scipy.special import softmax
 
 from mlpexplorer.potentials.ace.posterior import LeftOut
 
 EVEN = 0.5  # the trust in the network where nothing is held out
 _LEAST_TRUST = 0.03  # a network with less is not worth its time in every prediction
-_PRIOR_LABELS = 3  # that draw the trust towards EVEN, which steadies it where few frames are held out
+_SHARES = np.linspace(0, 1, 201)
+_ALIKE = 4  # labels of a frame that count as one, since their errors go together
 # The forces of n frames count as this times √n energies. More steadies the intervals, and may bias them.
 _WORTH = 10
 _AS_ENERGY = 1.05  # the energies' factor over the forces', as found on ethanol, toluene and EMT alloys
@@ -27,14 +29,15 @@ _FREEDOM = 4  # independent observations in one frame's forces, whose errors ris
 
 
 def trust_in_network(frames: list[LeftOut]) -> float:
-    """Find the share of the network's prediction, from 0 to 1, with the least leave-one-out error."""
+    """Find the share of the network's prediction, from 0 to 1, that the leave-one-out errors favour."""
     if not frames:
         return EVEN
     true, network = np.concatenate(
         [frame.residuals / np.sqrt(frame.variances[:, None]) for frame in frames]
     ).T
-    fitted = np.clip(true @ network / (network @ network + 1e-300), 0, 1)
-    trust = float((len(true) * fitted + _PRIOR_LABELS * EVEN) / (len(true) + _PRIOR_LABELS))
+    # The mean under Student's likelihood stays near EVEN where a few labels cannot tell the shares apart.
+    squares = true @ true - 2 * _SHARES * (true @ network) + _SHARES**2 * (network @ network)
+    trust = float(_SHARES @ softmax(-len(true) / _ALIKE / 2 * np.log(squares.clip(min=1e-300))))
     return trust if trust >= _LEAST_TRUST else 0.0
 
 
