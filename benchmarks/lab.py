@@ -1,4 +1,6 @@
-"""How quick the dashboard is in Chromium: python benchmarks/lab.py [first] [step] [large] [crowd]
+"""How quick the lab is: python benchmarks/lab.py [first] [step] [report] [study] [large] [crowd]
+
+`python benchmarks/lab.py pictures` renews the screenshots in docs/images.
 
 The browser runs on this machine and draws WebGL in software, so it competes with the server for the cores.
 On a busy machine the CPU times say more than the waits.
@@ -19,18 +21,24 @@ import numpy as np
 import psutil
 import samples
 from ase.calculators.emt import EMT
+from curves import quick
 from playwright.sync_api import expect, sync_playwright
 
 import mlpexplorer as mx
 
-VIEW = ".structure-view[data-frame]"
+VIEW, CURVES = ".structure-view[data-frame]", ".learning-curves canvas"
 # WebGL alone goes through the emulated GPU. The page and the plots are drawn faster without it.
 FLAGS = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 FLAGS += ["--disable-gpu-compositing", "--disable-accelerated-2d-canvas", "--disable-gpu-rasterization"]
 expect.set_options(timeout=180_000)
 
-# Milliseconds from moving a slider until the 3D view has drawn, and until a caption has the given text.
+# Milliseconds from moving a slider until the 3D view has drawn, until a caption has the given text, and until
+# the last plot has been painted.
 MOVE = """async ([slider, view, caption, value, text]) => {
+  let painted = 0;
+  const note = () => (painted = performance.now() - start);
+  const plots = [...Bokeh.index.all_views()].filter((each) => each.repainted);
+  plots.forEach((plot) => plot.repainted.connect(note));
   const start = performance.now();
   const drawn = new Promise((resolve) => view.stage.viewer.signals.rendered.addOnce(() => {
     view.stage.viewer.renderer.getContext().readPixels(0, 0, 1, 1, 6408, 5121, new Uint8Array(4));
@@ -44,7 +52,9 @@ MOVE = """async ([slider, view, caption, value, text]) => {
     await new Promise((resolve) => setTimeout(resolve, 2));
   }
   const told = performance.now() - start;
-  return [await drawn, told];
+  await new Promise((resolve) => setTimeout(resolve, 1500));
+  plots.forEach((plot) => plot.repainted.disconnect(note));
+  return [await drawn, told, painted];
 }"""
 
 
@@ -94,22 +104,24 @@ def press(page, name):
 
 
 def moves(page, slider, caption, values, text):
-    """The medians of MOVE's two times."""
+    """The medians of MOVE's three times."""
     times = []
+    page.wait_for_timeout(3000)  # the page's first drawing is over
     for value in values:
         holder = page.get_by_text(re.compile(caption)).first.evaluate_handle("text => text.getRootNode()")
         parts = [
             page.locator(f".{slider}-player input").element_handle(),
             page.locator(VIEW).element_handle(),
         ]
-        page.wait_for_timeout(1200)  # the last step's plots and NGL's finer drawing are over
         times.append(page.evaluate(MOVE, [*parts, holder, value, text(value)]))
-    return "3D after {:.0f} ms, caption after {:.0f} ms".format(*np.median(times, axis=0))
+    return "3D after {:.0f} ms, caption after {:.0f} ms, plots after {:.0f} ms".format(
+        *np.median(times, axis=0)
+    )
 
 
 def first(browser, folder):
     with dashboard(folder) as (url, server):
-        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", ".learning-curves canvas"):
+        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", CURVES):
             times = []
             for _ in range(4):
                 page, cost = visit(browser, server, f"{url}?page={name}", ready)
@@ -119,17 +131,67 @@ def first(browser, folder):
 
 
 def step(browser, folder):
-    initial, final = samples.hop(9, 7, 4)
-    mx.ml_neb(initial, final, EMT, fmax=0.01, max_calls=3, folder=folder / "slab", log=lambda line: None)
-    with dashboard(folder, "slab") as (url, server):
-        page, _ = visit(browser, server, url)
-        size = f"{len(initial)} atoms"
-        images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
-        print(f"image step, {size}: {images}")
-        for name, values in ("step", [3, 2, 1, 2, 3, 2, 1]), ("jump", [3, 1, 3, 1, 3]):
-            calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
-            print(f"iteration {name}, {size}: {calls}")
+    quiet = {"log": lambda line: None}
+    runs = {
+        "surfaces": mx.ml_neb(*mx.example("au-on-al"), fmax=0.01, folder=folder / "surfaces", **quiet),
+        "slab": mx.ml_neb(
+            *samples.hop(9, 7, 4), EMT, fmax=0.01, max_calls=3, folder=folder / "slab", **quiet
+        ),
+        "long": mx.ml_neb(*mx.example("keto-enol"), verify="band", folder=folder / "long", **quiet),
+    }
+    with dashboard(folder, ".") as (url, server):
+        for run, search in runs.items():
+            page, _ = visit(browser, server, url)
+            page.get_by_label("Run to show").select_option(f"Folder: {run}")
+            expect(page.get_by_text(search.initial.get_chemical_formula())).to_be_visible()
+            page.wait_for_selector(".convergence canvas")
+            size = f"{len(search.initial)} atoms, {len(search.iterations)} iterations"
+            images = moves(page, "image", r"^Image \d+:", [1, 3, 5, 9, 11, 13, 2], "Image {}:".format)
+            print(f"image step, {size}: {images}")
+            for name, values in ("step", [3, 2, 1, 2, 3, 2, 1]), ("jump", [3, 1, 3, 1, 3]):
+                calls = moves(page, "iteration", r"^(Call \d|The final band)", values, "Call {} ".format)
+                print(f"iteration {name}, {size}: {calls}", flush=True)
+            page.context.close()
+
+
+def report(browser, folder):
+    """The bundled study's, as a user waits for it. `curves.py report` has the time without any start-up."""
+    times = []
+    with dashboard(folder) as (url, server):
+        page, _ = visit(browser, server, f"{url}?page=curves", CURVES)
+        for _ in range(3):
+            start = time.perf_counter()
+            with page.expect_download():
+                press(page, "Report")
+            times.append(time.perf_counter() - start)
         page.context.close()
+    print(f"a study's report, from the button to the download: {np.median(times):.1f} s")
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "mlpexplorer", "report", "ethanol-study"], cwd=folder, check=True)
+    print(f"a study's report, from the command line: {time.perf_counter() - start:.1f} s")
+
+
+def study(browser, folder):
+    quick()
+
+
+def pictures(browser, folder):
+    def save(name, last):
+        page.wait_for_selector(last)
+        page.mouse.move(0, 0)
+        page.wait_for_timeout(3000)  # NGL smooths a view at rest
+        page.screenshot(path=Path(__file__).parents[1] / "docs" / "images" / name, full_page=True)
+
+    with dashboard(folder) as (url, server):
+        page, _ = visit(browser, server, url)
+        save("launcher.png", ".convergence canvas")
+        press(page, "Train a potential")
+        page.get_by_label("Method", exact=True).select_option("sgdml")
+        press(page, "Train")
+        page.wait_for_selector(".force-parity")
+        save("trainer.png", VIEW)
+        press(page, "Compare potentials")
+        save("curve-browser.png", CURVES)
 
 
 def large(browser, folder):
@@ -190,8 +252,8 @@ def crowd(browser, folder):
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        for figure in first, step, large, crowd:
-            if figure.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+        for figure in first, step, report, study, large, crowd, pictures:
+            if figure.__name__ in sys.argv[1:] or (len(sys.argv) == 1 and figure is not pictures):
                 load = os.getloadavg()[0]
                 with tempfile.TemporaryDirectory() as scratch:
                     figure(chromium, Path(scratch))

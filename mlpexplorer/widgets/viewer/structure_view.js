@@ -3,7 +3,7 @@
 const STICK = 0.11; // Å
 const LINE = 1.5; // pixels
 const COLOURS = {
-  bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.15, 0.17, 0.2], cross: [0.4, 0.4, 0.43],
+  bond: [0.62, 0.64, 0.67], changing: [0.95, 0.6, 0.1], cell: [0.45, 0.48, 0.52], cross: [0.4, 0.4, 0.43],
   picked: [0.1, 0.9, 0.35],
 };
 
@@ -67,6 +67,19 @@ function foreground(scene, frame) {
   return shape;
 }
 
+function letters(scene, { positions, labels = [] }) {
+  const shape = new NGL.Shape();
+  if (!labels.length) return shape;
+  const data = {
+    position: new Float32Array(labels.flatMap(([atom]) => positions[atom])),
+    size: new Float32Array(labels.map(([atom]) => 2.4 * scene.radii[atom])),
+    color: new Float32Array(3 * labels.length), // black
+    text: labels.map(([, symbol]) => symbol),
+  };
+  const zOffset = 1.1 * Math.max(...scene.radii); // in front of the atom's sphere
+  return shape.addBuffer(new NGL.TextBuffer(data, { attachment: "middle-center", zOffset }));
+}
+
 function halos(scene, frame, picked) {
   const shape = new NGL.Shape();
   for (const atom of picked.filter((each) => each in scene.radii)) {
@@ -75,15 +88,27 @@ function halos(scene, frame, picked) {
   return shape;
 }
 
-function aim(stage, { centre, axes, half }) {
-  const { viewer, viewerControls } = stage;
+// The distance from which the whole scene just fits in the view.
+function fitting(stage, { half }) {
+  const height = Math.max(half[1], (half[0] * stage.viewer.height) / stage.viewer.width);
+  return height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360) + half[2] / 2;
+}
+
+function resize(stage, camera) {
+  const zoom = stage.viewerControls.getCameraDistance() / fitting(stage, camera);
+  stage.handleResize();
+  stage.viewerControls.distance(zoom * fitting(stage, camera));
+}
+
+function aim(stage, camera) {
+  const { viewerControls } = stage;
+  const { centre, axes } = camera;
   // NGL looks along +z, with +x to the left.
   const [right, up, toward] = axes.map((axis) => new NGL.Vector3(...axis));
   const turn = new NGL.Matrix4().makeBasis(right.negate(), up, toward.negate()).transpose();
   viewerControls.center(new NGL.Vector3(...centre));
   viewerControls.rotate(new NGL.Quaternion().setFromRotationMatrix(turn));
-  const height = Math.max(half[1], (half[0] * viewer.height) / viewer.width);
-  viewerControls.distance(height / Math.tan((stage.getParameters().cameraFov * Math.PI) / 360) + half[2] / 2);
+  viewerControls.distance(fitting(stage, camera));
 }
 
 const TURNS = { ArrowLeft: [-40, 0], ArrowRight: [40, 0], ArrowUp: [0, -40], ArrowDown: [0, 40] };
@@ -97,8 +122,7 @@ function render({ model }) {
   element.role = "img";
   element.ariaLabel = "The structure in 3D. Arrow keys turn it, and Home resets the view.";
   const stopping = new AbortController();
-  let stage, drawn, still, moving, marks;
-  let { frames } = model;
+  let stage, drawn, still, moving, marks, lettering;
 
   const replace = (old, shape, looks) => {
     const component = stage.addComponentFromObject(shape);
@@ -111,7 +135,7 @@ function render({ model }) {
     return component;
   };
   const draw = () => {
-    const { scene } = model;
+    const { scene, frames } = model;
     const index = Math.min(model.frame, frames.length - 1);
     // A new scene and its frames arrive one after the other.
     if (!stage?.viewer.renderer || frames[index]?.positions.length !== scene.radii.length) return;
@@ -124,6 +148,7 @@ function render({ model }) {
     }
     moving = replace(moving, foreground(scene, frames[index]));
     if (marks || model.picked.length) marks = replace(marks, halos(scene, frames[index], model.picked), { opacity: 0.4 });
+    if (lettering || frames[index].labels) lettering = replace(lettering, letters(scene, frames[index]));
     element.dataset.frame = index;
   };
   const pick = (hit) => {
@@ -135,7 +160,7 @@ function render({ model }) {
   // NGL measures its element, so it starts only once that has a size.
   const resizing = new ResizeObserver(() => {
     if (!element.clientWidth || !element.clientHeight) return;
-    if (stage) return stage.handleResize();
+    if (stage) return drawn ? resize(stage, drawn.camera) : stage.handleResize();
     stage = element.stage = new NGL.Stage(element, {
       backgroundColor: "white", cameraFov: 15, clipDist: 0, clipNear: -100, clipFar: 200,
       fogNear: 100, fogFar: 200, tooltip: false, hoverTimeout: -1,
@@ -155,14 +180,7 @@ function render({ model }) {
     event.preventDefault();
   });
 
-  const show = (band) => {
-    if (!band) return;
-    frames = band;
-    draw();
-  };
-  model.on("frames", () => show(model.frames));
-  model.on("band", () => show(JSON.parse(model.nearby)[model.band]));
-  for (const name of ["scene", "frame", "picked"]) model.on(name, draw);
+  for (const name of ["scene", "frames", "frame", "picked"]) model.on(name, draw);
   model.on("remove", () => {
     resizing.disconnect();
     stopping.abort();

@@ -1,7 +1,7 @@
 """The 3D view: NGL in one Panel component."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import param
@@ -19,8 +19,6 @@ class StructureView(JSComponent):
     scene = param.Dict(doc="What all frames share: colours, radii, fixed atoms, cell and camera.")
     frames = param.List(doc="Positions, bonds and arrows. The browser holds them all.")
     frame = param.Integer(0, bounds=(0, None))
-    nearby = param.String("{}", doc="The frames of other bands by number, as JSON, which is quick to send.")
-    band = param.Integer(0, doc="The band of `nearby` to show at once, until new `frames` arrive.")
     pickable = param.Boolean(False, doc="Whether a click adds an atom to `picked`, or takes it out.")
     picked = param.List(item_type=int, doc="Up to four atoms, in the order of their picking.")
 
@@ -28,6 +26,9 @@ class StructureView(JSComponent):
     sizing_mode: Any = param.Selector(default="stretch_width")
 
     _bundle = Path(__file__).parent / "vendor" / "bundle.js"
+    _stylesheets: ClassVar[list[Any]] = [
+        "canvas { background: none !important; }"
+    ]  # the page's shows through
 
 
 def motion_view(atoms: Atoms, fixed: np.ndarray, positions: np.ndarray, height: int) -> StructureView:
