@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 from tqdm.auto import tqdm
 
+from mlpexplorer.calculators.named import CALCULATORS, canonical
 from mlpexplorer.calculators.programs import prepare
 from mlpexplorer.calculators.source import extrapolating
 from mlpexplorer.curves.scores import Outcome, baseline, by_composition, failure, score
@@ -15,6 +17,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Potential, Prediction
+from mlpexplorer.potentials.baseline.evaluation import FixedModel
 
 _SAME_PLACE = 1e-3  # Å by which a predicted frame may differ from a test frame; files round positions
 _SAME_ENERGY = 1e-6  # eV; a tighter match would test a noisy calculator again in every call
@@ -22,6 +25,8 @@ _SAME_ENERGY = 1e-6  # eV; a tighter match would test a noisy calculator again i
 
 def resolve_reference(name: str, source: Any) -> Any:
     """Check a user's reference, and return it as a Dataset of predictions, a Potential or a calculator."""
+    if isinstance(source, str) and canonical(source) in CALCULATORS and not Path(source).exists():
+        return FixedModel(canonical(source))
     if isinstance(source, str | os.PathLike):
         source = read_dataset(source)
     if isinstance(source, Dataset):
@@ -65,6 +70,8 @@ def score_reference(source: Any, test: Dataset) -> Outcome:
 
 
 def _predict(source: Any, test: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+    if isinstance(source, FixedModel):
+        return (named := source.predict(test)).energies, named.flat_forces
     if isinstance(source, Dataset | Potential):
         found: Any = (
             _matching(source, test) if isinstance(source, Dataset) else source.predict(test, relative=True)

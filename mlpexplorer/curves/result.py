@@ -26,6 +26,8 @@ ERRORS = [
     "energy_mae_per_atom",
     "force_rmse",
     "force_mae",
+    "stress_rmse",
+    "stress_mae",
 ]
 TIMES = ["train_seconds", "predict_seconds", "train_cpu_seconds", "predict_cpu_seconds"]
 _UNITS = ["energy_unit", "force_unit", "test_frames"]

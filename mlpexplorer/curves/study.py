@@ -61,7 +61,8 @@ def learning_curves(
         repeats: The training sets to draw for each size.
         forces: True trains on forces where the data has them, False on energies only, and "both" does both.
         folder: Where to store each fit as it ends. Calling again with it runs only what it lacks.
-        references: Fixed models to test too, by name: calculators, trained models or files of predictions.
+        references: Fixed models to test too, by name: calculators or their names, trained models or files of
+            predictions.
         sampling: How training frames are chosen: one or more of "random", "farthest" and "balanced".
         seed: The seed of the split, the training sets and the fits.
         test_size: The number of test frames; by default a fifth of the data, and 20,000 at most.

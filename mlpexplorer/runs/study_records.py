@@ -39,6 +39,7 @@ _SCORES = {  # those of a wild fit may be infinite
     "errors": _is_place,
     **dict.fromkeys(["energy_rmse", "energy_mae", "energy_rmse_per_atom", "energy_mae_per_atom"], Real),
     **dict.fromkeys(["force_rmse", "force_mae"], Nullable(Real)),
+    **dict.fromkeys(["stress_rmse", "stress_mae"], Optional(Nullable(Real))),
 }
 _TIMES = dict.fromkeys(
     ["train_seconds", "predict_seconds", "train_cpu_seconds", "predict_cpu_seconds"], float

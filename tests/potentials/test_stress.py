@@ -102,3 +102,10 @@ def test_the_core_leaves_ordinary_frames_alone_and_is_saved(tmp_path):
 def test_the_repulsion_is_that_of_lammps():
     found = zbl(torch.tensor([1.0], dtype=torch.float64), torch.tensor([[29.0, 79.0]], dtype=torch.float64))
     assert float(found) == pytest.approx(250.18896, rel=1e-4)  # from pair_style zbl, far inside its cutoffs
+
+
+def test_a_study_scores_stress_with_a_baseline_and_a_reference_by_name():
+    methods = ["bpnn:epochs=2", "bpnn:epochs=2,baseline=emt,baseline_share=1"]
+    curves = mx.learning_curves(strained(30, 0), methods, [8], 1, references={"EMT": "emt"})
+    alone, on_emt = curves.table.sort_values("method", key=lambda labels: labels.str.len())["stress_rmse"]
+    assert on_emt < 0.05 * alone and curves.references["force_rmse"].item() < 1e-10
