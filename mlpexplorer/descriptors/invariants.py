@@ -63,7 +63,7 @@ def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tu
 
 def multiply(sparse: Tensor, dense: Tensor) -> Tensor:
     """Return sparse @ dense along the first axis. That operator would fill and copy a spare array."""
-    out = dense.new_empty(len(sparse), dense[0].numel())
+    out = dense.new_empty(sparse.shape[0], dense.shape[1:].numel())
     torch.addmm(out, sparse, dense.flatten(1), beta=0, out=out)
     return out.view(-1, *dense.shape[1:])
 
@@ -101,23 +101,25 @@ class Quadratic:
         return multiply(self._sum, left * right), [left, right]
 
     def pull_back(self, factors: list[Tensor], gradients: Tensor) -> Tensor:
-        """Turn gradients by the outputs into gradients by x."""
+        """Turn gradients (outputs, n, columns) of n sums into their gradients by x."""
         (left, right), by_product = factors, multiply(self._spread, gradients)
-        by_left = multiply(self._gather[0], by_product * right)
-        return by_left.addmm_(self._gather[1], by_product.mul_(left))
+        by_left = multiply(self._gather[0], by_product * right[:, None])
+        return by_left + multiply(self._gather[1], by_product.mul_(left[:, None]))
 
     def hessian(self, weights: np.ndarray) -> Tensor:
-        """Return the sparse matrix that turns x into the gradient of weights · outputs."""
-        rows, by, others, values = self._slopes
-        return _sparse(by, others, values * weights[rows], (self.width, self.width), self._device)
+        """Return the sparse matrix from x to the gradients (width × n) of sums with weights (outputs, n)."""
+        (rows, by, others, values), count = self._slopes, weights.shape[1]
+        places, entries = by[:, None] * count + np.arange(count), values[:, None] * weights[rows]
+        shape = self.width * count, self.width
+        return _sparse(places.ravel(), others.repeat(count), entries.ravel(), shape, self._device)
 
     @cached_property
     def _jacobian(self) -> tuple[Tensor, Tensor, Tensor]:
         """The matrix from x to the Jacobian's entries, and their places. Only a fit needs them."""
         rows, by, others, values = self._slopes
         keys, places = np.unique(rows * self.width + by, return_inverse=True)
-        shape = self._height, self.width
-        pattern = _sparse(*np.divmod(keys, self.width), np.ones(len(keys)), shape, self._device)
+        shape, (rows, columns) = (self._height, self.width), np.divmod(keys, self.width)
+        pattern = _sparse(rows, columns, np.ones(len(keys)), shape, self._device)
         entries = _sparse(places, others, values, (len(keys), self.width), self._device)
         return entries, pattern.crow_indices(), pattern.col_indices()
 
