@@ -75,21 +75,9 @@ def band(x: Any, low: Any, high: Any, colour: str, alpha: float = 0.15, label: s
     )
 
 
-def bars(edges: np.ndarray, counts: np.ndarray, colour: str, alpha: float, label: str = "") -> Any:
-    return band(
-        np.repeat(edges, 2)[1:-1], np.zeros(2 * len(counts)), np.repeat(counts, 2), colour, alpha, label
-    )
-
-
 def joined(paths: Iterable[Any]) -> np.ndarray:
     """Joins lines of shape (points, 2) into one with gaps, as HoloViews is slow for each separate path."""
     return np.vstack([np.empty((0, 2)), *(part for path in paths for part in (path, [np.nan] * 2))])
-
-
-def strokes(segments: Iterable[Sequence[float]], style: SeriesStyle, width: float = 1.2) -> Any:
-    """Separate straight lines, each given as x0, y0, x1, y1."""
-    x, y = joined(np.reshape(segment, (2, 2)) for segment in segments).T
-    return line(x, y, style, width=width)
 
 
 def log_axis(label: str, values: Any, marks: Iterable[int] = ()) -> Axis:

@@ -6,6 +6,7 @@ from html import escape
 import panel as pn
 import param
 
+from mlpexplorer.errors import InputError
 from mlpexplorer.widgets.common.controls import Fold, on_change
 from mlpexplorer.widgets.common.layout import html
 
@@ -29,7 +30,10 @@ class PythonCode(Fold):
 
     def update(self) -> None:
         if self.link.value:
-            self._pane.object = _code_block(self._code())
+            try:
+                self._pane.object = _code_block(self._code())
+            except InputError:  # the view says why
+                self._pane.object = _code_block("# There is nothing to reproduce yet.")
 
     def following(self, owner: param.Parameterized, *names: str) -> pn.viewable.Viewable:
         """Returns the fold, which then updates whenever one of the owner's named parameters changes."""
