@@ -164,12 +164,14 @@ class Method(Settings, ABC):
         if reason := self.why_unsupported(dataset):
             raise UnsupportedDataError(reason)
         dataset = self.usable(dataset)
-        seconds = 60 * (self.minutes or math.inf)
-        report = Reporter(
-            lambda step: bool(progress and progress(step)) or time.monotonic() > began + _LAST_STEP * seconds
-        )
+        deadline = began + _LAST_STEP * 60 * (self.minutes or math.inf)
+        trials = Reporter(lambda step: bool(progress and progress(step)) or time.monotonic() > deadline)
+
+        def report(step: Step) -> bool:
+            return trials.stopped or bool(trials.progress(step))
+
         method = replace(self, forces=self.uses_forces(dataset))
-        method, under, rest = method._less_baseline(dataset, baseline, report)
+        method, under, rest = method._less_baseline(dataset, baseline, trials)
         if self.minutes:
             method = replace(method, minutes=max(self.minutes - (time.monotonic() - began) / 60, _INSTANT))
         potential = method._fit(rest, report) if start is None else method._continue(rest, start, report)

@@ -18,7 +18,7 @@ import distributed
 import mlpexplorer as mx
 from mlpexplorer.jobs.job import LONG, Job
 from mlpexplorer.jobs.studying import StudyRequest, extend_study
-from mlpexplorer.jobs.training import train_model
+from mlpexplorer.jobs.training import FitRequest, TrainedModel, train_model
 
 def run(*task):
     job = Job(LONG, *task)
@@ -34,8 +34,10 @@ with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None, s
 extended = run(extend_study, StudyRequest(["quantile"], [5, 7], 1, True, None), Path("study"))
 assert len(extended.reports) == 1, "the stored fit ran again"
 
-trained = run(train_model, Quantile(share=0.25), data[:5], data[5:], Path("model.mlp")).result()
-assert trained.method == mx.load("model.mlp").method == Quantile(share=0.25)
+fit, split = FitRequest("ethanol", "quantile", 5, True, {"share": 0.25}), mx.hold_out(data)
+run(train_model, fit.make_method(), fit, data[:5], data[5:], split, Path.cwd())
+trained = TrainedModel(Path.cwd())
+assert trained.fit.make_method() == mx.load("model.mlp").method == Quantile(share=0.25)
 assert trained.prediction.energies[0] == sorted(data.energies[:5])[1]
 """
 
