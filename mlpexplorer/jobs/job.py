@@ -1,5 +1,6 @@
 """A function run in a process of its own, so that it holds up no page and can always be stopped."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -155,7 +156,10 @@ def _run_task(parent: Channel) -> None:
         return parent.has_message
 
     try:
+        gc.disable()  # loading imports the libraries, which make many objects and no garbage
         function, arguments = pickle.loads((folder / _TASK).read_bytes())
+        gc.freeze()  # so that no collection walks through them again, not even the one at exit
+        gc.enable()
         (folder / _RESULT).write_bytes(pickle.dumps(function(report, *arguments)))
     except (InputError, CalculatorError) as expected:
         error = str(expected)
