@@ -11,7 +11,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mlpexplorer.descriptors.arrays import tiles
 from mlpexplorer.potentials.kernel.covariance import squared_distances
 from mlpexplorer.potentials.krr.system import KernelSystem
 from mlpexplorer.potentials.linalg.cholesky import Cholesky, IllConditionedError
@@ -24,7 +23,6 @@ _BRIEF = 4e10  # operations; so short a direct solve is not worth replacing
 _BLOCK_ROWS = 512  # in a block of the preconditioner; larger blocks take fewer iterations and more memory
 _LANDMARK_SHARES = [0.85**power for power in range(36)]  # of the sites, to choose from
 _ROUNDING = 1e-9  # of the labels: rounding keeps the residual from falling further
-_INVERSE_COLUMNS = 200  # that leave-one-out finds at once; fewer skip more zeros, and more suit BLAS better
 
 
 class SystemSize(NamedTuple):
@@ -140,14 +138,13 @@ def solve(
     raise IllConditionedError("conjugate gradients do not converge")
 
 
-def leave_one_out(system: KernelSystem, labels: Tensor) -> Tensor:
-    """Return each site's errors under a fit to all the others, from the diagonal blocks of the inverse."""
-    factor = Cholesky(system.matrix())
-    rows, blocks = labels.shape[1], []
-    for tile in tiles(len(labels), _INVERSE_COLUMNS // rows):
-        # The factor's inverse is zero above each tile's columns.
-        corner = factor.lower[tile.start * rows :, tile.start * rows :]
-        unit = torch.eye(len(corner), labels[tile].numel()).to(corner)
-        columns = torch.linalg.solve_triangular(corner, unit, upper=False).T.unflatten(0, (-1, rows))
-        blocks.append(columns @ columns.mT)
-    return torch.linalg.solve(torch.cat(blocks), factor.solve(labels)[:, :, None])[:, :, 0]
+def leave_one_out(system: KernelSystem, labels: Tensor, covariance: Tensor | None = None) -> Tensor:
+    """Return each site's errors under a fit to all the others, from the diagonal blocks of the inverse.
+
+    `covariance` is the lower triangle of K, if that is known already.
+    """
+    matrix = system.covariance(system, lower=True) if covariance is None else covariance.clone()
+    matrix.diagonal().add_(system.regularization)
+    factor = Cholesky(matrix)
+    columns = factor.inverse_factor().T.unflatten(0, labels.shape)
+    return torch.linalg.solve(columns @ columns.mT, factor.solve(labels)[:, :, None])[:, :, 0]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mlpexplorer.potentials import resources
 from mlpexplorer.potentials.base import Reporter, Step
+from mlpexplorer.potentials.kernel.radial import Kernel
 from mlpexplorer.potentials.krr.solver import leave_one_out, size_of, solve
 from mlpexplorer.potentials.krr.system import KernelSystem
 from mlpexplorer.potentials.krr.training_set import TrainingSet
@@ -20,6 +21,7 @@ Validation = Callable[[KernelSystem, Tensor, int], tuple[slice, Tensor]]
 
 _FEWEST = 5  # frames that can tell settings apart
 _SUBSET_ROWS = 1200  # labels in a leave-one-out trial, whose cost grows with their cube
+_KEPT_KERNELS = 4  # as many as the search starts with
 _VALIDATION = 1000  # most frames that test a hold-out trial; more would cost time and change no ranking
 _ROUNDING = 1e-14  # the least regularization per frame and permutation: fifty times the matrix's rounding
 _TOLERANCE = 0.02  # of a trial's solve, which only has to rank the settings
@@ -37,8 +39,18 @@ _WIDTH_STARTS, _POWER_STARTS = (0, -4, 4, -8), (0, -3, 3)
 _MOVES = (-1, 0), (0, -1), (-1, 1), (1, -1), (0, 1), (1, 0)
 
 
-def _leave_one_out(system: KernelSystem, labels: Tensor, frames: int) -> tuple[slice, Tensor]:
-    return slice(frames), leave_one_out(system[:frames], labels[:frames])
+class _LeaveOneOut:
+    """Keeps the covariance of the last few kernels, since many trials change only the regularization."""
+
+    def __init__(self) -> None:
+        self._known: dict[Kernel, Tensor] = {}
+
+    def __call__(self, system: KernelSystem, labels: Tensor, frames: int) -> tuple[slice, Tensor]:
+        subset = system[:frames]
+        if (covariance := self._known.pop(system.kernel, None)) is None:
+            covariance = subset.covariance(subset, lower=True)
+        self._known = dict([*self._known.items(), (system.kernel, covariance)][-_KEPT_KERNELS:])
+        return slice(frames), leave_one_out(subset, labels[:frames], covariance)
 
 
 def _hold_out(system: KernelSystem, labels: Tensor, frames: int, held: slice) -> tuple[slice, Tensor]:
@@ -72,7 +84,7 @@ class Tuner:
             starts: list[Point] = [(point[0] + a, point[1] + b) for a in widths for b in powers]
             subset = min(frames, max(_SUBSET_ROWS // (directions + 1), 2 * _FEWEST))
             validate = partial(_hold_out, held=held or slice(frames // 2, frames))
-            point = self._search(starts, subset, validate if held else _leave_one_out, strides=(2, 1))
+            point = self._search(starts, subset, validate if held else _LeaveOneOut(), strides=(2, 1))
             if frames >= 3 * subset:
                 point = self._search([point], frames // 2, validate, strides=(1,))
         return self._settings(point)

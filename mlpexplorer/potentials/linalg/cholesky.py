@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_BLOCK_ROWS = 64  # fewer skip more zeros, and more suit BLAS better
+
 
 class IllConditionedError(ArithmeticError):
     """A linear system is too close to singular for double precision."""
@@ -34,6 +36,16 @@ class Cholesky:
     def solve(self, values: Tensor) -> Tensor:
         """Return A⁻¹ values in their own shape. They are read as columns as long as the matrix."""
         return self.back_substitute(self.whiten(values.reshape(len(self.lower), -1))).view(values.shape)
+
+    def inverse_factor(self) -> Tensor:
+        """Return L⁻¹. Going by blocks of rows skips its zeros, and leaves most work to matrix products."""
+        inverse = torch.eye(len(self.lower), dtype=self.lower.dtype, device=self.lower.device)
+        for start in range(0, len(inverse), _BLOCK_ROWS):
+            rows, end = slice(start, start + _BLOCK_ROWS), start + _BLOCK_ROWS
+            found = torch.linalg.solve_triangular(self.lower[rows, rows], inverse[rows, :end], upper=False)
+            inverse[rows, :end] = found
+            inverse[end:, :end].addmm_(self.lower[end:, rows], found, alpha=-1)
+        return inverse
 
     def log_determinant(self) -> float:
         return 2 * float(self.lower.diagonal().log().sum())

@@ -21,7 +21,7 @@ from mlpexplorer.search.result import Search
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import alert, column, html, live_html, placeholder, row, side_by_side
 from mlpexplorer.widgets.common.notebook import prepare_notebook
-from mlpexplorer.widgets.common.polling import Poller
+from mlpexplorer.widgets.common.polling import Poller, after_first_view
 from mlpexplorer.widgets.common.python_code import PythonCode
 from mlpexplorer.widgets.search import captions
 from mlpexplorer.widgets.search.bands import BandViews, loading_code, printing_code, require_bands, top_image
@@ -207,7 +207,7 @@ class NEBStepper(pn.viewable.Viewer):
         def complete() -> None:
             below.objects = [side_by_side(*self._maps()), side_by_side(views.convergence, self._ruler.plot)]
 
-        pn.state.onload(complete)  # a true surface takes a while, so the path and the atoms go first
+        after_first_view(complete)  # a true surface takes a while, so the path and the atoms go first
         band = side_by_side(views.path, self._with_mode(views.structure))
         parts = [self._error, self._levels(), band, figure_button(self), below]
         if self.nested:
