@@ -38,7 +38,7 @@ def thin_series(values: np.ndarray) -> np.ndarray:
 def relative_energies(data: Dataset) -> np.ndarray:
     """Energies above the sum of fitted element energies, or NaN for isolated atoms.
 
-    For frames of one composition, that baseline is the mean energy.
+    For frames of one composition, that offset is the mean energy.
     """
     assert data.energies is not None
     bonded = ~isolated_frames(data) & ~np.isnan(data.energies)
@@ -66,7 +66,7 @@ def energy_trace(energies: np.ndarray, unit: str) -> Chart:
     """The `relative_energies` against the frame number. At least one must be known."""
     shown, drawn = energy_scale(unit) * energies, thin_series(energies)
     x = Axis("Frame", limits=_limits([0, len(energies) - 1]))
-    y = Axis(f"Energy − baseline ({unit})", limits=_limits(shown[drawn]))
+    y = Axis(f"Energy − offset ({unit})", limits=_limits(shown[drawn]))
     title = _thinning_note(drawn, int(np.sum(~np.isnan(energies))), "extremes")
     return Chart([_cloud(drawn, shown[drawn], 3, drawn)], x, y, title)
 
@@ -74,11 +74,11 @@ def energy_trace(energies: np.ndarray, unit: str) -> Chart:
 def parity(true: np.ndarray, errors: np.ndarray, owners: np.ndarray, quantity: str, unit: str) -> Chart:
     """Predicted against true values. `owners` has the frame of each.
 
-    `quantity` is "energy" for energies above a baseline, or "force" for force components.
+    `quantity` is "energy" for energies above an offset, or "force" for force components.
     """
     drawn = thin_errors(errors)
     x, y = energy_scale(unit) * np.array([true, true + errors])[:, drawn]
-    name = f"force ({unit}/Å)" if quantity == "force" else f"energy − baseline ({unit})"
+    name = f"force ({unit}/Å)" if quantity == "force" else f"energy − offset ({unit})"
     limits = _limits([x, y])
     layers = Line(limits, limits, SeriesStyle(GREY), width=1), _cloud(x, y, 4, owners[drawn])
     axes = Axis(f"True {name}", limits=limits), Axis(f"Predicted {name}", limits=limits)

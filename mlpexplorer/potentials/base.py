@@ -158,6 +158,8 @@ class Method(Settings, ABC):
         _check_training_data(dataset)
         if start is not None:
             self, dataset = self._following(start), _with_earlier_frames(dataset, start)
+            if baseline is not None and start.method.baseline_share is None:
+                raise InputError("The earlier model has no baseline. Train without start.")
             if baseline is None and self.baseline is None and start.baseline:
                 baseline = start.baseline.fixed.source
         resources.check_device(self.device)
@@ -195,8 +197,6 @@ class Method(Settings, ABC):
                 f"The earlier model has another baseline than {self.baseline}. Train without start."
             )
         lasting = {name: value for name, value in asdict(start.method).items() if name not in self.per_fit}
-        if not start.baseline:  # none of it was kept, and an unnamed one is not there to ask again
-            lasting["baseline_share"] = 0
         return replace(self, **lasting | own)
 
     def _less_baseline(
@@ -207,6 +207,8 @@ class Method(Settings, ABC):
             if self.baseline_share:
                 raise InputError("The setting baseline_share needs a baseline.")
             return replace(self, baseline_share=None), None, dataset
+        if self.baseline_share == 0:
+            return self, None, dataset
         fixed = FixedModel(self.baseline if calculator is None else calculator)
         dataset = dataset if self.forces else replace(dataset, flat_forces=None)
         brief, steps = replace(self, minutes=self.minutes and _TRIAL_TIME * self.minutes), count(1)

@@ -1,13 +1,17 @@
 """Fits that go on from an earlier model, or that have a time budget."""
 
+import json
 from dataclasses import replace
 from functools import cache
 from itertools import count
 
 import numpy as np
 import pytest
+from ase.calculators.emt import EMT
 
 import mlpexplorer as mx
+from mlpexplorer.cli import main
+from mlpexplorer.data.writing import write_dataset
 from mlpexplorer.potentials.neural.history import _HELD, _TRAINING
 from mlpexplorer.potentials.testing import assert_same, mixed, molecules
 
@@ -54,12 +58,22 @@ def test_a_kernel_skips_its_tuning_and_takes_repeated_frames_once():
         ("bpnn", mixed(), {}, "is for H, C, O, and the frames hold H, C, O, Cu, Au"),
         ("bpnn", molecules(), {"hidden": (9,)}, "cannot change its hidden"),
         ("bpnn", molecules(), {"baseline": "emt"}, "another baseline"),
+        ("bpnn", molecules(), {"baseline": EMT}, "has no baseline"),
         ("bpnn", replace(molecules(), flat_forces=None), {}, "new frames have none"),
     ],
 )
 def test_a_start_that_does_not_fit_is_refused(method, data, settings, cause):
     with pytest.raises(mx.InputError, match=cause):
         mx.train(method, data, start=earlier(), **settings)
+
+
+def test_the_command_does_not_test_on_frames_that_the_earlier_model_may_know(tmp_path, capsys):
+    data, first, second = (str(tmp_path / name) for name in ("data.xyz", "first.mlp", "second.mlp"))
+    write_dataset(molecules(), data)
+    earlier().save(first)
+    assert main(["train", "bpnn", data, "--start", first, "--epochs", "1", "--out", second, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["errors"], len(report["train_frames"]), report["settings"]["hidden"]) == (None, 40, [8])
 
 
 def test_a_budget_sets_the_epochs_and_lets_the_learning_rate_fall(monkeypatch):

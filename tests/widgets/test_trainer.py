@@ -125,5 +125,5 @@ def test_thinning_keeps_the_outliers():
         assert {123, 77_777} <= set(drawn) and len(drawn) <= MOST_DRAWN
 
 
-def test_the_baseline_takes_out_the_composition(alloys):
+def test_the_offset_takes_out_the_composition(alloys):
     assert relative_energies(alloys).std() < alloys.energies.std() / 5

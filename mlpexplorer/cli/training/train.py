@@ -124,7 +124,7 @@ def _split(data: Dataset, arguments: argparse.Namespace) -> HoldOut:
     """The split of the trainer and the studies. Where that leaves nothing to test, all frames train."""
     divide = partial(hold_out, data, arguments.frames, seed=arguments.seed, in_order=arguments.in_order)
     with suppress(TooFewFramesError):
-        if not arguments.test:
+        if not (arguments.test or arguments.start):  # an earlier model may have seen any of the frames
             return divide()
     return divide(test_size=0)
 

@@ -153,7 +153,7 @@ class DataView(pn.viewable.Viewer):
         summary = [html(_summary_html(self._loaded, self._plain)), *_files(self._loaded.summary["files"])]
         suspects = _suspects(self._loaded, self._unit, self._buttons)
         top = [*suspects, *summary] if self._loaded.undecided else [*summary, *suspects]
-        hint = "Tap a point to open its frame. The baseline is the mean, or a fitted energy for each element."
+        hint = "Tap a point to open its frame. The offset is the mean, or a fitted energy for each element."
         trace = [column(captioned(self._trace), html(muted(hint)))] if self._trace else []
         return column(*top, side_by_side(*trace, self._frames.layout))
 
