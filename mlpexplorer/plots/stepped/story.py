@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from bokeh.models import BasicTicker, ColumnDataSource, LinearColorMapper, Range1d
 from bokeh.models.annotations.legends import Legend
-from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 from bokeh.transform import transform
 
@@ -77,7 +76,7 @@ def before(iteration: int) -> Changes:
     return {"past": {"high": iteration - 0.5}}
 
 
-def add_legend(plot: figure, entries: dict[str, GlyphRenderer]) -> None:
+def add_legend(plot: figure, entries: dict[str, Any]) -> None:
     options: dict[str, Any] = {"orientation": "horizontal", "location": "left", "label_text_font_size": "9pt"}
     options |= {"border_line_color": None, "margin": 0, "padding": 2, "spacing": 8}
     options["items"] = [(label, [renderer]) for label, renderer in entries.items()]

@@ -1,7 +1,6 @@
 """Keeping a view up to date with work that goes on in other processes."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from weakref import WeakMethod
 
@@ -13,7 +12,8 @@ _FIRST_VIEW_MILLISECONDS = 800  # that a browser needs to draw a page that has j
 def after_first_view(complete: Callable[[], None]) -> None:
     """Calls it at once, unless a served page is loading, whose first view it would then hold up."""
     if pn.state.curdoc and pn.state.curdoc.session_context and not pn.state.loaded:
-        pn.state.onload(partial(pn.state.add_periodic_callback, complete, _FIRST_VIEW_MILLISECONDS, count=1))
+        timer = pn.state.add_periodic_callback(complete, _FIRST_VIEW_MILLISECONDS, count=1, start=False)
+        pn.state.onload(timer.start)
     else:
         complete()
 
