@@ -60,7 +60,8 @@ def _read_data(path):
 
 
 def _write_model(name, checksum, folder):
-    mx.load(MODELS / f"{name}.mlp").save(path := folder / "a.mlp")
+    earliest = min(MODELS.parent.glob(f"version-?/{name}.mlp"))
+    mx.load(earliest).save(path := folder / "a.mlp")
     with np.load(path) as file:
         arrays = dict(file)
     if not checksum:
