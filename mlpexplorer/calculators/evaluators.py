@@ -3,27 +3,38 @@
 import copy
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import PropertyNotImplementedError
 from ase.geometry import find_mic
 
 from mlpexplorer.calculators import programs
 from mlpexplorer.calculators.folders import calculations_in, new_folder, working_in
 from mlpexplorer.calculators.source import CalculatorSource, display_name, parts_of, resolve_calculator
-from mlpexplorer.calculators.true_calculator import Evaluator, Failure, Outcome, SinglePoint
+from mlpexplorer.calculators.true_calculator import (
+    Evaluator,
+    Failure,
+    Geometry,
+    Outcome,
+    SinglePoint,
+    fields_at,
+    same_system,
+    structure_at,
+)
 from mlpexplorer.data.checks.torque import has_net_torque
-from mlpexplorer.data.structures import placed
+from mlpexplorer.data.dataset import stored_results
 from mlpexplorer.descriptors.superposition import superpose
 from mlpexplorer.errors import CalculatorError, InputError
 from mlpexplorer.runs.ranks import on_first_rank
 
+WANTS_STRESS = "wants_stress"  # in a structure's `info`; some codes compute a stress only on request
 MAX_DISPLACEMENT = 1e-3  # Å; less would mistake the rounding in an output for a relaxation
 BALANCED = 0.01  # of the forces' norm; a larger net force shows an external field, which may exert a torque
 
@@ -52,20 +63,25 @@ class InProcessEvaluator:
         self._calculator, self._parts, self._template = calculator, parts_of(calculator), template
         self._parent, self._shared = parent, shared
         self._previous: Path | None = None  # the last call's folder, if that call succeeded
+        self._last: Geometry = template
 
-    def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
-        for positions in geometries:
-            outcome = self._in_own_folder(positions) if self._parent else self._single_point(positions)
+    def __call__(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
+        for geometry in geometries:
+            if not same_system(geometry, self._last):  # the last wave functions would not fit
+                programs.recover(self._calculator)
+                self._previous = None
+            self._last = geometry
+            outcome = self._in_own_folder(geometry) if self._parent else self._single_point(geometry)
             if isinstance(outcome, Failure):
                 programs.recover(self._calculator)
             yield outcome
 
-    def _in_own_folder(self, positions: np.ndarray) -> Outcome:
+    def _in_own_folder(self, geometry: Geometry) -> Outcome:
         folder = on_first_rank(new_folder, self._parent)
         previous, self._previous = self._previous, None
         try:
             with working_in(self._calculator, folder, previous, self._shared):
-                outcome = self._single_point(positions)
+                outcome = self._single_point(geometry)
         except InputError as error:
             raise InputError(str(error) + f" Its files are in {folder}." * folder.exists()) from None
         if not on_first_rank(folder.exists):  # the calculator wrote nothing
@@ -75,11 +91,15 @@ class InProcessEvaluator:
         self._previous = folder
         return replace(outcome, folder=f"{folder.parent.name}/{folder.name}")
 
-    def _single_point(self, positions: np.ndarray) -> Outcome:
-        atoms = placed(self._template, positions)
+    def _single_point(self, geometry: Geometry) -> Outcome:
+        atoms, asked = (structure_at(self._template, geometry) for _ in range(2))
+        place = fields_at(geometry)
         name, start = display_name(self._calculator), time.perf_counter()
         try:
             atoms.calc = self._calculator  # where some refuse an element
+            if atoms.info.get(WANTS_STRESS) and "stress" in getattr(atoms.calc, "implemented_properties", ()):
+                with suppress(PropertyNotImplementedError):  # energies and forces will do
+                    atoms.get_stress()  # first, since it brings the forces along
             forces = np.array(atoms.get_forces(apply_constraint=False), float)
             energy = programs.free_energy(atoms.calc, atoms.get_potential_energy(apply_constraint=False))
             computed = [atoms, *map(programs.computed_geometry, self._parts)]
@@ -88,19 +108,28 @@ class InProcessEvaluator:
             raise
         except Exception as error:  # each code fails in its own way
             cause = self._unconverged() or f"{type(error).__name__}: {error}"
-            return Failure(positions.copy(), f"{name} failed: {cause.rstrip('.: ')}.")
-        moved = max(_displacement(each, self._template, positions) for each in computed)
+            return Failure(message=f"{name} failed: {cause.rstrip('.: ')}.", **place)
+        moved = max(_displacement(each, asked) for each in computed)
         if moved > MAX_DISPLACEMENT:
             raise InputError(
                 f"{name} changed the geometry by {moved:.3f} Å, so its result is for another one. "
                 "Take any relaxation or dynamics out of its settings."
             )
         if fault:
-            return Failure(positions.copy(), f"{name} failed: {fault.rstrip('. ')}.")
-        return SinglePoint(positions.copy(), energy, forces, seconds=round(time.perf_counter() - start, 4))
+            return Failure(message=f"{name} failed: {fault.rstrip('. ')}.", **place)
+        seconds = round(time.perf_counter() - start, 4)
+        return SinglePoint(
+            energy=energy, forces=forces, seconds=seconds, stress=stress_in(atoms, geometry), **place
+        )
 
     def _unconverged(self) -> str | None:
         return next(filter(None, map(programs.unconverged, self._parts)), None)
+
+
+def stress_in(computed: Atoms, geometry: Geometry) -> np.ndarray | None:
+    """Return the stress that came with a result, if it was asked for at a whole structure."""
+    stress = stored_results(computed).get("stress") if isinstance(geometry, Atoms) else None
+    return np.array(stress, float) if stress is not None and np.isfinite(stress).all() else None
 
 
 def _fault_in(atoms: Atoms, energy: float, forces: np.ndarray) -> str | None:
@@ -114,13 +143,14 @@ def _fault_in(atoms: Atoms, energy: float, forces: np.ndarray) -> str | None:
     return None
 
 
-def _displacement(computed: Atoms | None, template: Atoms, positions: np.ndarray) -> float:
+def _displacement(computed: Atoms | None, template: Atoms) -> float:
     """Return how far a code has moved the atoms or the cell, in Å.
 
     It may wrap and shift the atoms, and turn a molecule. A result for a part of the system is not compared.
     """
     if not isinstance(computed, Atoms) or not np.array_equal(computed.numbers, template.numbers):
         return 0.0
+    positions = template.positions
     strain = np.abs(computed.cell.array - template.cell.array)[template.pbc].max(initial=0)
     if np.array_equal(computed.positions, positions):
         return strain
@@ -148,11 +178,11 @@ class ExecutorEvaluator:
             ) from error
         self._template, self._executor, self._parent = template, executor, parent
 
-    def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+    def __call__(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
         futures, lost = [], None
         try:
-            for positions in geometries:
-                task = self._source, placed(self._template, positions), self._parent
+            for geometry in geometries:
+                task = self._source, self._template, geometry, self._parent
                 futures.append(self._executor.submit(_on_worker, *task))
             for future in as_completed(futures):
                 if future.cancelled() or future.exception():
@@ -170,8 +200,8 @@ class ExecutorEvaluator:
                 future.cancel()
 
 
-def _on_worker(source: CalculatorSource, atoms: Atoms, parent: Path | None) -> Outcome:
+def _on_worker(source: CalculatorSource, template: Atoms, geometry: Geometry, parent: Path | None) -> Outcome:
     calculator = resolve_calculator(copy.deepcopy(source))  # threads would share the one that was sent
     with ExitStack() as stack:
         parent = parent or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        return next(InProcessEvaluator(calculator, atoms, parent, shared=True)([atoms.positions]))
+        return next(InProcessEvaluator(calculator, template, parent, shared=True)([geometry]))

@@ -1,6 +1,6 @@
 """The expensive calculator. Every call is counted, written to the journal and never made twice."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,7 +15,10 @@ from mlpexplorer.runs.journal import Journal, Record
 from mlpexplorer.runs.ranks import agreed
 
 SAME_GEOMETRY = 1e-6  # Å in every coordinate; a closer geometry takes the stored result
-_OPTIONAL = ("folder", "seconds")
+_OPTIONAL = ("folder", "seconds", "structure", "stress")
+
+# Where to make a call: positions for a run's one template, or a whole structure if its atoms or cells vary.
+Geometry = np.ndarray | Atoms
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class SinglePoint:
     forces: np.ndarray  # (atoms, 3), eV/Å, with no constraint applied
     folder: str = ""  # of the calculator's own files, if it wrote any
     seconds: float = 0.0  # that it took, if that is known
+    structure: Atoms | None = None  # if the geometry was given as one
+    stress: np.ndarray | None = None  # (6,), eV/Å³; only kept with a structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +40,45 @@ class Failure:
 
     positions: np.ndarray
     message: str
+    structure: Atoms | None = None
 
 
 Outcome = SinglePoint | Failure
 
 
 class Evaluator(Protocol):
-    def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+    def __call__(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
         """Yield each outcome as soon as it is known, in any order."""
 
 
+def structure_at(template: Atoms, geometry: Geometry) -> Atoms:
+    return geometry.copy() if isinstance(geometry, Atoms) else placed(template, geometry)
+
+
+def fields_at(geometry: Geometry) -> dict[str, Any]:
+    """Return the fields by which an outcome or a record says where it is."""
+    if isinstance(geometry, Atoms):
+        return {"positions": geometry.positions.copy(), "structure": geometry.copy()}
+    return {"positions": geometry.copy()}
+
+
+def geometry_of(found: Outcome | Record) -> Geometry:
+    fields = found if isinstance(found, dict) else vars(found)
+    return fields.get("structure") or fields["positions"]
+
+
 def labelled(template: Atoms, call: SinglePoint) -> Atoms:
-    """Return a copy of the template with the call's positions, energy and forces."""
-    atoms, energy = placed(template, call.positions), float(call.energy)
-    atoms.calc = SinglePointCalculator(atoms, energy=energy, free_energy=energy, forces=call.forces)
+    """Return the call's structure, or else the template at its positions, with its results."""
+    atoms, energy = structure_at(template, geometry_of(call)), float(call.energy)
+    atoms.calc = SinglePointCalculator(
+        atoms, energy=energy, free_energy=energy, forces=call.forces, stress=call.stress
+    )
     return atoms
 
 
 def outcome_of(record: Record) -> Outcome:
     if record["record"] == "failure":
-        return Failure(record["positions"], record["message"])
+        return Failure(record["positions"], record["message"], record.get("structure"))
     optional = {name: record[name] for name in _OPTIONAL if name in record}
     return SinglePoint(record["positions"], record["energy"], record["forces"], **optional)
 
@@ -69,12 +93,29 @@ def calls_in(records: list[Record]) -> list[SinglePoint]:
 
 
 def record_of(outcome: Outcome) -> Record:
-    fields = {name: value for name, value in vars(outcome).items() if name not in _OPTIONAL or value}
+    fields = {
+        name: value
+        for name, value in vars(outcome).items()
+        if name not in _OPTIONAL or isinstance(value, np.ndarray) or value
+    }
     return {"record": "call" if isinstance(outcome, SinglePoint) else "failure", **fields}
 
 
-def is_at(outcome: Outcome, positions: np.ndarray) -> bool:
-    return bool(np.abs(outcome.positions - positions).max() < SAME_GEOMETRY)
+def same_system(first: Geometry, second: Geometry) -> bool:
+    """Whether two geometries have the same atoms in the same cell."""
+    if not (isinstance(first, Atoms) and isinstance(second, Atoms)):
+        return True
+    strain = np.abs(first.cell.array - second.cell.array).max()
+    return np.array_equal(first.numbers, second.numbers) and bool(strain < SAME_GEOMETRY)
+
+
+def same_geometry(first: Geometry, second: Geometry) -> bool:
+    one, other = (each.positions if isinstance(each, Atoms) else each for each in (first, second))
+    return same_system(first, second) and bool(np.abs(one - other).max() < SAME_GEOMETRY)
+
+
+def is_at(outcome: Outcome, geometry: Geometry) -> bool:
+    return same_geometry(geometry_of(outcome), geometry)
 
 
 class TrueCalculator:
@@ -83,12 +124,12 @@ class TrueCalculator:
     def __init__(self, evaluator: Evaluator, journal: Journal) -> None:
         self.journal, self.calls, self.evaluator = journal, calls_in(journal.records), evaluator
 
-    def finished(self, positions: np.ndarray) -> SinglePoint | None:
-        return next((call for call in self.calls if is_at(call, positions)), None)
+    def finished(self, geometry: Geometry) -> SinglePoint | None:
+        return next((call for call in self.calls if is_at(call, geometry)), None)
 
-    def attempt(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+    def attempt(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
         """Yield the outcomes at the geometries that have no result yet, each once it is on disk."""
-        if new := agreed([positions.copy() for positions in geometries if not self.finished(positions)]):
+        if new := agreed([geometry.copy() for geometry in geometries if not self.finished(geometry)]):
             for outcome in self.evaluator(new):
                 self.journal.append(record_of(outcome))
                 outcome = outcome_of(self.journal.records[-1])  # the same on every MPI rank

@@ -3,11 +3,15 @@
 import argparse
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
+
+from ase import Atoms
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.gathering.names import Paths
 from mlpexplorer.data.reading import read_dataset
+from mlpexplorer.data.structures import read_structure
 from mlpexplorer.errors import InputError
 from mlpexplorer.settings import settings_of
 
@@ -74,6 +78,15 @@ def add_structure_arguments(parser: argparse.ArgumentParser) -> None:
 
 def structure_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options_named(arguments, "format", "elements")
+
+
+def start_structure(name: str, arguments: argparse.Namespace) -> Atoms:
+    """Read a structure file, or else build that molecule of ASE's G2 set."""
+    from ase.build import molecule
+    from ase.collections import g2
+
+    known = name in g2.names and not Path(name).exists()
+    return molecule(name) if known else read_structure(name, **structure_options(arguments))
 
 
 def add_settings_arguments(group: Any, owner: type) -> None:

@@ -10,6 +10,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from mlpexplorer.data import files
 from mlpexplorer.data.parsing.journal_lines import (
     FORMAT,
+    LEARNING,
     SEARCHES,
     Line,
     damage_to,
@@ -20,13 +21,14 @@ from mlpexplorer.data.parsing.journal_lines import (
 from mlpexplorer.data.parsing.journal_lines import NAME as NAME
 from mlpexplorer.data.parsing.journal_lines import Record as Record
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs import search_records, study_records
+from mlpexplorer.runs import learning_records, search_records, study_records
 from mlpexplorer.runs.ranks import on_first_rank
 
 _LOCK = ".lock"
 _CHECKS: dict[str, Callable[[Record], Callable[[Record], None]]] = {
     **dict.fromkeys(SEARCHES, search_records.SearchRecords),
     **dict.fromkeys(study_records.KINDS, study_records.StudyRecords),
+    LEARNING: learning_records.LearningRecords,
     **dict.fromkeys(("analysis", "classic"), lambda header: search_records.check_calls),
 }
 

@@ -9,15 +9,15 @@ from mlpexplorer.data.structures import structure_fault
 from mlpexplorer.runs.schema import Nullable, Optional, array, check
 
 _STATUSES = {"converged", "out-of-calls", "no-barrier", "stalled", "failed"}
-_CALCULATOR: dict[str, Any] = {"class": str, "parameters": dict}
-_CALCULATOR["parts"] = [_CALCULATOR]
+CALCULATOR: dict[str, Any] = {"class": str, "parameters": dict}
+CALCULATOR["parts"] = [CALCULATOR]
 
 
 class SearchRecords:
     """Checks each record in turn, against the header and those before it."""
 
     def __init__(self, header: dict[str, Any]) -> None:
-        check(header, {"initial": Atoms, "choices": dict, "calculator": _CALCULATOR}, "the header")
+        check(header, {"initial": Atoms, "choices": dict, "calculator": CALCULATOR}, "the header")
         if fault := structure_fault(header["initial"]):
             raise ValueError(fault)
         self._atoms, self._ends = len(header["initial"]), 1 + (header["kind"] == "neb")
@@ -40,9 +40,9 @@ class SearchRecords:
         vectors, path = array(self._atoms, 3), array(None, self._atoms, 3)
         match record["record"]:
             case "request":
-                return {"positions": vectors, "check": Optional(_CALCULATOR)}
+                return {"positions": vectors, "check": Optional(CALCULATOR)}
             case "calculator":
-                return {"calculator": _CALCULATOR}
+                return {"calculator": CALCULATOR}
             case "guide":
                 return {"name": Nullable(str)}
             case "failure":

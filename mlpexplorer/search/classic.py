@@ -19,7 +19,7 @@ from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
 from mlpexplorer.calculators.true_calculator import JournalledCalculator, SinglePoint, TrueCalculator
 from mlpexplorer.data.structures import Frames, Structure, placed
 from mlpexplorer.runs.journal import open_journal
-from mlpexplorer.search.folder_check import check_calculator, check_folder, header_for, repeated
+from mlpexplorer.search.folder.checks import check_calculator, check_folder, header_for, repeated
 from mlpexplorer.search.geometry.end_points import Route, read_route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, largest_force
 from mlpexplorer.search.start import opening_path

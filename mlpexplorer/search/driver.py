@@ -3,29 +3,25 @@
 import os
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
 from mlpexplorer.calculators.electrons import ElectronicState, settle_state
-from mlpexplorer.calculators.evaluators import evaluator_for
-from mlpexplorer.calculators.folders import CALCULATIONS, remove_if_empty
-from mlpexplorer.calculators.identity import differences, identity
+from mlpexplorer.calculators.identity import identity
 from mlpexplorer.calculators.named import AUTO, NO_GUIDE, canonical
 from mlpexplorer.calculators.programs import check_settings
 from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
-from mlpexplorer.calculators.true_calculator import Outcome, SinglePoint, TrueCalculator, is_at
+from mlpexplorer.calculators.true_calculator import SinglePoint, TrueCalculator
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
-from mlpexplorer.runs.journal import open_journal
 from mlpexplorer.runs.ranks import is_first_rank, on_first_rank
 from mlpexplorer.search.external import External, JobRequests
-from mlpexplorer.search.folder_check import check_calculator, check_folder, header_for, repeated
+from mlpexplorer.search.folder.checks import check_folder, header_for
+from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
 from mlpexplorer.search.geometry.end_points import Route
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.loop import Log, Loop, run_loops
@@ -73,19 +69,13 @@ class Driver:
         guides = GuideMaker(atoms, space, route.molecule, state)
         surrogate = self._surrogate_options(route, space, guides)
 
-        with out_of_memory_as_error(), open_journal(self.folder, header) as journal, ExitStack() as stack:
-            check_folder(journal, header)
-            if journal.folder and is_first_rank():
-                stack.callback(_remove_empty_folders, journal.folder / CALCULATIONS)
-            if isinstance(calculator, External):
-                true = TrueCalculator(JobRequests(calculator, atoms, journal), journal)
-            else:
-                evaluator = evaluator_for(self.calculator, calculator, atoms, self.executor, journal.folder)
-                true = TrueCalculator(evaluator, journal)
+        opened = true_calculator(
+            self.calculator, calculator, atoms, self.executor, self.folder, header, check_folder
+        )
+        with out_of_memory_as_error(), opened as true:
+            journal = true.journal
             self._log(_state_line(state))
-            if true.calls:
-                self._log(f"Resuming from {len(true.calls)} finished single points in {self.folder}.")
-            self._check_calculator(true, calculator)
+            check_same_calculator(true, calculator, self._log)
             builder = StartBuilder(true, route, space, self.options, self._log)
             guide = cache(partial(self._guide, surrogate.guide, guides, true, builder.given))
             start = builder.build(guide)
@@ -121,33 +111,6 @@ class Driver:
             [Loop(true, ends, space, goal, self.options, surrogate, start.plane)], self._log
         )
         true.journal.append(record_for(result))
-
-    def _check_calculator(self, true: TrueCalculator, calculator: Any) -> None:
-        """Settings that changed and give the same results, such as a mended SCF, are noted in the journal."""
-        journal, evaluator = true.journal, true.evaluator
-        history = History(journal.header, journal.records)
-        stored, current = history.calculator, identity(calculator)
-        changed = bool(differences(stored, current))
-        if isinstance(evaluator, JobRequests):
-            if not changed:  # all that can be known of submitted jobs is their template
-                return
-            evaluator.check_none_open()
-        if true.calls:
-            call = _call_to_repeat(history)
-
-            def repeat() -> Outcome:
-                if isinstance(evaluator, JobRequests):
-                    return evaluator.repeated(call, current)
-                self._log("One call at a stored geometry checks that the calculator is the same.")
-                return repeated(evaluator, call)
-
-            try:
-                whose = f"{journal.folder} holds a search with"
-                check_calculator(stored, calculator, call, repeat, whose, journal.folder)
-            except InputError as error:
-                raise InputError(f"{error} Its results are unchanged; use another folder.") from None
-        if changed:
-            journal.append({"record": "calculator", "calculator": current})
 
     def _guide(
         self, guide: Guide | None, maker: GuideMaker, true: TrueCalculator, ends: list[np.ndarray]
@@ -216,20 +179,7 @@ class Driver:
         announced |= {*notes, *alarms}
 
 
-def _remove_empty_folders(calculations: Path) -> None:
-    """A killed run leaves the folder of its last call, also if the calculator writes no files."""
-    for folder in [*calculations.glob("*"), calculations]:
-        remove_if_empty(folder)
-
-
 def _state_line(state: ElectronicState) -> str:
     if not state.stated():
         return "No charge or spin is stated, so the calculator's defaults hold."
     return f"Running with {state}."
-
-
-def _call_to_repeat(history: History) -> SinglePoint:
-    """The one that the barrier rests on, or else the latest."""
-    last = history.result.snapshot if history.result else None
-    found = [call for call in history.calls if last and is_at(call, last.positions[last.image])]
-    return (found or history.calls)[-1]

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -14,20 +14,26 @@ from ase import Atoms
 from ase.geometry import find_mic
 
 from mlpexplorer.calculators.electrons import agree, check_unambiguous, state_in_arrays, state_in_info
+from mlpexplorer.calculators.evaluators import stress_in
 from mlpexplorer.calculators.identity import Identity
 from mlpexplorer.calculators.true_calculator import (
     Failure,
+    Geometry,
     Outcome,
     SinglePoint,
     calls_in,
+    fields_at,
+    geometry_of,
     is_at,
     outcome_of,
     record_of,
+    same_geometry,
+    structure_at,
 )
 from mlpexplorer.data.dataset import stored_results
 from mlpexplorer.data.inputs.templates import JobWriter, job_writer
-from mlpexplorer.data.parsing.journal_lines import SEARCHES
-from mlpexplorer.data.structures import placed, read_frames
+from mlpexplorer.data.parsing.journal_lines import LEARNING, SEARCHES
+from mlpexplorer.data.structures import read_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import NAME, Journal, Record, open_journal, read_header
 from mlpexplorer.search.geometry.free_coordinates import rotated_onto
@@ -76,7 +82,7 @@ class External:
 @dataclass(eq=False)
 class SubmittedJob:
     number: int  # from 1
-    positions: np.ndarray
+    geometry: Geometry
     check: Identity | None  # set if it repeats a stored geometry, to check this template
     outcome: Outcome | None = None
 
@@ -85,10 +91,10 @@ def jobs_in(records: list[Record]) -> list[SubmittedJob]:
     jobs: list[SubmittedJob] = []
     for record in records:
         if record["record"] == "request":
-            jobs.append(SubmittedJob(len(jobs) + 1, record["positions"], record.get("check")))
+            jobs.append(SubmittedJob(len(jobs) + 1, geometry_of(record), record.get("check")))
         elif record["record"] in ("call", "failure", "check"):
             outcome, check = outcome_of(record), _is_check(record)
-            same = [job for job in jobs if is_at(outcome, job.positions) and bool(job.check) == check]
+            same = [job for job in jobs if is_at(outcome, job.geometry) and bool(job.check) == check]
             for job in same[-1:]:
                 job.outcome = outcome
     return jobs
@@ -106,9 +112,9 @@ class JobRequests:
             raise InputError("A search on your own jobs needs a folder.")
         self._writer, self._template, self._journal = external.writer, template, journal
 
-    def __call__(self, geometries: list[np.ndarray]) -> Iterator[Outcome]:
+    def __call__(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
         jobs = jobs_in(self._journal.records)
-        raise Waiting([self._job_for(positions, jobs) for positions in geometries])
+        raise Waiting([self._job_for(geometry, jobs) for geometry in geometries])
 
     def check_none_open(self) -> None:
         """Jobs from two templates must not be mixed."""
@@ -123,30 +129,24 @@ class JobRequests:
     def repeated(self, call: SinglePoint, calculator: Identity) -> Outcome:
         """The same call from a changed template, once its job has come in."""
         for job in reversed(jobs_in(self._journal.records)):
-            if (
-                job.check == calculator
-                and isinstance(job.outcome, SinglePoint)
-                and is_at(call, job.positions)
-            ):
+            if job.check == calculator and isinstance(job.outcome, SinglePoint) and is_at(call, job.geometry):
                 return job.outcome
         raise Waiting(
-            [self._job_for(call.positions, jobs_in(self._journal.records), calculator)],
+            [self._job_for(geometry_of(call), jobs_in(self._journal.records), calculator)],
             "The template has changed. One job at a stored geometry checks that its results are the same.",
         )
 
-    def _job_for(
-        self, positions: np.ndarray, jobs: list[SubmittedJob], check: Identity | None = None
-    ) -> Path:
+    def _job_for(self, geometry: Geometry, jobs: list[SubmittedJob], check: Identity | None = None) -> Path:
         """A new job is added to `jobs`."""
         waiting = (job for job in jobs if job.outcome is None and job.check == check)
-        asked = next((job for job in waiting if np.abs(job.positions - positions).max() <= 1e-6), None)
+        asked = next((job for job in waiting if same_geometry(job.geometry, geometry)), None)
         folder = Path(str(self._journal.folder), JOBS, f"{asked.number if asked else len(jobs) + 1:04}")
         if not asked or not (folder / self._writer.name).exists():  # a job may be reading it
-            self._writer.write(folder, placed(self._template, positions))
+            self._writer.write(folder, structure_at(self._template, geometry))
         if not asked:
-            jobs.append(SubmittedJob(len(jobs) + 1, positions, check))
+            jobs.append(SubmittedJob(len(jobs) + 1, geometry, check))
             self._journal.append(
-                {"record": "request", "positions": positions} | ({"check": check} if check else {})
+                {"record": "request", **fields_at(geometry)} | ({"check": check} if check else {})
             )
         return folder / self._writer.name
 
@@ -172,7 +172,7 @@ def tell(
     if header.get("kind") == "analysis":
         return tell(folder.resolve().parent, outputs, failed, format)
     refusal = InputError(f"{folder} holds no search that waits for your own jobs. Start one with `ask`.")
-    if header.get("kind") not in SEARCHES:
+    if header.get("kind") not in (*SEARCHES, LEARNING):
         raise refusal
     with ExitStack() as stack:
         journals = [journal := stack.enter_context(open_journal(folder, header))]
@@ -209,7 +209,10 @@ class _Desk:
             raise InputError(
                 f"Job {min(unknown)} is not open. Open jobs: {', '.join(map(str, self.waiting)) or 'none'}."
             )
-        self.found |= {n: record_of(Failure(self.jobs[n - 1].positions, f"Job {n} failed.")) for n in numbers}
+        self.found |= {
+            n: record_of(Failure(message=f"Job {n} failed.", **fields_at(self.jobs[n - 1].geometry)))
+            for n in numbers
+        }
 
     def take(self, output: File, frames: list[Atoms], alone: bool) -> bool:
         """Whether the output is at the geometry of any job."""
@@ -217,7 +220,7 @@ class _Desk:
         answers = [
             (job, outcome)
             for job in self.jobs
-            if near(job.positions) and (outcome := _match(frames, self._template, job.positions, output))
+            if near(job.geometry) and (outcome := _match(frames, self._template, job.geometry, output))
         ]
         for job, record in _news_in(output, answers, self.jobs, self._journal, alone) if answers else ():
             other = self._sources.get(job.number)
@@ -245,9 +248,10 @@ def _enter(record: Record, job: SubmittedJob, journal: Journal) -> None:
     if job.check:
         journal.append(record | ({"record": "check"} if record["record"] == "call" else {"check": True}))
         return
-    earlier = [index for index, call in enumerate(calls_in(journal.records)) if is_at(call, job.positions)]
+    earlier = [index for index, call in enumerate(calls_in(journal.records)) if is_at(call, job.geometry)]
     record = record | ({"replaces": earlier[0]} if earlier else {})
-    remove_outdated_files(journal, record)
+    if journal.header["kind"] != LEARNING:
+        remove_outdated_files(journal, record)
     journal.append(record)
 
 
@@ -267,10 +271,10 @@ def _news_in(
         return
     for job, outcome in answers:
         earlier = [
-            each for each in journal.records if "positions" in each and is_at(outcome, each["positions"])
+            each for each in journal.records if "positions" in each and is_at(outcome, geometry_of(each))
         ]
         told = any(each.get("output") == stamp for each in earlier)
-        same_place = [other for other, _ in answers if is_at(outcome, other.positions)]
+        same_place = [other for other, _ in answers if is_at(outcome, other.geometry)]
         if job is not _meant(same_place, home, _pending_check(journal.records, jobs), told):
             continue
         record = record_of(outcome) | {"output": stamp}
@@ -326,23 +330,26 @@ def _same_result(first: Record, second: Record) -> bool:
     return all(np.abs(first[name] - second[name]).max() < SAME_RESULT for name in ("energy", "forces"))
 
 
-def _near(frames: list[Atoms], template: Atoms) -> Callable[[np.ndarray], bool]:
+def _near(frames: list[Atoms], template: Atoms) -> Callable[[Geometry], bool]:
     """A quick test that `_match` may succeed, since an analysis has hundreds of jobs."""
     same = [frame for frame in frames if len(frame) == len(template)]
     if not template.pbc.any() or not same:
         return lambda positions: True
     places, inverse = np.array([frame.positions for frame in same]), np.linalg.inv(template.cell.complete())
 
-    def near(positions: np.ndarray) -> bool:
+    def near(positions: Geometry) -> bool:
+        if isinstance(positions, Atoms):  # which may have other atoms or another cell
+            return True
         shifts = ((places - positions) @ inverse).round() * template.pbc
         return bool(np.abs(places - positions - shifts @ template.cell.array).max((1, 2)).min() < SAME)
 
     return near
 
 
-def _match(frames: list[Atoms], template: Atoms, positions: np.ndarray, output: object) -> Outcome | None:
-    """The outcome of the last frame at these positions, allowing for wrapped atoms and rotated molecules."""
-    bare = False
+def _match(frames: list[Atoms], template: Atoms, geometry: Geometry, output: object) -> Outcome | None:
+    """The outcome of the last frame at this geometry, allowing for wrapped atoms and rotated molecules."""
+    template, place, bare = structure_at(template, geometry), fields_at(geometry), False
+    positions = template.positions
     for frame in reversed(frames):
         if not np.array_equal(frame.numbers, template.numbers):
             continue
@@ -358,10 +365,11 @@ def _match(frames: list[Atoms], template: Atoms, positions: np.ndarray, output: 
         if max(gaps.max(), strain) >= SAME:
             continue
         if reason := frame.info.get("unconverged"):
-            return Failure(positions, f"The SCF in {output} did not converge: {reason.rstrip('.')}.")
+            return Failure(message=f"The SCF in {output} did not converge: {reason.rstrip('.')}.", **place)
         if np.isfinite([call.energy, call.forces.sum()]).all():
             agree({"the search": state_in_info(template), str(output): state_in_info(frame)})
-            return SinglePoint(positions, float(call.energy), call.forces)
+            stress = stress_in(frame, geometry) if template.pbc.any() else None
+            return SinglePoint(energy=float(call.energy), forces=call.forces, stress=stress, **place)
         bare = True
     if bare:
         raise InputError(f"{output} has the geometry, but not its energy and forces. Did the job finish?")

@@ -5,11 +5,18 @@ It knows nothing of what the goal looks for. All its state is in the journal, so
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from mlpexplorer.calculators.true_calculator import Failure, Outcome, SinglePoint, TrueCalculator, is_at
+from mlpexplorer.calculators.true_calculator import (
+    Failure,
+    Geometry,
+    Outcome,
+    SinglePoint,
+    TrueCalculator,
+    is_at,
+)
 from mlpexplorer.data.checks.jumps import jumps_among
 from mlpexplorer.runs.ranks import agreed, on_first_rank
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, evaluated_images
@@ -48,16 +55,31 @@ END_NAMES = "initial", "final"
 Log = Callable[[str], object]
 
 
-def run_loops(loops: list["Loop"], log: Log) -> list[Result]:
+class Planner[Ending](Protocol):
+    """What asks for rounds of true calls: a search's `Loop`, or active learning."""
+
+    @property
+    def true(self) -> TrueCalculator: ...
+
+    def waiting(self) -> Sequence[Geometry]:
+        """The geometries of the last plan that have no outcome yet."""
+
+    def log_line(self, outcome: Outcome) -> str: ...
+
+    def advance(self) -> Ending | None:
+        """Journal the next plan, or else return how the run ended."""
+
+
+def run_loops[Ending](loops: Sequence[Planner[Ending]], log: Log) -> list[Ending]:
     """Make calls until each loop has a verdict or a reason to stop.
 
     The loops share each round of calls, so that a cluster relaxes two end points at once.
     """
-    results: dict[Loop, Result] = {}
+    results: dict[Planner[Ending], Ending] = {}
     while running := [loop for loop in loops if loop not in results]:
-        asked = [(loop, positions) for loop in running for positions in loop.waiting()]
-        for outcome in loops[0].true.attempt([positions for _, positions in asked]):
-            log(next(loop for loop, positions in asked if is_at(outcome, positions)).log_line(outcome))
+        asked = [(loop, geometry) for loop in running for geometry in loop.waiting()]
+        for outcome in loops[0].true.attempt([geometry for _, geometry in asked]):
+            log(next(loop for loop, geometry in asked if is_at(outcome, geometry)).log_line(outcome))
         for loop in running:
             if result := loop.advance():
                 results[loop] = result

@@ -28,7 +28,10 @@ def finished_jobs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The energy and the largest force on a free atom of each submitted job, or why it failed."""
     header, *records = read_journal(folder)
     search = read_header(Path(folder).parent) if header["kind"] == "analysis" else header
-    force_at = FreeCoordinates(search["initial"]).force_at
+
+    def force_at(call: SinglePoint) -> float:
+        return FreeCoordinates(call.structure or search["initial"]).force_at(call)
+
     return [
         {"job": job.number, "energy": outcome.energy, "force": force_at(outcome), "check": bool(job.check)}
         if isinstance(outcome, SinglePoint)

@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 
 from ase import Atoms
-from ase.build import molecule
-from ase.collections import g2
 from tqdm.auto import tqdm
 
 from mlpexplorer.calculators.electrons import state_in_info
@@ -18,12 +16,11 @@ from mlpexplorer.cli.options import (
     add_settings_arguments,
     add_structure_arguments,
     read_settings,
-    structure_options,
+    start_structure,
 )
 from mlpexplorer.cli.output import stdout_to_stderr
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.sampling import Sampler
-from mlpexplorer.data.structures import read_structure
 from mlpexplorer.data.writing import check_new_file, write_dataset
 from mlpexplorer.errors import CalculatorError
 
@@ -41,9 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     sampler = read_settings(Sampler, arguments)
-    name = arguments.structure
-    known = name in g2.names and not Path(name).exists()
-    start = molecule(name) if known else read_structure(name, **structure_options(arguments))
+    start = start_structure(arguments.structure, arguments)
     check_new_file(Dataset.from_structures([start]), arguments.out)
     frames: list[Atoms] = []
     try:

@@ -10,11 +10,12 @@ from mlpexplorer.data import limits
 from mlpexplorer.data.checks.jumps import jumps_among
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.parsing.contents import Contents
-from mlpexplorer.data.parsing.journal_lines import SEARCHES, read_lines
+from mlpexplorer.data.parsing.journal_lines import LEARNING, SEARCHES, read_lines
 from mlpexplorer.data.parsing.options import ReadOptions
 from mlpexplorer.errors import InputError
 
 RUN = "run folder"  # as a format
+LEARNT = "data.xyz"  # the frames that active learning trains on, in its folder
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +25,17 @@ class _Call:
     forces: np.ndarray
 
 
-def is_search(folder: Path) -> bool:
-    """Return whether the journal in this folder is a search's, and not a study's."""
+def kind_of(folder: Path) -> str | None:
+    """Return the kind of run whose journal is in this folder."""
     with closing(read_lines(folder)) as lines:
-        return next((line.record.get("kind") for line in lines), None) in SEARCHES
+        return next((line.record.get("kind") for line in lines), None)
 
 
 def read_run(folder: Path, options: ReadOptions) -> Contents:
     """Read what `Search.evaluated` gives. The folder's trajectories also hold predictions."""
-    if not is_search(folder):
+    if kind_of(folder) == LEARNING:
+        raise InputError(f"Its active learning has not written {LEARNT} yet.")
+    if kind_of(folder) not in SEARCHES:
         raise InputError("It is the folder of a study or an analysis, and not of a search. Name the data.")
     lines = read_lines(folder)
     header, calls, ends = next(lines).record, dict[int, _Call](), []

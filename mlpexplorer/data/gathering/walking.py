@@ -13,7 +13,8 @@ from mlpexplorer.data.catalogue import locate
 from mlpexplorer.data.files import about, parsing
 from mlpexplorer.data.gathering.archives import is_archive, unpack
 from mlpexplorer.data.gathering.names import is_pattern, natural_key
-from mlpexplorer.data.gathering.run_folders import RUN, is_search
+from mlpexplorer.data.gathering.run_folders import LEARNT, RUN, kind_of
+from mlpexplorer.data.parsing.journal_lines import LEARNING, SEARCHES
 from mlpexplorer.data.parsing.journal_lines import NAME as JOURNAL
 from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
@@ -95,8 +96,10 @@ class Walker:
             if _PW_SAVE.intersection(inside):
                 continue
             if format := self._format_of(entry, set(inside)):
+                if format == RUN and LEARNT in inside and kind_of(entry.path) == LEARNING:
+                    waiting.append((entry.inside(LEARNT), False))
                 # A study holds no frames of its own, and is worth a word only if it was named.
-                if format != RUN or entry.named or is_search(entry.path):
+                elif format != RUN or entry.named or kind_of(entry.path) in SEARCHES:
                     yield replace(entry, format=format)
                 continue
             for name in sorted(inside, key=natural_key, reverse=True):

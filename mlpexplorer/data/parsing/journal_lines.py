@@ -23,6 +23,7 @@ Record = dict[str, Any]
 FORMAT = "mlpexplorer-run"
 NAME = "journal.jsonl"
 SEARCHES = ("neb", "dimer", "minimize")
+LEARNING = "learn"  # the kind of a run of active learning
 # The format version that each kind of run is written in. All earlier ones are read.
 VERSIONS = dict.fromkeys(SEARCHES, 3) | {"analysis": 2}
 

@@ -28,7 +28,7 @@ from mlpexplorer.search.analysis.separation import checked_reactants, relax_reac
 from mlpexplorer.search.analysis.survey import Survey, call_of
 from mlpexplorer.search.analysis.verdict import Verdict
 from mlpexplorer.search.external import ANALYSIS, External, JobRequests
-from mlpexplorer.search.folder_check import check_calculator, repeated
+from mlpexplorer.search.folder.checks import check_calculator, repeated
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.result import Search
 

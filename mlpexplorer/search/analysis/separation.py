@@ -25,7 +25,7 @@ from mlpexplorer.search.analysis.hessian import measure_modes
 from mlpexplorer.search.analysis.rounds import Rounds, Task, Unavailable, name_of
 from mlpexplorer.search.analysis.thermo import Species
 from mlpexplorer.search.analysis.vibrator import Modes, Vibrator, scaled
-from mlpexplorer.search.folder_check import check_calculator, repeated
+from mlpexplorer.search.folder.checks import check_calculator, repeated
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.result import Search
 

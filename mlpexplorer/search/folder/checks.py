@@ -19,7 +19,7 @@ from mlpexplorer.calculators.identity import (
     must_repeat_exactly,
 )
 from mlpexplorer.calculators.source import is_network, wrapped_by
-from mlpexplorer.calculators.true_calculator import Evaluator, Failure, Outcome, SinglePoint
+from mlpexplorer.calculators.true_calculator import Evaluator, Failure, Outcome, SinglePoint, geometry_of
 from mlpexplorer.errors import CalculatorError, InputError
 from mlpexplorer.runs.journal import Journal, Record
 from mlpexplorer.runs.ranks import agreed, on_first_rank
@@ -32,15 +32,20 @@ SAME_NETWORK = 1e-4, 0.003  # single precision, with sums in any order
 SAME_FORMULA = 1e-5, 1e-4
 
 
-def header_for(kind: str, waypoints: list[Atoms], calculator: Identity, choices: Record) -> Record:
-    initial = waypoints[0].copy()
-    initial.info = {}
-    for key, value in waypoints[0].info.items():
+def storable(atoms: Atoms) -> Atoms:
+    """A copy that a journal can hold."""
+    copy = atoms.copy()
+    copy.info = {}
+    for key, value in atoms.info.items():
         with suppress(TypeError):  # `info` may hold any object, and a file cannot
-            initial.info |= jsonio.decode(jsonio.encode({key: value}), always_array=False)
+            copy.info |= jsonio.decode(jsonio.encode({key: value}), always_array=False)
+    return copy
+
+
+def header_for(kind: str, waypoints: list[Atoms], calculator: Identity, choices: Record) -> Record:
     return {
         "kind": kind,
-        "initial": initial,
+        "initial": storable(waypoints[0]),
         "waypoints": np.array([atoms.positions for atoms in waypoints]),
         "choices": choices,  # the options that the calls so far rest on
         "calculator": calculator,
@@ -50,7 +55,7 @@ def header_for(kind: str, waypoints: list[Atoms], calculator: Identity, choices:
 def check_folder(journal: Journal, header: Record) -> None:
     """All but the calculator, which may take a call to tell."""
     if journal.resumed:
-        problem = _difference(journal.header, header)
+        problem = difference(journal.header, header)
     else:
         taken = [name for name in FILES if journal.folder and (journal.folder / name).exists()]
         problem = f"a {taken[0]} that this search would overwrite" if taken else None
@@ -58,7 +63,8 @@ def check_folder(journal: Journal, header: Record) -> None:
         raise InputError(f"{journal.folder} holds {problem}. Nothing in it was changed; use another folder.")
 
 
-def _difference(stored: Record, header: Record) -> str | None:
+def difference(stored: Record, header: Record) -> str | None:
+    """How the run in a folder differs from the one that `header` describes, if it does."""
     if stored.get("kind") != header["kind"]:
         return "another kind of run"
     old, new = _facts(stored), _facts(header)
@@ -134,7 +140,7 @@ def check_calculator(
         raise CalculatorError(
             f"The call that checks the calculator against a stored one failed. {again.message}"
         )
-    if gap := _gap(call, again, *_tolerances(stored, calculator, call.energy)):
+    if gap := result_gap(call, again, *_tolerances(stored, calculator, call.energy)):
         if folder and again.folder:
             on_first_rank(shutil.rmtree, folder / again.folder, True)
         seen = "; ".join(changes) or "its parameters are the same, so weights, a file or an attribute differ"
@@ -149,7 +155,7 @@ def _tolerances(stored: Identity, calculator: Any, energy: float) -> tuple[float
     return SAME_SCF
 
 
-def _gap(stored: SinglePoint, again: SinglePoint, same_energy: float, same_force: float) -> str | None:
+def result_gap(stored: SinglePoint, again: SinglePoint, same_energy: float, same_force: float) -> str | None:
     energy, force = again.energy - stored.energy, np.abs(again.forces - stored.forces).max()
     single = np.float32(stored.energy)  # the precision of many pretrained potentials
     rounding = 2 * abs(float(np.spacing(single))) * (float(single) == stored.energy)
@@ -160,4 +166,4 @@ def _gap(stored: SinglePoint, again: SinglePoint, same_energy: float, same_force
 
 def repeated(evaluator: Evaluator, call: SinglePoint) -> Outcome:
     """The same call again, which no journal keeps."""
-    return agreed(next(iter(evaluator([call.positions]))))
+    return agreed(next(iter(evaluator([geometry_of(call)]))))

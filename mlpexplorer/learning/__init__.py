@@ -1,0 +1,1 @@
+"""Active learning: a potential that collects its own training data."""

@@ -1,0 +1,194 @@
+"""What a run has learnt, read from the same records whether it is in memory, finished or still running."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from ase import Atoms
+
+from mlpexplorer.calculators.source import CalculatorSource
+from mlpexplorer.calculators.true_calculator import Failure, SinglePoint, labelled, outcome_of
+from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.files import parsing
+from mlpexplorer.data.gathering.run_folders import LEARNT
+from mlpexplorer.data.parsing.journal_lines import LEARNING
+from mlpexplorer.errors import InputError
+from mlpexplorer.learning.records import LearningHistory, LearningRound, Request
+from mlpexplorer.runs.journal import Record, read_journal
+
+if TYPE_CHECKING:
+    from mlpexplorer.potentials.base import Potential
+
+MODEL_FILE, DATA_FILE = FILES = "model.mlp", LEARNT
+UNFINISHED = "The run is still going, or was interrupted."
+_HUGE_FORCE = 100.0  # eV/Å; such a frame would outweigh all others in a fit
+# An energy is odd if the model missed it by so many eV, plus the work of the missed forces over so many Å.
+_ODD_ENERGY, _ODD_REACH, _ODD_FROM = 0.5, 2.0, 10  # and the model had so many frames
+
+
+class Score(NamedTuple):
+    """A model's errors on frames that were drawn blindly from its dynamics, before it saw them.
+
+    Attributes:
+        calls: The true calls before these.
+        frames: The number of frames that the model was trained on.
+        tests: The number of test frames.
+        force_rmse: In eV/Å per component.
+        energy_rmse: In eV per atom.
+        restarts: How often the dynamics had to start again. If ever, the errors may be too low.
+    """
+
+    calls: int
+    frames: int
+    tests: int
+    force_rmse: float
+    energy_rmse: float
+    restarts: int
+
+
+def force_rmse(pairs: list[tuple[Request, SinglePoint]]) -> float:
+    return float(np.sqrt(np.mean(np.concatenate([call.forces - each.forces for each, call in pairs]) ** 2)))
+
+
+def _fault(request: Request, call: SinglePoint, frames: int) -> str | None:
+    """Say why a result must not be trained on."""
+    if (largest := np.abs(call.forces).max()) > _HUGE_FORCE:
+        return f"has a force of {largest:.3g} eV/Å"
+    if request.energy is not None and frames >= _ODD_FROM:
+        missed = call.energy - request.energy
+        if abs(missed) > _ODD_ENERGY + _ODD_REACH * np.linalg.norm(call.forces - request.forces):
+            return f"lies {missed:+.2f} eV off where its forces put it, as in another electronic state"
+    return None
+
+
+class LearningRun:
+    """The result of `active_learn`, or of `load` on its folder.
+
+    Attributes:
+        status (str): "converged", "out-of-calls", "failed" or "unfinished".
+        message (str): What was measured, and why the run stopped.
+        calls (int): True single points, failed ones included.
+        starts (list[Atoms]): The structures that the dynamics began from.
+        rounds (list[LearningRound]): The dynamics and the calls of each round.
+        temperature (tuple[float, ...]): The one in K, or the lowest and the highest.
+        pressure (float | None): In GPa.
+        method (str): The name of the method.
+        target (float | None): The force RMSE that it was to reach, in eV/Å. None until it stops.
+        folder (Path | None): The run folder.
+    """
+
+    def __init__(
+        self,
+        header: Record,
+        records: list[Record],
+        folder: Path | None = None,
+        model: "Potential | None" = None,
+        baseline: CalculatorSource | None = None,
+    ) -> None:
+        """Read the `header` and the `records` of the journal in `folder`. Users call `load` instead."""
+        self.history = history = LearningHistory(records)
+        self.folder, self._model, self._baseline = folder, model, baseline
+        self.starts, self.rounds, self.calls = header["starts"], history.rounds, history.calls
+        self.choices, self.calculator = header["choices"], header["calculator"]
+        self.temperature = tuple(map(float, self.choices["temperature"]))
+        self.pressure, self.method = self.choices["pressure"], self.choices["method"]
+        verdict = history.verdict or {"status": "unfinished", "message": UNFINISHED, "target": None}
+        self.status, self.message, self.target = verdict["status"], verdict["message"], verdict["target"]
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], baseline: CalculatorSource | None = None) -> Self:
+        """Open the run in a `folder`, also while it is being written. `baseline` is as for `load`."""
+        header, *records = read_journal(folder) or [{}]
+        if header.get("kind") != LEARNING:
+            raise InputError(f"{folder} holds no run of active learning.")
+        with parsing(f"The run in {folder} is damaged"):
+            return cls(header, records, Path(folder), baseline=baseline)
+
+    @property
+    def converged(self) -> bool:
+        """Whether fresh test frames have confirmed the target."""
+        return self.status == "converged"
+
+    @property
+    def fell_short(self) -> bool:
+        """Whether it stopped on failures, or without reaching a target that was set."""
+        return self.status == "failed" or (self.status == "out-of-calls" and bool(self.target))
+
+    @cached_property
+    def model(self) -> "Potential | None":
+        """The latest potential, or None before any. Once the run has stopped, it has seen all of `data`."""
+        if self._model or not (self.history.fits and self.folder):
+            return self._model
+        from mlpexplorer.potentials.loading import load_model
+
+        model = load_model(self.folder / MODEL_FILE, baseline=self._baseline)
+        model.trained_on = self.data if self.history.fitted else None
+        return model
+
+    def sound(self, each: LearningRound, *roles: Any) -> list[tuple[Request, SinglePoint]]:
+        """The requests of one round in some `roles` with their results, less those that are left out."""
+        return [pair for pair in each.answered(*roles) if not _fault(*pair, each.frames)]
+
+    @cached_property
+    def data(self) -> Dataset | None:
+        """Every true result that is trained on, after any earlier data. None before the first."""
+        calls = [outcome_of(record | {"record": "call"}) for record in self.history.given]
+        calls += [call for each in self.rounds for _, call in self.sound(each, "start", "pick", "test")]
+        frames = [labelled(self.starts[0], call) for call in calls if isinstance(call, SinglePoint)]
+        return Dataset.from_labelled(frames) if frames else None
+
+    def score(self, each: LearningRound) -> Score | None:
+        """The errors on one round's test frames, or None if none has a result."""
+        if not (pairs := self.sound(each, "test")):
+            return None
+        errors = [(call.energy - (request.energy or 0)) / len(call.forces) for request, call in pairs]
+        energy, before = float(np.sqrt(np.mean(np.square(errors)))), min(each.numbers.values()) - 1
+        return Score(before, each.frames, len(pairs), force_rmse(pairs), energy, each.restarts)
+
+    @cached_property
+    def curve(self) -> list[Score]:
+        """The learning curve: a score for each round that has test frames."""
+        return list(filter(None, map(self.score, self.rounds)))
+
+    @property
+    def force_rmse(self) -> float | None:
+        """The error on the last test frames in eV/Å per component, or None if there were none.
+
+        It was measured before they joined the training frames, so `model` should be a little better.
+        """
+        return self.curve[-1].force_rmse if self.curve else None
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Calls that failed, and results that were left out."""
+        found, failed = [], {}
+        for each in self.rounds:
+            for index, outcome in each.outcomes.items():
+                if isinstance(outcome, Failure):
+                    failed[each.numbers[index]] = outcome.message
+                elif fault := _fault(each.requests[index], outcome, each.frames):
+                    found.append(f"Call {each.numbers[index]} {fault}, so it was left out.")
+        if failed:
+            numbers = ", ".join(map(str, sorted(failed)))
+            found.append(f"No result came from call {numbers}. {failed[max(failed)]}")
+        return found
+
+    def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:
+        """The kept frames of one `walk` of a round, as structures."""
+        found = each.walks[walk]
+        frames = [self.starts[found.start].copy() for _ in found.energies]
+        for atoms, positions, cell in zip(frames, found.positions, found.cells, strict=True):
+            atoms.positions, atoms.cell = positions, cell
+        return frames
+
+    def summary(self) -> dict[str, Any]:
+        """The plain values that `--json` prints."""
+        names = "converged status message calls force_rmse target temperature pressure method warnings"
+        more = {"frames": len(self.data or ()), "curve": [score._asdict() for score in self.curve]}
+        return {name: getattr(self, name) for name in names.split()} | more
+
+    def __repr__(self) -> str:
+        error = "" if self.force_rmse is None else f"force RMSE {self.force_rmse:.3g} eV/Å, "
+        return f"<LearningRun {self.status}: {error}{self.calls} true calls>"
