@@ -18,7 +18,7 @@ from mlpexplorer.potentials.ace.basis import AceBasis, ProductFamily, strongest
 from mlpexplorer.potentials.ace.environments import NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import AcePrior
-from mlpexplorer.potentials.auto import calibration
+from mlpexplorer.potentials.linear import calibration
 from mlpexplorer.potentials.testing import (
     assert_conservative,
     assert_same,

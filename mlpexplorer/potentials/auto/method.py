@@ -14,14 +14,14 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.duplicates import repeated_frames
-from mlpexplorer.potentials.ace.environments import CHANNELS, WAVES
-from mlpexplorer.potentials.auto.correction import correct, fit_memory
+from mlpexplorer.potentials.ace.environments import CHANNELS, WAVES, NeighbourDensities
+from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
 from mlpexplorer.potentials.base import Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays, section
-from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod
+from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod, trained_labels
 from mlpexplorer.potentials.neural.network import Network
 from mlpexplorer.potentials.neural.training import LabelledBatch, TrainingLoop
 from mlpexplorer.potentials.offsets import isolated_frames
@@ -32,7 +32,15 @@ _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
 _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, epochs fall by this power
 # A step takes this times √(all atoms), within the range. Larger steps are quicker per atom, and fewer.
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
-_NETWORK_SHARE = 0.7  # of a time budget
+_LEAST_NETWORK_SHARE = 0.3  # of a time budget; it gets all that the expansion should not need
+_SECOND_CORE = 0.5  # how much more a fit does with several threads than with one
+_FEATURES = 32
+# Under a time budget, the network is as wide as the last of these whose epochs a core would reach at 32.
+_WIDTHS, _ATOM_EPOCHS = ((64, 80), (96, 1000)), 2500  # and the atoms that it takes in a second
+
+
+def _cores() -> float:
+    return 1 + _SECOND_CORE * (torch.get_num_threads() > 1)
 
 
 def batches_in_a_step(device: str) -> int:
@@ -88,6 +96,7 @@ class Auto(NetworkMethod):
 
     name = "auto"
     per_fit = (*NetworkMethod.per_fit, "functions")
+    least_held = 1  # which says whether to trust the network, and how wide the intervals are
     cutoffs = (("cutoff", 5.0, 2.1),)
 
     learning_rate: float = setting(0.015, "peak learning rate")
@@ -95,7 +104,9 @@ class Auto(NetworkMethod):
         None, "frames in a batch, of which a CPU takes two a step; chosen from the data"
     )
     cutoff: float | None = setting(None, "range of a pair, Å; 5, or more for large atoms")
-    features: int = setting(32, "length of a pair's feature vector", within=(4, 512))
+    features: int | None = setting(
+        None, "length of a pair's feature vector; 32, or more if minutes allows", within=(4, 512)
+    )
     layers: int = setting(2, "message-passing layers", within=(1, 8))
     functions: int = setting(5000, "most functions of the cluster expansion", within=(100, 50_000))
 
@@ -108,10 +119,17 @@ class Auto(NetworkMethod):
         in_a_step = min(np.clip(_STEP_ATOMS * math.sqrt(atoms), *_STEP_RANGE), atoms / FEWEST_STEPS)
         frames = in_a_step / dataset.sizes.mean() / batches_in_a_step(self.device)
         chosen = replace(self, batch_size=self.batch_size or max(round(frames), 1))
+        if not self.features:
+            work = 60 * (self.minutes or 0) * self._network_share(dataset) * _cores()
+            widths = [width for width, epochs in _WIDTHS if work * _ATOM_EPOCHS / atoms >= epochs]
+            chosen = replace(chosen, features=max(widths, default=_FEATURES))
         return NetworkMethod.with_defaults(chosen, dataset)
 
+    def _network_share(self, dataset: Dataset) -> float:
+        return max(1 - fit_seconds(dataset) / _cores() / (60 * (self.minutes or math.inf)), _LEAST_NETWORK_SHARE)
+
     def network(self, elements: np.ndarray) -> Equivariant:
-        assert self.cutoff
+        assert self.cutoff and self.features
         return Equivariant(elements, self.cutoff, self.features, self.layers)
 
     def _memory(self, dataset: Dataset) -> int:
@@ -127,18 +145,23 @@ class Auto(NetworkMethod):
         report = Reporter(progress)
         # A held-out frame that copies a training frame would make the intervals too narrow.
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
+        share, earlier = self._network_share(dataset), start if isinstance(start, AutoPotential) else None
+        sized = replace(self, features=self.with_defaults(dataset).features)  # by the threads of the whole fit
         with paired_training(self.device) as loop:
-            network, examples = self._train(
-                dataset, report, loop, getattr(start, "network", None), _NETWORK_SHARE
-            )
+            network, examples = sized._train(dataset, report, loop, getattr(earlier, "network", None), share)
         method = network.method
         assert isinstance(method, Auto) and method.cutoff
         bonded = np.flatnonzero(~isolated_frames(dataset))
         training, held, between = (bonded[frames] for frames in examples.parts[:3])
         parts = Validation(training, held, between, examples.parts.related)
         del examples
-        arrays = correct(network, self.trained_labels(dataset), parts, method.cutoff, self.functions, report)
-        return AutoPotential(network, arrays, method.cutoff)
+        densities = NeighbourDensities(np.unique(dataset[training].numbers), method.cutoff, self.device)
+        recipe = Recipe(densities, self.functions, self.functions // 2, stress_weight=self.stress_weight)
+        dataset = trained_labels(dataset, self.forces, self.stress_weight)
+        arrays, tuning = fit_expansion(
+            recipe, network, dataset, parts, self.seed, report, earlier.tuning if earlier else None
+        )
+        return AutoPotential(network, arrays, method.cutoff, tuning)
 
     def restore(self, arrays: Arrays) -> AutoPotential:
         assert self.cutoff

@@ -1,1 +1,1 @@
-"""`ace`: the cluster expansion as a potential of its own, and its way into LAMMPS."""
+"""The fit of a cluster expansion, the method `ace` that is nothing else, and its way into LAMMPS."""

@@ -15,12 +15,13 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.ace.environments import DEGREES, WAVES
 from mlpexplorer.potentials.ace.fitted import FittedExpansion
 from mlpexplorer.potentials.ace.pace_densities import PaceDensities
-from mlpexplorer.potentials.auto.correction import Recipe, fit_expansion, fit_memory
+from mlpexplorer.potentials.linear.fitting import Recipe, Tuning, fit_expansion, fit_memory
 from mlpexplorer.potentials.base import Method, Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.linear.yace import write_yace
 from mlpexplorer.potentials.model_file import Arrays
-from mlpexplorer.potentials.neural.method import atomic_spacing
+from mlpexplorer.potentials.neural.method import default_cutoff, trained_labels
+from mlpexplorer.potentials.neural.history import FrameHistory
 from mlpexplorer.potentials.neural.training import split
 from mlpexplorer.potentials.offsets import check_bonded, isolated_frames
 from mlpexplorer.potentials.pairwise.core import RepulsiveCore
@@ -35,6 +36,10 @@ _HELD_SHARE = 0.25  # of the frames, which calibrate the uncertainty, and are fi
 
 class AcePotential(Potential):
     """A fitted expansion with its core."""
+
+    # What a later fit can take over, with the frames that it has seen. A model file keeps neither.
+    tuning: Tuning | None = None
+    history: FrameHistory | None = None
 
     def __init__(self, method: "Ace", arrays: Arrays) -> None:
         assert method.cutoff
@@ -71,19 +76,19 @@ class Ace(Method):
         return super().memory(dataset) + fit_memory(dataset, self.uses_forces(dataset), functions, width)
 
     def _fit(self, dataset: Dataset, progress: Progress) -> AcePotential:
+        return self._continue(dataset, None, progress)
+
+    def _continue(self, dataset: Dataset, start: Potential | None, progress: Progress) -> AcePotential:
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]  # a held copy would narrow the intervals
-        dataset = replace(
-            dataset,
-            flat_forces=dataset.flat_forces if self.forces else None,
-            stresses=dataset.stresses if self.stress_weight else None,
-        )
+        dataset = trained_labels(dataset, self.forces, self.stress_weight)
         isolated = isolated_frames(dataset)
-        bonded = np.flatnonzero(~isolated)
-        method = replace(
-            self, cutoff=self.cutoff or max(_CUTOFF, round(_SPACINGS * atomic_spacing(dataset), 1))
-        )
+        bonded, random = np.flatnonzero(~isolated), np.random.default_rng(self.seed)
+        method = replace(self, cutoff=self.cutoff or default_cutoff(dataset, _CUTOFF, _SPACINGS))
         assert method.cutoff
-        parts = split(dataset[bonded], _HELD_SHARE, np.random.default_rng(self.seed))
+        parts, earlier = split(dataset[bonded], _HELD_SHARE, random), None
+        if isinstance(start, AcePotential) and start.history:
+            parts, earlier = start.history.continued(dataset[bonded], parts, random), start.tuning
+        history = FrameHistory.of(dataset[bonded], parts)
         parts = Validation(bonded[parts.training], bonded[parts.held], bonded[parts.between], parts.related)
         if not any(len(neighbour_list(dataset[[frame]], method.cutoff)) for frame in parts.training):
             raise InputError(f"No two atoms are within {method.cutoff} Å. Raise the setting cutoff.")
@@ -100,9 +105,10 @@ class Ace(Method):
             free=Dataset.from_structures([Atoms([z]) for z in free]) if len(free) else None,
             stress_weight=self.stress_weight,
         )
-        return AcePotential(
-            method, fit_expansion(recipe, None, dataset, parts, self.seed, Reporter(progress))
-        )
+        arrays, tuning = fit_expansion(recipe, None, dataset, parts, self.seed, Reporter(progress), earlier)
+        potential = AcePotential(method, arrays)
+        potential.tuning, potential.history = tuning, history
+        return potential
 
     def restore(self, arrays: Arrays) -> AcePotential:
         return AcePotential(self, arrays)

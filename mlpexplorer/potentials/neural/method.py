@@ -61,6 +61,20 @@ def spread_out(frames: np.ndarray, dataset: Dataset, atoms: int) -> np.ndarray:
     return frames[np.linspace(0, len(frames) - 1, count).astype(int)]
 
 
+def default_cutoff(dataset: Dataset, least: float, spacings: float) -> float:
+    """Return so many atomic spacings in Å, or `least` if that is more."""
+    return max(least, round(spacings * atomic_spacing(dataset), 1))
+
+
+def trained_labels(dataset: Dataset, forces: bool, stress_weight: float) -> Dataset:
+    """Drop the labels that the settings leave out. Without forces, a fit takes the energies alone."""
+    return replace(
+        dataset,
+        flat_forces=dataset.flat_forces if forces else None,
+        stresses=dataset.stresses if forces and stress_weight else None,
+    )
+
+
 def atomic_spacing(dataset: Dataset) -> float:
     """Return the median nearest-neighbour distance in Å, of the element for which it is largest."""
     elements = np.unique(dataset.numbers)
@@ -133,6 +147,7 @@ class NetworkMethod(Method):
     """The settings and the fit that all networks share. Each architecture implements `network`."""
 
     family = "network"
+    least_held: ClassVar[int] = 0  # frames, however small the share `validation` makes their number
     local = True
     per_fit: ClassVar[tuple[str, ...]] = ("epochs", "patience", "batch_size", "minutes")
 
@@ -171,18 +186,9 @@ class NetworkMethod(Method):
             max(_LEAST_PATIENCE, epochs // _PATIENCE_DIVISOR) if validated and not self.minutes else epochs
         )
         chosen: dict = {"epochs": epochs, "patience": self.patience or patience, "batch_size": size}
-        if unset := [cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None]:
-            spacing = atomic_spacing(dataset)
-            chosen |= {name: max(least, round(multiple * spacing, 1)) for name, least, multiple in unset}
+        unset = (cutoff for cutoff in self.cutoffs if getattr(self, cutoff[0]) is None)
+        chosen |= {name: default_cutoff(dataset, *rule) for name, *rule in unset}
         return replace(self, **chosen)
-
-    def trained_labels(self, dataset: Dataset) -> Dataset:
-        """Drop the labels that the settings leave out. Without forces, a fit takes the energies alone."""
-        return replace(
-            dataset,
-            flat_forces=dataset.flat_forces if self.forces else None,
-            stresses=dataset.stresses if self.forces and self.stress_weight else None,
-        )
 
     def memory(self, dataset: Dataset) -> int:
         return self.with_defaults(dataset)._memory(dataset)
@@ -249,14 +255,14 @@ class NetworkMethod(Method):
         offsets = element_offsets(dataset)
         bonded = without_offsets(offsets, dataset[np.flatnonzero(~isolated)])
         binding = element_offsets(bonded)
-        bonded = self.trained_labels(without_offsets(binding, bonded))
+        bonded = trained_labels(without_offsets(binding, bonded), self.forces, self.stress_weight)
         network.anchored = torch.tensor(np.isin(network.elements, dataset.numbers[dataset.starts[isolated]]))
         network.free_energies = torch.tensor(-binding[network.elements])
         network.scale = torch.tensor(_spread(bonded))
         network.to(self.device, torch.float32)
 
         parts, few = (
-            split(bonded, self.validation, random),
+            split(bonded, self.validation, random, self.least_held),
             math.ceil(_CALIBRATION_ATOMS / bonded.sizes.mean()),
         )
         sample = in_batches(parts.training[:few], self.batch_size)

@@ -78,9 +78,10 @@ def _bytes(item: Any) -> int:
     return sum(map(_bytes, item)) if isinstance(item, tuple) else getattr(item, "nbytes", 0)
 
 
-def split(dataset: Dataset, share: float, random: np.random.Generator) -> Validation:
-    """Hold a share of the frames out for validation."""
-    return validation_split(dataset, min(round(share * len(dataset)), _MOST_VALIDATED), random)
+def split(dataset: Dataset, share: float, random: np.random.Generator, least: int = 0) -> Validation:
+    """Hold a share of the frames out for validation. Unless that is zero, hold `least` if one is left."""
+    count = max(round(share * len(dataset)), min(least, len(dataset) - 1) if share else 0)
+    return validation_split(dataset, min(count, _MOST_VALIDATED), random)
 
 
 def in_batches(frames: np.ndarray, size: int) -> list[np.ndarray]:

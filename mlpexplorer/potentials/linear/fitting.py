@@ -16,7 +16,7 @@ from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
 from mlpexplorer.potentials.ace.shaping import likeliest_shape
-from mlpexplorer.potentials.auto import calibration
+from mlpexplorer.potentials.linear import calibration
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.model_file import Arrays
@@ -34,6 +34,8 @@ _CELL_COST = 3  # of an atom in a cell against one in a molecule, for its many n
 _WITHOUT_FORCES = 8  # times as many atoms cost the same
 _FEWEST_FUNCTIONS, _FUNCTIONS_PER_LABEL = 300, 3  # more functions than this cost time and add nothing
 _AMPLE = 1.5  # labels for each function of a trial; with fewer, sharpening the channels again overfits
+_RETUNE = 2  # a fit tunes again if its trial would have this many times the frames of the last one
+_TUNING_SECONDS, _ATOM_SECONDS = 25, 0.007
 _FINAL_NOISE = 0.7  # of the trial's, to start from: twice the functions leave less unexplained
 
 
@@ -111,20 +113,18 @@ class Recipe(NamedTuple):
     stress_weight: float = 1.0
 
 
-def correct(
-    network: Potential,
-    dataset: Dataset,
-    parts: Validation,
-    cutoff: float,
-    functions: int,
-    report: Reporter,
-) -> Arrays:
-    """Fit the expansion that corrects a network."""
-    method = network.method
-    assert isinstance(method, NetworkMethod)
-    densities = NeighbourDensities(np.unique(dataset[parts.training].numbers), cutoff, method.device)
-    recipe = Recipe(densities, functions, functions // 2, stress_weight=method.stress_weight)
-    return fit_expansion(recipe, network, dataset, parts, method.seed, report)
+class Tuning(NamedTuple):
+    """What the trial fits found, which a later fit to more of such frames can take over."""
+
+    prior: AcePrior
+    noise: float
+    trust: float
+    cost: float  # of the trial's frames
+
+
+def fit_seconds(dataset: Dataset) -> float:
+    """Estimate the time that a fit with the usual effort takes on one core."""
+    return _TUNING_SECONDS + _ATOM_SECONDS * min(_costs(dataset).sum(), _FIT + _HELD)
 
 
 class _Stages(NamedTuple):
@@ -171,6 +171,12 @@ def _calibrated(
     return arrays
 
 
+def _alike(old: NeighbourDensities, new: NeighbourDensities) -> bool:
+    """Whether the channels of one fit are functions of the other's densities too."""
+    settings = [(each.cutoff, each.degrees, each.device) for each in (old, new)]
+    return np.array_equal(old.elements, new.elements) and settings[0] == settings[1]
+
+
 def fit_expansion(
     recipe: Recipe,
     network: Potential | None,
@@ -178,11 +184,13 @@ def fit_expansion(
     parts: Validation,
     seed: int,
     report: Reporter,
-) -> Arrays:
+    earlier: Tuning | None = None,
+) -> tuple[Arrays, Tuning | None]:
     """Fit an expansion, alone or beside a network. Trial fits to a few frames learn its channels.
 
     Neither the network nor the channels see the held frames, so leaving one out gives an honest error. Those
     of a trajectory would stand in for each other, so they are tested before any of them joins the fit.
+    A fit that is stopped during its trials has no tuning to pass on.
     """
     stages = _Stages.of(dataset, parts, recipe.atoms, report.stopped)
     free = np.flatnonzero(isolated_frames(dataset))
@@ -201,24 +209,32 @@ def fit_expansion(
 
     supported = basis_size(labels.true, forces := dataset.flat_forces is not None, sys.maxsize)
     size, trial_size = min(supported, recipe.functions), min(supported // 2, recipe.trial_functions)
-    prior, noise = AcePrior.smooth(densities, trial.true), _first_noise(unseen if len(unseen.true) else trial)
-    if not report.stopped:
-        few = trial.take(_first(trial.true, np.arange(len(trial.true)), _SHAPING, stages.covering))
-        small_fit = partial(posterior, few, min(trial_size // 2, _SHAPING_FUNCTIONS))
-        prior, found = likeliest_shape(prior, noise, small_fit)
-        noise = min(noise, found)
-    for _ in range(recipe.rounds if _label_count(trial.true, forces) >= _AMPLE * trial_size else 1):
-        fit = posterior(trial, trial_size, prior, noise)
-        fit.solve()
-        trust = calibration.trust_in_network(fit.left_out(unseen, added=False)) if network else 0.0
-        for _ in range(_TRIAL_UPDATES):
-            fit.update(trust)
-            fit.solve()
-        if report(next(steps)):
-            break
-        prior, noise = fit.basis.sharpened(trial.true, fit.weights(trust)[:, 0], fit.amplitudes), fit.noise
+    cost, tuning = float(_costs(trial.true).sum()), None
+    if earlier and cost < _RETUNE * earlier.cost and _alike(earlier.prior.densities, densities):
+        tuning = earlier._replace(prior=replace(earlier.prior, densities=densities))
     else:
-        fit = posterior(trial, size, prior, _FINAL_NOISE * noise, recipe.radial)
+        prior = AcePrior.smooth(densities, trial.true)
+        noise = _first_noise(unseen if len(unseen.true) else trial)
+        if not report.stopped:
+            few = trial.take(_first(trial.true, np.arange(len(trial.true)), _SHAPING, stages.covering))
+            small_fit = partial(posterior, few, min(trial_size // 2, _SHAPING_FUNCTIONS))
+            prior, found = likeliest_shape(prior, noise, small_fit)
+            noise = min(noise, found)
+        for _ in range(recipe.rounds if _label_count(trial.true, forces) >= _AMPLE * trial_size else 1):
+            fit = posterior(trial, trial_size, prior, noise)
+            fit.solve()
+            trust = calibration.trust_in_network(fit.left_out(unseen, added=False)) if network else 0.0
+            for _ in range(_TRIAL_UPDATES):
+                fit.update(trust)
+                fit.solve()
+            if report(next(steps)):
+                break
+            prior = fit.basis.sharpened(trial.true, fit.weights(trust)[:, 0], fit.amplitudes)
+            noise = fit.noise
+        else:
+            tuning = Tuning(prior, _FINAL_NOISE * noise, trust, cost)
+    if tuning:
+        fit, trust = posterior(trial, size, tuning.prior, tuning.noise, recipe.radial), tuning.trust
         for run in chunks(_costs(rest.true), _STAGE):
             fit.add(rest.take(run))
             if report(next(steps)):
@@ -236,4 +252,7 @@ def fit_expansion(
     arrays = {"offsets": offsets @ [1, -trust], "trust": np.array(trust)}
     stretches = 1 + np.count_nonzero(np.diff(np.sort(parts.held)) > 1) if parts.related else math.inf
     arrays |= _calibrated(fit, left_out, unseen.true, trust, stretches, recipe.free)
-    return fit.basis.expansion.arrays() | arrays
+    if tuning:
+        prior = replace(tuning.prior, amplitudes=fit.amplitudes)
+        tuning = tuning._replace(prior=prior, noise=fit.noise, trust=trust)
+    return fit.basis.expansion.arrays() | arrays, tuning
