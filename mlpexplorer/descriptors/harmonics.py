@@ -1,11 +1,12 @@
 """Real spherical harmonics and their gradients, as polynomials that have no trouble at the poles."""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
 from numpy.polynomial import Legendre, Polynomial
+from scipy.integrate import lebedev_rule
 from torch import Tensor
 
 
@@ -23,6 +24,19 @@ def _tables(l_max: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return degrees, polar, np.eye(2 * l_max + 2)[:, 2 * np.abs(orders) + (orders < 0)]
 
 
+@cache
+def _lowering(l_max: int) -> np.ndarray:
+    """Return the matrix (l_max², 3 × harmonics) that gives the gradients of rˡ Y_lm from the degree below.
+
+    On the sphere, such a gradient is 2l + 1 times the part of degree l − 1 in the direction times Y_lm.
+    """
+    points, weights = lebedev_rule(max(2 * l_max + 1, 3))
+    values, degrees = Harmonics(l_max)(torch.tensor(points.T)).numpy(), _tables(l_max)[0]
+    overlaps = np.stack([values.T * weights * axis @ values for axis in points], 1)
+    below = (degrees[:, None, None] == degrees - 1) & (np.abs(overlaps) > 1e-10)  # the rest is rounding
+    return (overlaps * below * (2 * degrees + 1))[: l_max**2].reshape(l_max**2, 3 * len(degrees))
+
+
 class Harmonics:
     """Y_lm = Q_lm(z) Re (x + iy)^m, with the imaginary part for m < 0. Column l² + l + m holds Y_lm."""
 
@@ -30,28 +44,25 @@ class Harmonics:
         self.degrees, self._polar, self._choice = (
             torch.tensor(each, device=device) for each in _tables(l_max)
         )
-        self._exponents = torch.arange(l_max + 1, device=device)
+        self._l_max, self._exponents = l_max, torch.arange(l_max + 1, device=device)
 
-    def _powers(self, base: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the powers 0 to l_max, and their derivatives."""
-        factors = torch.where(self._exponents > 0, base[:, None], 1)
-        powers = factors.cumprod(1)
-        return powers, self._exponents * powers.roll(1, 1)
+    @cached_property
+    def _lowering(self) -> Tensor:
+        return torch.tensor(_lowering(self._l_max), device=self.degrees.device)
 
-    def _azimuthal(self, powers: Tensor) -> Tensor:
-        return torch.view_as_real(powers).flatten(1) @ self._choice
+    def _powers(self, base: Tensor) -> Tensor:
+        """Return the powers 0 to l_max."""
+        return torch.where(self._exponents > 0, base[:, None], 1).cumprod(1)
 
     def __call__(self, directions: Tensor) -> Tensor:
         """Map unit vectors (points, 3) to values (points, harmonics)."""
         x, y, z = directions.T
-        return self._powers(z)[0] @ self._polar * self._azimuthal(self._powers(torch.complex(x, y))[0])
+        azimuthal = torch.view_as_real(self._powers(torch.complex(x, y))).flatten(1) @ self._choice
+        return (self._powers(z) @ self._polar).mul_(azimuthal)
 
-    def gradients(self, directions: Tensor) -> Tensor:
-        """Return the gradients (points, 3, harmonics), which are tangent to the unit sphere."""
-        x, y, z = directions.T
-        polar, polar_derivatives = (powers @ self._polar for powers in self._powers(z))
-        powers, derivatives = self._powers(torch.complex(x, y))
-        by_x, by_y = polar * self._azimuthal(derivatives), polar * self._azimuthal(1j * derivatives)
-        gradients = torch.stack([by_x, by_y, polar_derivatives * self._azimuthal(powers)], 1)
-        outwards = directions[:, :, None]
-        return torch.addcmul(gradients, outwards, (outwards * gradients).sum(1, keepdim=True), value=-1)
+    def gradients(self, directions: Tensor, values: Tensor, distances: Tensor) -> Tensor:
+        """Return the gradients (points, 3, harmonics) of `values` by vectors of `distances` (points, 1)."""
+        scaled = values / distances
+        solid = (scaled[:, : self._l_max**2] @ self._lowering).unflatten(1, (3, len(self.degrees)))
+        outwards = scaled.mul_(self.degrees.to(values))[:, None]
+        return solid.addcmul_(directions[:, :, None], outwards, value=-1)

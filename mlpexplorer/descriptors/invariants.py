@@ -90,21 +90,19 @@ class Quadratic:
         count, ends = len(keys), np.divmod(keys, width)
         self._sum = _sparse(rows, places, weights, (self._height, count), device)
         self._spread = _sparse(places, rows, weights, (count, self._height), device)
-        self._ends = [torch.tensor(end, dtype=torch.int32, device=device) for end in ends]
-        self._gather = [
-            _sparse(end, np.arange(count), np.ones(count), (width, count), device) for end in ends
-        ]
+        self._ends = torch.tensor(np.concatenate(ends), dtype=torch.int32, device=device)
+        partners = np.concatenate(ends[::-1])
+        self._gather = _sparse(partners, np.arange(2 * count), np.ones(2 * count), (width, 2 * count), device)
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Return the outputs, and the two factors of each product, which `pull_back` needs."""
-        left, right = (x.index_select(0, end) for end in self._ends)
-        return multiply(self._sum, left * right), [left, right]
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and the factors (2, products, columns), which `pull_back` needs."""
+        factors = x.index_select(0, self._ends).unflatten(0, (2, -1))
+        return multiply(self._sum, factors[0] * factors[1]), factors
 
-    def pull_back(self, factors: list[Tensor], gradients: Tensor) -> Tensor:
+    def pull_back(self, factors: Tensor, gradients: Tensor) -> Tensor:
         """Turn gradients (outputs, n, columns) of n sums into their gradients by x."""
-        (left, right), by_product = factors, multiply(self._spread, gradients)
-        by_left = multiply(self._gather[0], by_product * right[:, None])
-        return by_left + multiply(self._gather[1], by_product.mul_(left[:, None]))
+        by_partner = multiply(self._spread, gradients) * factors[:, :, None]
+        return multiply(self._gather, by_partner.flatten(0, 1))
 
     def hessian(self, weights: np.ndarray) -> Tensor:
         """Return the sparse matrix from x to the gradients (width × n) of sums with weights (outputs, n)."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -15,6 +16,8 @@ from mlpexplorer.errors import InputError
 CROWD = 100_000  # most periodic images in the box that reaches one cutoff from an atom
 LIST_ATOMS = 2000  # that a prediction puts in one list, unless a frame has more; this bounds the memory
 _TOUCHING = 1e-6  # Å within which two atoms are at the same position
+_SPARE = 1e-7  # Å by which a search reaches further, so that it also serves a cutoff that differs by rounding
+_KEPT = 1_000_000  # pairs, beyond which a search is not worth its memory afterwards
 _FLAT = 1e-3  # Å below which a cell has no thickness
 
 
@@ -40,8 +43,25 @@ class Neighbours:
         return type(self)(self.centres[index], self.others[index], self.vectors[index])
 
 
+_LATEST = WeakKeyDictionary[Dataset, tuple[float, Neighbours]]()
+
+
 def neighbour_list(dataset: Dataset, cutoff: float) -> Neighbours:
-    """List every pair within `cutoff`, for any mix of molecules, wires, slabs and crystals."""
+    """List every pair within `cutoff`, for any mix of molecules, wires, slabs and crystals.
+
+    The parts of a model ask in turn about the same frames, so the latest search is kept while they live.
+    """
+    reach, pairs = _LATEST.get(dataset, (0.0, None))
+    if pairs is None or reach < cutoff:
+        reach = cutoff + _SPARE
+        pairs = _search(dataset, reach)
+        _LATEST.clear()
+        if len(pairs) <= _KEPT:
+            _LATEST[dataset] = reach, pairs
+    return pairs[np.flatnonzero(pairs.distances <= cutoff)]
+
+
+def _search(dataset: Dataset, cutoff: float) -> Neighbours:
     frames = np.repeat(np.arange(len(dataset)), dataset.sizes)
     positions = images = dataset.positions
     sources = np.arange(len(frames))

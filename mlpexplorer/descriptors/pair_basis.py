@@ -27,4 +27,4 @@ class PairBasis:
         self.waves = phases.cos()
         self.wave_derivatives = -CROWDING / cutoff * rates * fading * phases.sin()
         self.harmonics = harmonics(self.directions)
-        self.harmonic_gradients = harmonics.gradients(self.directions) / distances[:, None]
+        self.harmonic_gradients = harmonics.gradients(self.directions, self.harmonics, distances)

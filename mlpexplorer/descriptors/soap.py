@@ -191,7 +191,9 @@ class SoapEnvironments:
     @cached_property
     def _derivatives(self) -> tuple[Tensor, Tensor]:
         """The radial functions' derivatives by distance, and the harmonics' gradients by vector."""
-        harmonic_gradients = self.soap.harmonics.gradients(self._directions) / self._distances[:, None, None]
+        harmonic_gradients = self.soap.harmonics.gradients(
+            self._directions, self._harmonics, self._distances[:, None]
+        )
         return self.soap.radial.derivatives(self._distances), harmonic_gradients
 
     def _pull_back(self, weights: Tensor) -> Tensor:

@@ -10,12 +10,27 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import InputError, OutOfRangeError
 from mlpexplorer.potentials.domain import undetermined_energy
+from mlpexplorer.potentials.prediction import Prediction
+
+
+class _Results(dict[str, Any]):
+    """ASE's results, to which `force_sigmas` is added when read. Most steps have no use for it."""
+
+    def __init__(self, prediction: Prediction) -> None:
+        super().__init__(forces=prediction.flat_forces)
+        self._prediction = prediction
+
+    def __missing__(self, name: str) -> np.ndarray:
+        if name != "force_sigmas" or (sigmas := self._prediction.flat_force_sigmas) is None:
+            raise KeyError(name)
+        return self.setdefault(name, sigmas)
 
 
 class PotentialCalculator(Calculator):
     """Gives `energy`, `free_energy`, `forces` and, for a local model in a cell, `stress`.
 
-    `results` also has `energy_sigma` and `force_sigmas` where the model has them.
+    Where the model has them, `results["energy_sigma"]` and `results["force_sigmas"]` give its uncertainty. The
+    second is computed only when it is read in this way.
 
     Its parameters `extrapolate` and `relative` are those of `Potential.calculator`.
     """
@@ -69,7 +84,7 @@ class PotentialCalculator(Calculator):
                 f"{outside[0]}. Its prediction could be far off. Train on such structures too, or pass "
                 "extrapolate=True (-p extrapolate=True) to go on regardless."
             )
-        self.results = {"forces": prediction.flat_forces}
+        self.results = _Results(prediction)
         if prediction.stresses is not None:
             self.results["stress"] = prediction.stresses[0]
         elif "stress" in (properties or ()):
@@ -77,8 +92,6 @@ class PotentialCalculator(Calculator):
                 f"This {model.method.name} model gives no stress here. A stress needs a periodic structure "
                 "with three cell vectors."
             )
-        if prediction.flat_force_sigmas is not None:
-            self.results["force_sigmas"] = prediction.flat_force_sigmas
         if not unknown:
             self.results |= dict.fromkeys(("energy", "free_energy"), float(prediction.energies[0]))
             if prediction.sigmas is not None:

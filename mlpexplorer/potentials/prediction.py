@@ -1,5 +1,6 @@
 """What a potential says about some structures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,23 @@ from typing import Any, Self
 import numpy as np
 
 from mlpexplorer.data.dataset import split_frames
+
+
+class _Deferred:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: Any, value: np.ndarray | Callable[[], np.ndarray] | None) -> None:
+        vars(instance)[self._name] = value
+
+    def __get__(self, instance: Any, owner: type) -> np.ndarray | None:
+        if instance is None:
+            return None  # the field's default
+        if callable(value := vars(instance)[self._name]):
+            value = vars(instance)[self._name] = value()
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +39,8 @@ class Prediction:
         stresses: The stresses in eV/Å³, with ASE's sign and Voigt order, shaped (frames, 6). The row of a
             frame without a periodic volume is NaN. It is None if no frame has one, or the model gives none.
         flat_force_sigmas: One standard deviation of a force component on each atom in eV/Å, shaped (atoms,),
-            or None if the model has no such uncertainty.
+            or None if the model has no such uncertainty. It is computed when first read, which takes about as
+            long as the prediction did. A method can defer it so by giving a function without arguments.
     """
 
     sizes: np.ndarray
@@ -29,7 +48,10 @@ class Prediction:
     flat_forces: np.ndarray
     sigmas: np.ndarray | None = None
     stresses: np.ndarray | None = None
-    flat_force_sigmas: np.ndarray | None = None
+    flat_force_sigmas: _Deferred = _Deferred()  # noqa: RUF009
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"flat_force_sigmas": self.flat_force_sigmas}  # and not the model behind them
 
     def plus(self, other: "Prediction", share: float = 1.0) -> Self:
         """Add a fixed term, which has no uncertainty.
@@ -47,6 +69,7 @@ class Prediction:
             energies=self.energies + share * other.energies,
             flat_forces=self.flat_forces + share * other.flat_forces,
             stresses=None if unstressed else self.stresses + share * other.stresses,  # type: ignore[operator]
+            flat_force_sigmas=vars(self)["flat_force_sigmas"],  # still unread
         )
 
     @cached_property

@@ -1,5 +1,7 @@
 """The raw densities around atoms: for each degree, radial waves times the neighbours' element vectors."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.descriptors.arrays import chunks
+from mlpexplorer.descriptors.arrays import tiles
 from mlpexplorer.descriptors.harmonics import Harmonics
 from mlpexplorer.descriptors.neighbours import neighbour_list
 from mlpexplorer.descriptors.pair_basis import PairBasis
@@ -18,10 +20,24 @@ from mlpexplorer.potentials.model_file import Arrays
 
 WAVES, DEGREES = 16, 7  # radial functions and angular degrees; more resolve finer detail, and cost time
 CHANNELS = 8  # more elements than this share them, since the prior grows with their square
-PAIRS = 400  # in a batch, whose derivatives should stay in the processor's cache
+PAIRS = 560  # at most in a batch, whose derivatives should stay in the processor's cache
 _PAIRS_PER_ATOM = 2  # an atom's own arrays are as large as those of this many pairs
+_SLOTS = 4  # a table's width is a multiple of this, so that few shapes occur
 _SIMILARITY = 0.3  # of unlike elements before any learning; more lets rare ones borrow from common ones
 _CONTACT = 0.15  # the sum of envelopes from which an atom counts as fully bonded; less is a steeper switch
+
+
+class PairTable(NamedTuple):
+    """Some atoms, sorted by element, with their pairs. The fields are as in `AtomicEnvironments`."""
+
+    runs: tuple[tuple[int, int], ...]  # each element's index, and its number of atoms
+    species: Tensor  # (atoms, 1)
+    atoms: Tensor
+    counts: Tensor
+    centres: Tensor
+    others: Tensor
+    other_species: Tensor
+    vectors: Tensor
 
 
 class AtomicEnvironments(NamedTuple):
@@ -33,7 +49,7 @@ class AtomicEnvironments(NamedTuple):
 
     species: int
     atoms: Tensor
-    counts: list[int]  # of each atom's pairs
+    counts: Tensor  # of each atom's pairs
     centres: Tensor  # (atoms, slots)
     others: Tensor
     other_species: Tensor
@@ -86,30 +102,36 @@ class NeighbourDensities:
     def arrays(self) -> Arrays:
         return {"elements": self.elements, "kinds": self.kinds}
 
-    def __call__(self, dataset: Dataset, size: int = PAIRS) -> Iterator[AtomicEnvironments]:
-        """Yield the environments of every atom of a known element, in batches of about `size` pairs."""
+    def __call__(self, dataset: Dataset) -> Iterator[AtomicEnvironments]:
+        """Yield the environments of every atom of a known element, in batches."""
+        for table in self.tables(dataset, PAIRS):
+            yield from self.environments(table)
+
+    def tables(self, dataset: Dataset, size: int) -> Iterator[PairTable]:
+        """Yield those atoms in tables of `size` pairs or fewer, whose shapes recur as the atoms move."""
         pairs = neighbour_list(dataset, self.cutoff)
         counts = np.bincount(pairs.centres, minlength=len(dataset.numbers))
+        starts, species = np.cumsum(counts) - counts, np.searchsorted(self.elements, dataset.numbers)
         # Atoms with similar counts waste few slots.
         order = np.lexsort((counts, dataset.numbers))
-        order = order[np.isin(dataset.numbers[order], self.elements)]
-        starts, species = np.cumsum(counts) - counts, np.searchsorted(self.elements, dataset.numbers)
-        vectors, others = np.vstack([pairs.vectors, [0, 0, 2 * self.cutoff]]), np.append(pairs.others, -1)
-        for run in chunks(counts[order] + _PAIRS_PER_ATOM, size):
+        order = order[(self.elements.take(species, mode="clip") == dataset.numbers)[order]]
+        vectors = np.concatenate([pairs.vectors, [[0, 0, 2 * self.cutoff]]])
+        others, most = np.append(pairs.others, -1), size / (counts.max(initial=0) + _PAIRS_PER_ATOM)
+        for run in tiles(len(order), int(2 ** np.floor(np.log2(most)))):
             atoms = order[run]
-            ranks = np.arange(max(counts[atoms].max(), 1))
-            slots = np.where(ranks < counts[atoms, None], starts[atoms, None] + ranks, -1)
-            centres = np.repeat(atoms[:, None], len(ranks), 1)
+            own, centres = counts[atoms], atoms[:, None]
+            ranks = np.arange(_SLOTS * math.ceil(max(own.max(), 1) / _SLOTS))
+            slots = np.where(ranks < own[:, None], starts[centres] + ranks, -1)
             ends = np.where(slots < 0, centres, others[slots])
-            columns = [self.tensor(each) for each in (centres, ends, species[ends], vectors[slots])]
-            columns += self._features(self.tensor(species[atoms, None]), *columns[2:])
-            present, sizes = np.unique(species[atoms], return_counts=True)
-            parts = (
-                each.split(sizes.tolist())
-                for each in (self.tensor(atoms), self.tensor(counts[atoms]), *columns)
-            )
-            for kind, own, own_counts, *rest in zip(present.tolist(), *parts, strict=True):
-                yield AtomicEnvironments(kind, own, own_counts.tolist(), *rest)
+            columns = centres.repeat(len(ranks), 1), ends, species[ends], vectors[slots]
+            runs = tuple(Counter(species[atoms].tolist()).items())
+            yield PairTable(runs, *map(self.tensor, (species[centres], atoms, own, *columns)))
+
+    def environments(self, table: PairTable) -> Iterator[AtomicEnvironments]:
+        """Expand a table's pairs, and yield each element's part."""
+        kinds, sizes = zip(*table.runs, strict=True)
+        columns = *table[2:], *self._features(table.species, table.other_species, table.vectors)
+        return map(AtomicEnvironments, kinds, *(each.split(sizes) for each in columns))
 
     def _features(self, species: Tensor, other_species: Tensor, vectors: Tensor) -> list[Tensor]:
         """Return the last fields of `AtomicEnvironments`, from `directions` on."""

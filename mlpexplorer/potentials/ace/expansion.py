@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
 
     values: Tensor  # (functions, atoms)
     channels: Tensor
-    factors: list[Tensor]
+    factors: Tensor
     coupled: Tensor
 
 
@@ -110,7 +110,7 @@ class ElementFunctions:
         """Yield each atom's derivatives of all functions, shaped (its pairs, 3, functions)."""
         steps = self.steps[0].jacobians(found.channels), self.steps[1].jacobians(found.coupled)
         tangents = self._tangents(batch).unbind(1)
-        for own, count, first, second in zip(tangents, batch.counts, *steps, strict=True):
+        for own, count, first, second in zip(tangents, batch.counts.tolist(), *steps, strict=True):
             coupled = multiply(first, own[:, : 3 * max(count, 1)].contiguous())
             yield multiply(second, coupled).T.contiguous().unflatten(0, (-1, 3))
 

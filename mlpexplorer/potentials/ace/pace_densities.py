@@ -57,8 +57,6 @@ class PaceDensities(NeighbourDensities):
 
     def repulsion(self, batch: AtomicEnvironments) -> tuple[Tensor, Tensor] | None:
         r, kinds = batch.vectors.norm(dim=2), (batch.species, batch.other_species)
-        if not (r < self.onsets[kinds]).any():
-            return None
         share, slope = _switch(r, self.onsets[kinds])
         phases = math.pi * (r / self.cutoff).clamp(max=1)
         fading, fading_slope = (1 + phases.cos()) / 2, -math.pi / self.cutoff * phases.sin() / 2

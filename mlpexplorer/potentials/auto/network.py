@@ -14,15 +14,17 @@ import numpy as np
 import torch
 from scipy.integrate import lebedev_rule
 from torch import Tensor, nn
-from torch.nn.functional import one_hot, silu
+from torch.nn.functional import silu
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.arrays import expand
 from mlpexplorer.descriptors.harmonics import Harmonics
 from mlpexplorer.descriptors.neighbours import Neighbours, neighbour_list
 from mlpexplorer.descriptors.pair_basis import PairBasis
+from mlpexplorer.descriptors.replay import Replay
 from mlpexplorer.potentials.neural.layers import Dense
 from mlpexplorer.potentials.neural.network import Batch, Batches, Footprint, Network
+from mlpexplorer.potentials.pairwise.virial import Derivatives
 
 DEGREE, QUADRATURE = 3, 9  # the grid is exact up to three times the degree
 WAVES = 12  # radial functions; more resolve finer detail, and cost time
@@ -50,9 +52,7 @@ class Slots(NamedTuple):
     Every atom has as many slots as the most crowded one has neighbours. Spare slots lie beyond the cutoff.
     """
 
-    pairs: Tensor  # the pair in each slot
-    others: Tensor  # its far atom
-    mirrors: Tensor  # the slot of the same pair, seen from that atom
+    mirrors: Tensor  # the slot of the same pair, seen from its far atom
     geometry: EdgeFeatures | None = None
 
 
@@ -120,7 +120,7 @@ class Layer(nn.Module):
 
 
 class Equivariant(Network):
-    divisible = False
+    divisible = grouped = False
     crowding: Tensor
 
     def __init__(self, elements: np.ndarray, cutoff: float, features: int, layers: int) -> None:
@@ -133,29 +133,45 @@ class Equivariant(Network):
         self.stack = nn.ModuleList(Layer(features) for _ in range(layers))
         self.pair_energy, self.atom_energy = Dense(features, 1), Dense(features, 1)
         self.register_buffer("crowding", torch.ones(()))
+        self._replay = Replay()
 
     def calibrate(self, batches: Batches) -> None:
         """Scale the sums over neighbours, which are several times larger in a solid than in a molecule."""
         parts = [(batch.vectors.norm(dim=1), len(batch.species)) for batch in batches()]
-        total = sum((1 - distances / self.cutoff).square().sum() for distances, _ in parts)
+        total = sum((1 - distances / self.cutoff).clamp(min=0).square().sum() for distances, _ in parts)
         self.crowding.fill_(max(1.0, float(total) / sum(atoms for _, atoms in parts) / _UNCROWDED))
 
-    def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Slots:
+    def arranged(self, pairs: Neighbours, atoms: int) -> Neighbours:
         counts = np.bincount(pairs.centres, minlength=atoms)
         width = max(int(counts.max()), 1)
-        slots, levels = pairs.centres * width + expand(counts)[1], pairs.vectors @ _SKEW
-        rows, mirrors = np.full(atoms * width, len(pairs)), np.arange(atoms * width)
-        rows[slots] = np.arange(len(pairs))
-        ahead = np.lexsort((levels, pairs.others, pairs.centres))
-        mirrors[slots[ahead]] = slots[np.lexsort((-levels, pairs.centres, pairs.others))]
-        return Slots(self.tensor(rows), self.tensor(np.append(pairs.others, 0)[rows]), self.tensor(mirrors))
+        slots, centres = pairs.centres * width + expand(counts)[1], np.arange(atoms).repeat(width)
+        # A spare slot pairs an atom with itself, and is its own mirror.
+        others, vectors = centres.copy(), np.full((len(centres), 3), self.cutoff, float)
+        others[slots], vectors[slots] = pairs.others, pairs.vectors
+        return Neighbours(centres, others, vectors)
 
-    def _vectors(self, batch: Batch) -> Tensor:
-        spare = batch.vectors.new_full((1, 3), self.cutoff)
-        return torch.cat([batch.vectors, spare]).index_select(0, batch.layout.pairs)
+    def layout(self, pairs: Neighbours, other_species: np.ndarray, atoms: int) -> Slots:
+        mirrors, used = np.arange(len(pairs)), np.flatnonzero(pairs.distances <= self.cutoff)
+        rising = used[np.argsort(pairs.vectors[used] @ _SKEW)]
+        ahead, back = (
+            slots[np.argsort(first[slots] * atoms + second[slots], kind="stable")]
+            for slots, first, second in (
+                (rising, pairs.centres, pairs.others),
+                (rising[::-1], pairs.others, pairs.centres),
+            )
+        )
+        mirrors[ahead] = back
+        return Slots(self.tensor(mirrors))
 
     def freeze(self, batch: Batch, forces: bool) -> Batch:
-        return batch._replace(layout=batch.layout._replace(geometry=self._geometry(self._vectors(batch))))
+        return batch._replace(layout=batch.layout._replace(geometry=self._geometry(batch.vectors)))
+
+    def derivatives(
+        self, batch: Batch, trainable: bool = False, virials: bool = False
+    ) -> tuple[Tensor, Derivatives]:
+        if self.training or trainable:  # a replay takes the weights as constants
+            return super().derivatives(batch, trainable, virials)
+        return self._replay(super().derivatives, batch, trainable, virials)
 
     def _geometry(self, vectors: Tensor) -> EdgeFeatures:
         basis = PairBasis(vectors.double(), self.cutoff, WAVES, _harmonics(str(vectors.device)))
@@ -191,18 +207,20 @@ class Equivariant(Network):
     def forward(self, batch: Batch) -> Tensor:
         """Work through lists of blocks of atoms, so that the pairs' arrays (atoms, slots, …) stay small."""
         slots, atoms = batch.layout, len(batch.species)
-        width = len(slots.pairs) // atoms
+        width = len(batch.vectors) // atoms
         size = atoms if slots.geometry else max(_BLOCK // width, 1)
 
         def fetch(blocks: Sequence[Tensor], index: Tensor) -> Sequence[Tensor]:
             whole = torch.cat(list(blocks)) if len(blocks) > 1 else blocks[0]
             return _blocks(whole.index_select(0, index).unflatten(0, (atoms, width)), size)
 
-        inputs = (self._inputs(v, slots.geometry, width) for v in _blocks(self._vectors(batch), size * width))
+        inputs = (self._inputs(v, slots.geometry, width) for v in _blocks(batch.vectors, size * width))
         envelopes, waves, harmonics = zip(*inputs, strict=True)
         weighted = [(y * envelope).mT for y, envelope in zip(harmonics, envelopes, strict=True)]
-        species = _blocks(one_hot(batch.species, len(self.elements)).to(batch.vectors), size)
-        xs, potentials = zip(*map(self._embed, species, fetch(species, slots.others), waves), strict=True)
+        species = _blocks(
+            torch.eye(len(self.elements)).to(batch.vectors).index_select(0, batch.species), size
+        )
+        xs, potentials = zip(*map(self._embed, species, fetch(species, batch.others), waves), strict=True)
         scalars = tuple(map(self.atom_embedding, species))
         states = (batch.vectors.new_zeros(()),) * len(xs)
         for layer in self.stack:
@@ -212,7 +230,7 @@ class Equivariant(Network):
             kept, sent = zip(*map(layer.exchange, xs, harmonics, fields, scalars), strict=True)
             totals = map(torch.add, kept, fetch([each.flatten(0, 1) for each in sent], slots.mirrors))
             dipoles = [field[:, 1:4].contiguous() for field in fields]
-            xs = tuple(map(layer.pairs, xs, totals, dipoles, fetch(dipoles, slots.others), waves))
+            xs = tuple(map(layer.pairs, xs, totals, dipoles, fetch(dipoles, batch.others), waves))
         return torch.cat(list(map(self._read_out, xs, potentials, envelopes, scalars)))
 
     def _embed(self, own: Tensor, others: Tensor, waves: Tensor) -> tuple[Tensor, Tensor]:

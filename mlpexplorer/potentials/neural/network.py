@@ -52,6 +52,8 @@ class Network(torch.nn.Module, ABC):
     # Whether an atom's energy needs its own pairs alone, so that a large frame can be taken in parts.
     divisible: ClassVar[bool] = True
 
+    grouped: ClassVar[bool] = True  # whether it reads `Batch.groups`, which is empty otherwise
+
     scale: Tensor
     anchored: Tensor
     free_energies: Tensor
@@ -76,6 +78,10 @@ class Network(torch.nn.Module, ABC):
     @abstractmethod
     def footprint(self, frames: Dataset) -> Footprint:
         """Estimate the memory that these frames need as one batch."""
+
+    def arranged(self, pairs: Neighbours, atoms: int) -> Neighbours:
+        """Return the pairs as a batch holds them. Spare ones may be added beyond the cutoff."""
+        return pairs
 
     def calibrate(self, batches: Batches) -> None:
         """Set the scales of the inputs from training geometries."""
@@ -105,13 +111,14 @@ class Network(torch.nn.Module, ABC):
         for run in runs:
             own = pairs[slice(*np.searchsorted(pairs.centres, [run.start, run.stop]))]
             own = Neighbours(own.centres - run.start, own.others, own.vectors)
+            own = self.arranged(own, run.stop - run.start)
             yield Batch(
                 len(dataset),
                 owners,
                 run.start,
                 owners[run],
                 self.tensor(species[run]),
-                Groups.of(species[run], len(self.elements), self.scale.device),
+                Groups.of(species[run if self.grouped else slice(0)], len(self.elements), self.scale.device),
                 self.tensor(own.centres),
                 self.tensor(own.others),
                 self.tensor(own.vectors),
