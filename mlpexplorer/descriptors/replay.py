@@ -16,20 +16,35 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import torch
 from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_map_only
 
 PATIENCE = 8  # calls with the same shapes before they are recorded, which takes as long as several calls
 _MOST_TAPES, _MOST_SHAPES = 100, 10_000  # that are kept and counted
 _MOST_BYTES = 1e9  # of a tape's buffers; larger arrays gain little, and should give their memory back
 
-# Torch's own functions of these names take an operator's arguments, and are quicker to call than it is.
-_DIRECT = set("add addcmul addmm baddbmm bmm cat div index_select mm mul neg sigmoid stack sub".split())
-_REWRITTEN: dict[str, Callable[..., Any]] = {
-    "clone": lambda source, out, **_: out.copy_(source),
-    "_to_copy": lambda source, out, **_: out.copy_(source),
-    "new_zeros": lambda *_, out, **__: out.zero_(),
-    "new_empty": lambda *_, **__: None,
+# Torch's functions and methods of these names take the operator's arguments, and are quicker to call.
+_DIRECT = {
+    "add", "add_", "addcmul", "addcmul_", "addmm", "baddbmm", "bmm", "cat", "clamp", "complex", "copy_", "cos",
+    "cumprod", "div", "exp", "index_add", "index_add_", "index_select", "log", "mm", "mul", "mul_", "neg",
+    "pow", "rsqrt", "sigmoid", "sin", "stack", "sub", "sum", "where", "zero_",
+}  # fmt: skip
+
+
+def _spread(gradient: Tensor, shape: list[int], view: Callable[[Tensor], Tensor]) -> Tensor:
+    whole = gradient.new_zeros(shape)
+    view(whole).copy_(gradient)
+    return whole
+
+
+_aten = torch.ops.aten
+# These operators would take fresh memory even where they are given a buffer, so their steps are recorded.
+_IN_STEPS: dict[Any, Callable[..., Tensor]] = {
+    _aten.new_zeros.default: lambda like, shape, **options: like.new_empty(shape, **options).zero_(),
+    _aten.rsub.Scalar: lambda x, number, **options: torch.sub(torch.tensor(number, dtype=x.dtype), x, **options),
+    _aten.select_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.select(y, *at)),
+    _aten.slice_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.slice(y, *at)),
 }
+_COPIES = _aten.clone.default, _aten._to_copy.default
 
 
 class _View(NamedTuple):
@@ -42,18 +57,27 @@ class _View(NamedTuple):
     strides: tuple[int, ...]
 
 
+class _Step(NamedTuple):
+    function: Callable[..., Any]
+    args: list
+    options: dict[str, Any]
+    overwrites: bool = False  # whether its result may take the place of an argument of the same layout
+
+
+def _quickest(operator: Any) -> Callable[..., Any]:
+    name = operator.overloadpacket.__name__
+    return getattr(Tensor if name.endswith("_") else torch, name) if name in _DIRECT else operator
+
+
 @cache
 def _into_buffer(operator: Any) -> tuple[Callable[..., Any], str]:
     """Return the form of an operator that writes into a given tensor, and the keyword of that tensor."""
-    name, packet = operator.overloadpacket.__name__, operator.overloadpacket
-    if name in _DIRECT or name in _REWRITTEN:
-        return _REWRITTEN.get(name) or getattr(torch, name), "out"
-    wanted = [(each.name, each.type) for each in operator._schema.arguments]
+    packet, wanted = operator.overloadpacket, [(each.name, each.type) for each in operator._schema.arguments]
     for form in (getattr(packet, overload) for overload in packet.overloads()):
         *given, last = form._schema.arguments
         if last.is_out and [(each.name, each.type) for each in given] == wanted:
-            return form, last.name
-    return lambda *args, out, **kwargs: out.copy_(operator(*args, **kwargs)), "out"
+            return form if operator == _aten.sum.default else _quickest(form), last.name
+    return lambda *args, out, **options: out.copy_(operator(*args, **options)), "out"
 
 
 class _Recorder(TorchDispatchMode):
@@ -61,7 +85,7 @@ class _Recorder(TorchDispatchMode):
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
-        self.steps: list[tuple[Callable[..., Any], tuple, dict]] = []
+        self.steps: list[_Step] = []
         self.sizes: list[int] = []  # of the buffers, in bytes
         self._buffers = WeakKeyDictionary[UntypedStorage, int]()
         for tensor in inputs:
@@ -92,20 +116,28 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        result = operator(*args, **kwargs)
         if operator.is_view or torch.Tag.inplace_view in operator.tags or not self._varies(args):
-            return result
-        writes = operator._schema.is_mutable
+            return operator(*args, **kwargs)
+        if operator in _IN_STEPS:
+            with self:
+                return _IN_STEPS[operator](*args, **kwargs)
+        result, writes = operator(*args, **kwargs), operator._schema.is_mutable
         if not isinstance(result, Tensor) or (writes and not self._varies(result)):
             raise TypeError(f"{operator} cannot be replayed: it reads a value out, or changes a constant.")
-        if not writes:
-            if self._varies(result):  # a view that is not declared as one
-                return result
+        if writes:
+            self._note(_quickest(operator), args, kwargs)
+        elif not self._varies(result):  # or else it is a view, though not declared as one
             self._add(result)
-            operator, keyword = _into_buffer(operator)
-            kwargs = kwargs | {keyword: result}
-        self.steps.append((operator, self.noted(args), {k: self.noted(v) for k, v in kwargs.items()}))
+            if operator in _COPIES:
+                self._note(Tensor.copy_, (result, args[0]), {})
+            elif operator != _aten.new_empty.default:
+                function, keyword = _into_buffer(operator)
+                self._note(function, args, kwargs | {keyword: result}, torch.Tag.pointwise in operator.tags)
         return result
+
+    def _note(self, function: Callable[..., Any], args: Any, options: dict, overwrites: bool = False) -> None:
+        options = {name: self.noted(option) for name, option in options.items()}
+        self.steps.append(_Step(function, self.noted(args), options, overwrites))
 
 
 class _Pool(threading.local):
@@ -121,32 +153,44 @@ class _Pool(threading.local):
 _POOL = _Pool()
 
 
-def _places(uses: list[list[int]], sizes: list[int]) -> dict[int, tuple[int, int]]:
-    """Give each buffer a size and a number in the pool. It takes over the last one freed, still in the cache.
+def _places(steps: list[_Step], sizes: list[int], fixed: int) -> dict[int, tuple[int, int]]:
+    """Give each buffer after the `fixed` ones a size and a number in the pool.
 
-    `uses` lists the buffers of each step.
+    It takes over the one that was freed last, which is still in the processor's cache.
     """
-    last = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}
+    uses = [[v for v in _views([*step.args, *step.options.values()]) if v.buffer >= fixed] for step in steps]
+    last = {view.buffer: index for index, views in enumerate(uses) for view in views}
     places: dict[int, tuple[int, int]] = {}
     free, numbers = defaultdict[int, list[int]](list), defaultdict[int, count](count)
-    for step, buffers in enumerate(uses):
-        for buffer in buffers:
-            if buffer not in places:
-                size = 2 ** math.ceil(math.log2(max(sizes[buffer], 1)))
-                places[buffer] = size, free[size].pop() if free[size] else next(numbers[size])
-        for size, number in (places[buffer] for buffer in dict.fromkeys(buffers) if last[buffer] == step):
+    for index, (step, views) in enumerate(zip(steps, uses, strict=True)):
+        spent = dict.fromkeys(view.buffer for view in views if last[view.buffer] == index)
+        for new in (view for view in views if view.buffer not in places):
+            size = 2 ** math.ceil(math.log2(max(sizes[new.buffer], 1)))
+            unlike = {view.buffer for view in views if view[1:] != new[1:]}
+            alike = [old for old in spent if step.overwrites and old in places and old not in unlike]
+            if alike:
+                places[new.buffer] = places[alike[0]]
+                del spent[alike[0]]
+            else:
+                places[new.buffer] = size, free[size].pop() if free[size] else next(numbers[size])
+        for size, number in map(places.__getitem__, spent):
             free[size].append(number)
     return places
 
 
-def _buffers_in(items: Any) -> list[int]:
+def _views(items: Any) -> list[_View]:
     if isinstance(items, _View):
-        return [items.buffer]
-    return [buffer for item in items for buffer in _buffers_in(item)] if isinstance(items, list) else []
+        return [items]
+    return [view for item in items for view in _views(item)] if isinstance(items, list) else []
+
+
+def _leaves(tree: Any) -> list:
+    """Do what torch's `tree_leaves` does for tuples, in a tenth of its time."""
+    return [leaf for item in tree for leaf in (_leaves(item) if isinstance(item, tuple | list) else (item,))]
 
 
 def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in _leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor]) -> Callable | None:
@@ -156,9 +200,8 @@ def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor
     with _Recorder([*changing, *inputs]) as recorder:
         results, structure = tree_flatten(function(*args))
     first, final, device = recorder.noted(inputs), recorder.noted(results), inputs[0].device
-    uses = [first, *([*given, *named.values()] for _, given, named in recorder.steps), final]
-    own = [[each for each in _buffers_in(step) if each >= len(changing)] for step in uses]
-    places = _places(own, recorder.sizes)
+    ends = (_Step(list, views, {}) for views in (first, final))
+    places = _places([next(ends), *recorder.steps, next(ends)], recorder.sizes, len(changing))
     if sum(size for size, _ in set(places.values())) > _MOST_BYTES:
         return None
     pooled = {place: _POOL.get(device, *place) for place in set(places.values())}
@@ -173,8 +216,8 @@ def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor
     with torch.inference_mode():
         sources, outputs = bound(first), bound(final)
         steps = [
-            partial(operator, *bound(given), **{name: bound(item) for name, item in named.items()})
-            for operator, given, named in recorder.steps
+            partial(step.function, *bound(step.args), **{k: bound(v) for k, v in step.options.items()})
+            for step in recorder.steps
         ]
 
     def play(tensors: list[Tensor]) -> Any:
@@ -191,9 +234,9 @@ def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor
 class Replay(threading.local):
     """Calls a function, and replays it once the same shapes have come often enough.
 
-    The function takes tensors and hashable values, also in tuples, and returns tensors. It must change none of
-    them, and no shape or branch in it may depend on their numbers. Any other tensor that it reads counts as a
-    constant, unless it is a view of one in `changing`. Autograd may run inside it, but not through it.
+    The function takes tensors and hashable values, also in tuples, and returns tensors. It must leave its
+    arguments as they are, and no shape or branch in it may depend on their numbers. Any other tensor that it
+    reads is a constant, unless it is a view of one in `changing`. Autograd may run inside, but not through it.
     """
 
     def __init__(self, *changing: Tensor) -> None:
@@ -205,7 +248,7 @@ class Replay(threading.local):
         return type(self), self._changing
 
     def __call__[T](self, function: Callable[..., T], *args: Any) -> T:
-        leaves = tree_leaves(args)
+        leaves = _leaves(args)
         key = tuple((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         if key not in self._tapes:
             self._calls[key] += 1

@@ -29,8 +29,8 @@ class _Results(dict[str, Any]):
 class PotentialCalculator(Calculator):
     """Gives `energy`, `free_energy`, `forces` and, for a local model in a cell, `stress`.
 
-    Where the model has them, `results["energy_sigma"]` and `results["force_sigmas"]` give its uncertainty. The
-    second is computed only when it is read in this way.
+    Where the model has them, `results["energy_sigma"]` and `results["force_sigmas"]` give its uncertainty.
+    The second is computed only when it is read in this way.
 
     Its parameters `extrapolate` and `relative` are those of `Potential.calculator`.
     """

@@ -48,7 +48,7 @@ class Prediction:
     flat_forces: np.ndarray
     sigmas: np.ndarray | None = None
     stresses: np.ndarray | None = None
-    flat_force_sigmas: _Deferred = _Deferred()  # noqa: RUF009
+    flat_force_sigmas: _Deferred = _Deferred()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"flat_force_sigmas": self.flat_force_sigmas}  # and not the model behind them

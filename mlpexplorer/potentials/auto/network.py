@@ -8,7 +8,7 @@ pair. Products of functions are taken on a quadrature grid that is exact for the
 import math
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -38,12 +38,30 @@ _SKEW = np.array([1, math.e, math.pi])  # a direction along which no two images 
 class EdgeFeatures(NamedTuple):
     """The inputs of each slot, with their derivatives by distance or by the pair's vector."""
 
-    vectors: Tensor  # (slots, 3)
-    directions: Tensor
-    radial: Tensor  # (slots, 1 + waves), the envelope first
-    radial_derivatives: Tensor
+    directions: Tensor  # (slots, 3)
+    envelope: Tensor  # (slots, 1)
+    envelope_derivatives: Tensor
+    waves: Tensor  # (slots, waves)
+    wave_derivatives: Tensor
     harmonics: Tensor  # (slots, harmonics)
     harmonic_gradients: Tensor  # (slots, 3, harmonics)
+
+
+class _Inputs(torch.autograd.Function):
+    """Gives the envelope, waves and harmonics their known first derivatives, which are all that forces need."""
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, geometry: EdgeFeatures) -> tuple[Tensor, ...]:
+        context.geometry = geometry
+        return geometry.envelope.detach(), geometry.waves.detach(), geometry.harmonics.detach()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        geometry, (by_envelope, by_wave, by_harmonic) = context.geometry, gradients
+        by_distance = (by_wave * geometry.wave_derivatives).sum(1, keepdim=True)
+        by_distance = torch.addcmul(by_distance, by_envelope, geometry.envelope_derivatives)
+        across = (geometry.harmonic_gradients * by_harmonic[:, None]).sum(2)
+        return torch.addcmul(across, by_distance, geometry.directions), None
 
 
 class Slots(NamedTuple):
@@ -72,7 +90,7 @@ def _blocks(rows: Tensor, size: int) -> Sequence[Tensor]:
 
 
 class ByDegree(nn.ModuleList):
-    """Mixes the channels of (atoms, harmonics, channels), with a matrix for each degree."""
+    """Mixes the channels of (harmonics, atoms, channels), with a matrix for each degree."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__(Dense(inputs, outputs, bias=False, gain=gain) for _ in range(DEGREE + 1))
@@ -81,7 +99,7 @@ class ByDegree(nn.ModuleList):
         weights: list[Tensor] = [
             layer.get_parameter("weight") for degree, layer in enumerate(self) for _ in range(2 * degree + 1)
         ]
-        return torch.bmm(x.transpose(0, 1), torch.stack(weights).mT).transpose(0, 1)
+        return torch.bmm(x, torch.stack(weights).mT)
 
 
 class Layer(nn.Module):
@@ -100,17 +118,18 @@ class Layer(nn.Module):
     def atoms(self, density: Tensor, state: Tensor, scalars: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the atoms' new state and scalars, and the field that their pairs see."""
         grid, projection = _quadrature(density.device, density.dtype)
-        mixed = self.gather(density)
-        left, right = (grid @ mixed).chunk(2, 2)
-        state = state + mixed[:, :, : self.channels] + projection @ (left * right)
-        power = 1 + (state * state).mean(1)
+        mixed = self.gather(density.transpose(0, 1))
+        left, right = (grid @ mixed.flatten(1)).view(len(grid), -1, 2, self.channels).unbind(2)
+        products = torch.addcmul(left, left, right).flatten(1)
+        state = (projection @ products).view(len(projection), -1, self.channels) + state
+        power = 1 + state.square().sum(0) / len(state)
         hidden = silu(self.atom_in(torch.cat([scalars + density[:, 0], power.log()], 1)))
         gates, change = self.atom_out(hidden).split([self.channels, self.features], 1)
-        return state, scalars + change, state * ((1 + gates) * power.rsqrt())[:, None]
+        return state, scalars + change, state * ((1 + gates) * power.rsqrt())
 
     def exchange(self, x: Tensor, harmonics: Tensor, field: Tensor, scalars: Tensor) -> tuple[Tensor, Tensor]:
         """Return what each pair keeps of its centre's field, and what it sends to the reversed pair."""
-        seen = torch.baddbmm(scalars[:, None], harmonics, self.scatter(field), beta=0.5)
+        seen = torch.baddbmm(scalars[:, None], harmonics, self.scatter(field).transpose(0, 1), beta=0.5)
         return self.own(x) + seen, self.mirror(torch.addcmul(x, x, seen))
 
     def pairs(self, x: Tensor, total: Tensor, dipoles: Tensor, far: Tensor, waves: Tensor) -> Tensor:
@@ -176,32 +195,17 @@ class Equivariant(Network):
     def _geometry(self, vectors: Tensor) -> EdgeFeatures:
         basis = PairBasis(vectors.double(), self.cutoff, WAVES, _harmonics(str(vectors.device)))
         scales = 2 / (1 + (torch.arange(WAVES).to(basis.waves) / _SMOOTH_WAVE) ** 2)
-        radial = torch.cat([_ENVELOPE * basis.envelope, scales * basis.waves], 1)
-        radial_derivatives = torch.cat(
-            [_ENVELOPE * basis.envelope_derivatives, scales * basis.wave_derivatives], 1
-        )
         norm = math.sqrt(4 * math.pi)
         parts = (
-            vectors,
             basis.directions,
-            radial,
-            radial_derivatives,
-            basis.harmonics * norm,
-            basis.harmonic_gradients * norm,
+            *(_ENVELOPE * each for each in (basis.envelope, basis.envelope_derivatives)),
+            *(scales * each for each in (basis.waves, basis.wave_derivatives)),
+            *(each.mul_(norm) for each in (basis.harmonics, basis.harmonic_gradients)),
         )
         return EdgeFeatures(*(x.to(vectors) for x in parts))
 
     def _inputs(self, vectors: Tensor, geometry: EdgeFeatures | None, width: int) -> tuple[Tensor, ...]:
-        """Return the envelope, waves and harmonics to first order in the vectors, as forces need them."""
-        geometry = geometry or self._geometry(vectors.detach())
-        shifts = vectors - geometry.vectors
-        stretches = (shifts * geometry.directions).sum(1, keepdim=True)
-        envelope, waves = torch.addcmul(geometry.radial, stretches, geometry.radial_derivatives).split(
-            [1, WAVES], 1
-        )
-        harmonics = torch.baddbmm(geometry.harmonics[:, None], shifts[:, None], geometry.harmonic_gradients)[
-            :, 0
-        ]
+        envelope, waves, harmonics = _Inputs.apply(vectors, geometry or self._geometry(vectors.detach()))
         return tuple(each.unflatten(0, (-1, width)) for each in (envelope / self.crowding, waves, harmonics))
 
     def forward(self, batch: Batch) -> Tensor:
@@ -229,7 +233,7 @@ class Equivariant(Network):
             states, scalars, fields = zip(*map(layer.atoms, densities, states, scalars), strict=True)
             kept, sent = zip(*map(layer.exchange, xs, harmonics, fields, scalars), strict=True)
             totals = map(torch.add, kept, fetch([each.flatten(0, 1) for each in sent], slots.mirrors))
-            dipoles = [field[:, 1:4].contiguous() for field in fields]
+            dipoles = [field[1:4].transpose(0, 1).contiguous() for field in fields]
             xs = tuple(map(layer.pairs, xs, totals, dipoles, fetch(dipoles, batch.others), waves))
         return torch.cat(list(map(self._read_out, xs, potentials, envelopes, scalars)))
 
