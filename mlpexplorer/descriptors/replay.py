@@ -40,7 +40,9 @@ _aten = torch.ops.aten
 # These operators would take fresh memory even where they are given a buffer, so their steps are recorded.
 _IN_STEPS: dict[Any, Callable[..., Tensor]] = {
     _aten.new_zeros.default: lambda like, shape, **options: like.new_empty(shape, **options).zero_(),
-    _aten.rsub.Scalar: lambda x, number, **options: torch.sub(torch.tensor(number, dtype=x.dtype), x, **options),
+    _aten.rsub.Scalar: lambda x, number, **options: torch.sub(
+        torch.tensor(number, dtype=x.dtype), x, **options
+    ),
     _aten.select_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.select(y, *at)),
     _aten.slice_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.slice(y, *at)),
 }

@@ -14,12 +14,13 @@ from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.duplicates import repeated_frames
+from mlpexplorer.descriptors.replay import Replay
 from mlpexplorer.potentials.ace.environments import CHANNELS, WAVES, NeighbourDensities
-from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
 from mlpexplorer.potentials.base import Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
+from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod, trained_labels
 from mlpexplorer.potentials.neural.network import Network
@@ -57,6 +58,10 @@ class PairedTrainingLoop(TrainingLoop):
     def __init__(self, network: Network, *weights: float, pool: ThreadPoolExecutor | None) -> None:
         super().__init__(network, *weights)
         self.pool, self.batches = pool, batches_in_a_step(str(network.scale.device))
+        self._replay = Replay(self.optimiser.weights)
+
+    def loss_and_gradient(self, example: LabelledBatch) -> tuple[Tensor, Tensor]:
+        return self._replay(super().loss_and_gradient, example)
 
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
         return self.pool.map(self.gradient, examples) if self.pool else super().gradients(examples)
@@ -126,7 +131,9 @@ class Auto(NetworkMethod):
         return NetworkMethod.with_defaults(chosen, dataset)
 
     def _network_share(self, dataset: Dataset) -> float:
-        return max(1 - fit_seconds(dataset) / _cores() / (60 * (self.minutes or math.inf)), _LEAST_NETWORK_SHARE)
+        return max(
+            1 - fit_seconds(dataset) / _cores() / (60 * (self.minutes or math.inf)), _LEAST_NETWORK_SHARE
+        )
 
     def network(self, elements: np.ndarray) -> Equivariant:
         assert self.cutoff and self.features
@@ -146,7 +153,9 @@ class Auto(NetworkMethod):
         # A held-out frame that copies a training frame would make the intervals too narrow.
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
         share, earlier = self._network_share(dataset), start if isinstance(start, AutoPotential) else None
-        sized = replace(self, features=self.with_defaults(dataset).features)  # by the threads of the whole fit
+        sized = replace(
+            self, features=self.with_defaults(dataset).features
+        )  # by the threads of the whole fit
         with paired_training(self.device) as loop:
             network, examples = sized._train(dataset, report, loop, getattr(earlier, "network", None), share)
         method = network.method
@@ -161,7 +170,9 @@ class Auto(NetworkMethod):
         arrays, tuning = fit_expansion(
             recipe, network, dataset, parts, self.seed, report, earlier.tuning if earlier else None
         )
-        return AutoPotential(network, arrays, method.cutoff, tuning)
+        potential = AutoPotential(network, arrays, method.cutoff)
+        potential.tuning = tuning
+        return potential
 
     def restore(self, arrays: Arrays) -> AutoPotential:
         assert self.cutoff

@@ -3,6 +3,7 @@
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.potentials.ace.fitted import FittedExpansion
 from mlpexplorer.potentials.base import Potential
+from mlpexplorer.potentials.linear.fitting import Tuning
 from mlpexplorer.potentials.model_file import Arrays
 from mlpexplorer.potentials.offsets import check_bonded
 from mlpexplorer.potentials.prediction import Prediction
@@ -12,6 +13,8 @@ PREFIX = "expansion/"  # of the expansion's arrays in the model file
 
 class AutoPotential(Potential):
     """Predicts `trust` times the network, plus the expansion, whose draws give the uncertainty."""
+
+    tuning: Tuning | None = None  # which a later fit can take over. A model file does not keep it
 
     def __init__(self, network: Potential, arrays: Arrays, cutoff: float) -> None:
         self.method, self.network, self.trust = network.method, network, float(arrays["trust"])

@@ -16,11 +16,10 @@ from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
 from mlpexplorer.potentials.ace.shaping import likeliest_shape
-from mlpexplorer.potentials.linear import calibration
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
+from mlpexplorer.potentials.linear import calibration
 from mlpexplorer.potentials.model_file import Arrays
-from mlpexplorer.potentials.neural.method import NetworkMethod
 from mlpexplorer.potentials.neural.training import FEWEST
 from mlpexplorer.potentials.offsets import element_offsets, isolated_frames, without_offsets
 from mlpexplorer.potentials.prediction import Prediction

@@ -15,13 +15,13 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.ace.environments import DEGREES, WAVES
 from mlpexplorer.potentials.ace.fitted import FittedExpansion
 from mlpexplorer.potentials.ace.pace_densities import PaceDensities
-from mlpexplorer.potentials.linear.fitting import Recipe, Tuning, fit_expansion, fit_memory
 from mlpexplorer.potentials.base import Method, Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
+from mlpexplorer.potentials.linear.fitting import Recipe, Tuning, fit_expansion, fit_memory
 from mlpexplorer.potentials.linear.yace import write_yace
 from mlpexplorer.potentials.model_file import Arrays
-from mlpexplorer.potentials.neural.method import default_cutoff, trained_labels
 from mlpexplorer.potentials.neural.history import FrameHistory
+from mlpexplorer.potentials.neural.method import default_cutoff, trained_labels
 from mlpexplorer.potentials.neural.training import split
 from mlpexplorer.potentials.offsets import check_bonded, isolated_frames
 from mlpexplorer.potentials.pairwise.core import RepulsiveCore

@@ -166,11 +166,15 @@ class TrainingLoop:
         return ((losses * example.sizes).sum() / example.sizes.sum()).sqrt()
 
     @torch.enable_grad()
-    def gradient(self, example: LabelledBatch) -> Tensor:
+    def loss_and_gradient(self, example: LabelledBatch) -> tuple[Tensor, Tensor]:
         loss = self.loss(example)
+        return loss.detach(), self.optimiser.gradient(loss)
+
+    def gradient(self, example: LabelledBatch) -> Tensor:
+        loss, gradient = self.loss_and_gradient(example)
         if not loss.isfinite():
             raise InputError("Training diverged. Lower the setting learning_rate.")
-        return self.optimiser.gradient(loss)
+        return gradient
 
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
         return map(self.gradient, examples)
