@@ -37,7 +37,7 @@ from mlpexplorer.settings import Settings, changed_settings, setting
 _log = logging.getLogger(__name__)
 
 # Shares of a time budget: that after which a fit is asked to stop, and that of each trial of a baseline.
-_LAST_STEP, _TRIAL_TIME = 0.95, 0.05
+LAST_STEP, _TRIAL_TIME = 0.95, 0.05
 _INSTANT = 1e-6  # minutes, for a fit whose time has gone already
 
 # A model file or a form may name a baseline, so no program or code can be one.
@@ -166,7 +166,7 @@ class Method(Settings, ABC):
         if reason := self.why_unsupported(dataset):
             raise UnsupportedDataError(reason)
         dataset = self.usable(dataset)
-        deadline = began + _LAST_STEP * 60 * (self.minutes or math.inf)
+        deadline = began + LAST_STEP * 60 * (self.minutes or math.inf)
         trials = Reporter(lambda step: bool(progress and progress(step)) or time.monotonic() > deadline)
 
         def report(step: Step) -> bool:

@@ -18,7 +18,7 @@ from mlpexplorer.descriptors.replay import Replay
 from mlpexplorer.potentials.ace.environments import CHANNELS, WAVES, NeighbourDensities
 from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
-from mlpexplorer.potentials.base import Potential, Progress, Reporter
+from mlpexplorer.potentials.base import LAST_STEP, Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds
 from mlpexplorer.potentials.model_file import Arrays, section
@@ -54,6 +54,8 @@ class PairedTrainingLoop(TrainingLoop):
 
     A step's operations are too small to split over threads, but each of its batches can have its own.
     """
+
+    most_decay = 0.6  # more would undo what a long run gains
 
     def __init__(self, network: Network, *weights: float, pool: ThreadPoolExecutor | None) -> None:
         super().__init__(network, *weights)
@@ -131,9 +133,8 @@ class Auto(NetworkMethod):
         return NetworkMethod.with_defaults(chosen, dataset)
 
     def _network_share(self, dataset: Dataset) -> float:
-        return max(
-            1 - fit_seconds(dataset) / _cores() / (60 * (self.minutes or math.inf)), _LEAST_NETWORK_SHARE
-        )
+        expansion = fit_seconds(dataset) / _cores() / (60 * (self.minutes or math.inf))
+        return max(LAST_STEP - expansion, _LEAST_NETWORK_SHARE)
 
     def network(self, elements: np.ndarray) -> Equivariant:
         assert self.cutoff and self.features
@@ -153,9 +154,7 @@ class Auto(NetworkMethod):
         # A held-out frame that copies a training frame would make the intervals too narrow.
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]
         share, earlier = self._network_share(dataset), start if isinstance(start, AutoPotential) else None
-        sized = replace(
-            self, features=self.with_defaults(dataset).features
-        )  # by the threads of the whole fit
+        sized = replace(self, features=self.with_defaults(dataset).features)  # before threads are shared out
         with paired_training(self.device) as loop:
             network, examples = sized._train(dataset, report, loop, getattr(earlier, "network", None), share)
         method = network.method

@@ -83,7 +83,7 @@ class ShampooAdam:
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return parameters_to_vector(part.contiguous() for part in parts)
 
-    def step(self, gradient: Tensor, rate: float) -> None:
+    def step(self, gradient: Tensor, rate: float, decay: float = DECAY) -> None:
         if self.steps % SAMPLE == 0:
             for basis, part in self._by_basis(gradient):
                 basis.observe(part)
@@ -100,4 +100,4 @@ class ShampooAdam:
         unbiased = (1 - MEMORY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps)
         spreads = (self.variances + EPSILON**2 * self.variances.mean() + 1e-30).sqrt()
         direction = self._rotate(self.momentum / spreads, back=True)
-        self.weights.mul_(1 - rate * DECAY).sub_(direction, alpha=rate * unbiased)
+        self.weights.mul_(1 - rate * decay).sub_(direction, alpha=rate * unbiased)

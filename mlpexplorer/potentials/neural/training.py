@@ -17,7 +17,7 @@ from mlpexplorer.potentials.accuracy import energy_variances
 from mlpexplorer.potentials.base import Progress, Step
 from mlpexplorer.potentials.holding_out import Validation, validation_split
 from mlpexplorer.potentials.neural.network import Batch, Network
-from mlpexplorer.potentials.neural.optimiser import ShampooAdam
+from mlpexplorer.potentials.neural.optimiser import DECAY, ShampooAdam
 from mlpexplorer.potentials.pairwise.stress import true_virials
 
 WARM_UP = 100  # steps in which the learning rate rises, or a tenth of a short fit; fewer risk divergence
@@ -128,6 +128,7 @@ class Schedule(NamedTuple):
 
 class TrainingLoop:
     batches = 1  # in a step
+    most_decay = math.inf  # of the weights' logarithm, over a whole run
 
     def __init__(self, network: Network, energy_weight: float, stress_weight: float) -> None:
         self.network, self.energy_weight, self.stress_weight = network, energy_weight, stress_weight
@@ -179,8 +180,8 @@ class TrainingLoop:
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
         return map(self.gradient, examples)
 
-    def step(self, examples: list[LabelledBatch], rate: float) -> None:
-        self.optimiser.step(torch.stack(list(self.gradients(examples))).mean(0), rate)
+    def step(self, examples: list[LabelledBatch], rate: float, decay: float = DECAY) -> None:
+        self.optimiser.step(torch.stack(list(self.gradients(examples))).mean(0), rate, decay)
         self.average.lerp_(self.optimiser.weights, max(1 - AVERAGE, 9 / (8 + self.optimiser.steps)))
 
     def validate(self, examples: LabelledBatches) -> tuple[np.ndarray, float, float | None]:
@@ -216,7 +217,11 @@ class TrainingLoop:
                 if (left := 1 - spent) <= 0:
                     break
                 rate = schedule.peak_rate * min(max((done + 1) / warm_up, 10 * spent), left)
-                self.step([examples[index] for index in group], rate)
+                # The rates of all steps add up to about half the peak times their number.
+                decay = (
+                    min(DECAY, self.most_decay / (schedule.peak_rate / 2 * done / spent)) if done else DECAY
+                )
+                self.step([examples[index] for index in group], rate, decay)
             scores, energy, force = (
                 self.validate(examples) if examples.validation else (np.empty(0), None, None)
             )
