@@ -10,13 +10,16 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import ase.io
 import numpy as np
+import torch
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from mace_peer import DEFAULT_SIZE, forces_of, trained_mace
 
 import mlpexplorer as mx
 from mlpexplorer.data.sampling import Sampler
@@ -121,8 +124,8 @@ def intervals(frames):
             print(" ", fitted(method, data[:frames], data[1000:1500])[2], flush=True)
 
 
-def step_time(atoms, calculator, repeats):
-    """The least CPU time in ms of one call for the forces."""
+def step_time(atoms, calculator, repeats=30):
+    """The least CPU time in ms of one call for the forces. The first ten or so are slower than the rest."""
     atoms, times = atoms.copy(), []
     atoms.calc = calculator
     for seed in range(repeats):
@@ -133,18 +136,37 @@ def step_time(atoms, calculator, repeats):
     return 1e3 * min(times)
 
 
-def step(frames):
-    """One ASE step, with its uncertainties. `auto` skips a network that it does not trust."""
-    cell, ethanol = alloy(1, seed=1)[0] * 2, mx.read_dataset("ethanol-xtb")
-    print(f"EMT on {len(cell)} atoms: {step_time(cell, EMT(), 5):.1f} ms")
-    for name, training, atoms in ("the alloy", alloy(20, 0), cell), ("ethanol", ethanol[:frames], ethanol[0]):
+def step(frames, mace=None):
+    """One ASE step on one thread. `auto` skips a network that it does not trust."""
+    torch.set_num_threads(1)
+    cell, ethanol, cells = alloy(1, seed=1)[0] * 2, mx.read_dataset("ethanol-xtb"), alloy(20, seed=0)
+    print(f"EMT on {len(cell)} atoms: {step_time(cell, EMT()):.1f} ms")
+    for name, training, atoms in ("the alloy", cells, cell), ("ethanol", ethanol[:frames], ethanol[0]):
         calculator = mx.train("ace", training).calculator(extrapolate=True)
-        print(f"ace on {name}: {step_time(atoms, calculator, 10):.1f} ms", flush=True)
+        print(f"ace on {name}: {step_time(atoms, calculator):.1f} ms", flush=True)
         model = mx.train("auto", training, epochs=2)
         for trust, words in (0.0, "without"), (0.5, "with"):
             model.trust = trust
-            milliseconds = step_time(atoms, model.calculator(extrapolate=True), 10)
+            milliseconds = step_time(atoms, model.calculator(extrapolate=True))
             print(f"auto on {name}, {words} its network: {milliseconds:.1f} ms", flush=True)
+    if mace:
+        beside_mace(cells, cell, mace)
+
+
+def beside_mace(training, cell, cpu_seconds):
+    """The errors and the steps of a whole fit of `auto`, and of MACE in its default size and a small one."""
+    test = alloy(10, seed=2)
+    model, _, line = fitted("auto", training, test)
+    milliseconds = step_time(cell, model.calculator(extrapolate=True))
+    print(f"{line}; trust {model.trust:.2f}; a step takes {milliseconds:.0f} ms", flush=True)
+    for size in DEFAULT_SIZE, "32x0e":
+        calculator, epochs = trained_mace(training, cpu_seconds, size)
+        error = 1e3 * np.abs(forces_of(calculator, test) - test.flat_forces).mean()
+        print(
+            f"mace-torch {size}: forces {error:.2f} meV/Å after {epochs:.1f} epochs; "
+            f"a step takes {step_time(cell, calculator, 5):.0f} ms",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
@@ -152,6 +174,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=sections)
     parser.add_argument("--frames", type=int, default=100, help="to train on")
+    parser.add_argument("--mace", type=float, help="in `step`, train mace-torch for this many CPU seconds")
     options = parser.parse_args()
+    sections["step"] = partial(step, mace=options.mace)
     for name in options.sections or sections:
         sections[name](options.frames)

@@ -6,32 +6,35 @@ import time
 import numpy as np
 import torch
 
+from mlpexplorer.potentials.offsets import element_offsets, without_offsets
+
 os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # e3nn 0.4 reads its own constants with torch.load
 
 
-def mace_forces(training, test, cpu_seconds):
-    """The test frames' forces, and the epochs done. The rate falls to zero, which suits a short run."""
+DEFAULT_SIZE = "128x0e + 128x1o"
+
+
+def trained_mace(training, cpu_seconds, size=DEFAULT_SIZE):
+    """An ASE calculator in float32, and the epochs done. The rate falls to zero, which suits a short run."""
     from e3nn import o3
     from mace import data, modules, tools
+    from mace.calculators import MACECalculator
     from mace.tools.torch_geometric import DataLoader
     from torch_ema import ExponentialMovingAverage
 
     torch.manual_seed(0)
     elements = tools.AtomicNumberTable(np.unique(training.numbers).tolist())
 
-    def loader(frames, shuffle):
-        graphs = []
-        for atoms in frames:
-            labels = {
-                "energy": atoms.get_potential_energy() - training.energies.mean(),
-                "forces": atoms.get_forces(),
-            }
-            weights = dict.fromkeys(labels, 1.0)
-            configuration = data.Configuration(atoms.numbers, atoms.positions, labels, weights)
-            graphs.append(data.AtomicData.from_config(configuration, elements, cutoff=5.0))
-        return DataLoader(graphs, batch_size=5, shuffle=shuffle)
-
-    batches, interactions = loader(training, True), modules.interaction_classes
+    graphs = []
+    for atoms in without_offsets(element_offsets(training), training):
+        labels = {"energy": atoms.get_potential_energy(), "forces": atoms.get_forces()}
+        box = {"cell": atoms.cell.array, "pbc": tuple(atoms.pbc)}
+        configuration = data.Configuration(
+            atoms.numbers, atoms.positions, labels, dict.fromkeys(labels, 1.0), **box
+        )
+        graphs.append(data.AtomicData.from_config(configuration, elements, cutoff=5.0))
+    batches = DataLoader(graphs, batch_size=1 if training.pbc.any() else 5, shuffle=True)
+    interactions = modules.interaction_classes
     model = modules.ScaleShiftMACE(
         r_max=5.0,
         num_bessel=8,
@@ -41,7 +44,7 @@ def mace_forces(training, test, cpu_seconds):
         interaction_cls=interactions["RealAgnosticResidualInteractionBlock"],
         num_interactions=2,
         num_elements=len(elements),
-        hidden_irreps=o3.Irreps("128x0e + 128x1o"),
+        hidden_irreps=o3.Irreps(size),
         MLP_irreps=o3.Irreps("16x0e"),
         atomic_energies=np.zeros(len(elements)),
         avg_num_neighbors=modules.compute_avg_num_neighbors(batches),
@@ -67,5 +70,14 @@ def mace_forces(training, test, cpu_seconds):
             average.update()
             steps += 1
     average.copy_to()
-    forces = [model(batch.to_dict())["forces"].detach().numpy() for batch in loader(test, False)]
-    return np.concatenate(forces), steps / len(batches)
+    return MACECalculator(models=[model], default_dtype="float32"), steps / len(batches)
+
+
+def forces_of(calculator, frames):
+    return np.concatenate([calculator.get_forces(atoms) for atoms in frames])
+
+
+def mace_forces(training, test, cpu_seconds):
+    """The test frames' forces, and the epochs done."""
+    calculator, epochs = trained_mace(training, cpu_seconds)
+    return forces_of(calculator, test), epochs

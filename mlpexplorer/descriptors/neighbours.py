@@ -49,7 +49,8 @@ _LATEST = WeakKeyDictionary[Dataset, tuple[float, Neighbours]]()
 def neighbour_list(dataset: Dataset, cutoff: float) -> Neighbours:
     """List every pair within `cutoff`, for any mix of molecules, wires, slabs and crystals.
 
-    The parts of a model ask in turn about the same frames, so the latest search is kept while they live.
+    The parts of a model ask in turn about the same frames, so the latest search is kept while they live. The
+    list that it returns may be shared, and must not be changed.
     """
     reach, pairs = _LATEST.get(dataset, (0.0, None))
     if pairs is None or reach < cutoff:
@@ -58,7 +59,8 @@ def neighbour_list(dataset: Dataset, cutoff: float) -> Neighbours:
         _LATEST.clear()
         if len(pairs) <= _KEPT:
             _LATEST[dataset] = reach, pairs
-    return pairs[np.flatnonzero(pairs.distances <= cutoff)]
+    inside = np.flatnonzero(pairs.distances <= cutoff)
+    return pairs if len(inside) == len(pairs) else pairs[inside]
 
 
 def _search(dataset: Dataset, cutoff: float) -> Neighbours:

@@ -24,9 +24,9 @@ _MOST_BYTES = 1e9  # of a tape's buffers; larger arrays gain little, and should 
 
 # Torch's functions and methods of these names take the operator's arguments, and are quicker to call.
 _DIRECT = {
-    "add", "add_", "addcmul", "addcmul_", "addmm", "baddbmm", "bmm", "cat", "clamp", "complex", "copy_", "cos",
-    "cumprod", "div", "exp", "index_add", "index_add_", "index_select", "log", "mm", "mul", "mul_", "neg",
-    "pow", "rsqrt", "sigmoid", "sin", "stack", "sub", "sum", "where", "zero_",
+    "add", "add_", "addcmul", "addcmul_", "addmm", "baddbmm", "bmm", "cat", "clamp", "complex", "copy_",
+    "cos", "cumprod", "div", "exp", "index_add", "index_add_", "index_select", "log", "mm", "mul", "mul_",
+    "neg", "pow", "rsqrt", "sigmoid", "sin", "stack", "sub", "sum", "where", "zero_",
 }  # fmt: skip
 
 
@@ -40,7 +40,9 @@ _aten = torch.ops.aten
 # These operators would take fresh memory even where they are given a buffer, so their steps are recorded.
 _IN_STEPS: dict[Any, Callable[..., Tensor]] = {
     _aten.new_zeros.default: lambda like, shape, **options: like.new_empty(shape, **options).zero_(),
-    _aten.rsub.Scalar: lambda x, number, **options: torch.sub(torch.tensor(number, dtype=x.dtype), x, **options),
+    _aten.rsub.Scalar: lambda x, number, **options: torch.sub(
+        torch.tensor(number, dtype=x.dtype), x, **options
+    ),
     _aten.select_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.select(y, *at)),
     _aten.slice_backward.default: lambda x, shape, *at: _spread(x, shape, lambda y: _aten.slice(y, *at)),
 }
@@ -116,7 +118,11 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if operator.is_view or torch.Tag.inplace_view in operator.tags or not self._varies(args):
+        if (
+            operator.is_view
+            or torch.Tag.inplace_view in operator.tags
+            or not self._varies([args, *kwargs.values()])
+        ):
             return operator(*args, **kwargs)
         if operator in _IN_STEPS:
             with self:
@@ -151,6 +157,7 @@ class _Pool(threading.local):
 
 
 _POOL = _Pool()
+_RECORDING = threading.Lock()  # torch keeps some of a recorder's state for all threads
 
 
 def _places(steps: list[_Step], sizes: list[int], fixed: int) -> dict[int, tuple[int, int]]:
@@ -195,10 +202,12 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor]) -> Callable | None:
     """Return a function of the tensors in `args`, or None if it would hold too much memory."""
-    args = tree_map_only(Tensor, torch.clone, args)  # so that no two share a buffer
-    inputs = _tensors(args)
-    with _Recorder([*changing, *inputs]) as recorder:
-        results, structure = tree_flatten(function(*args))
+    # In a caller's inference mode, `reshape` and its like would hide their copies from the recorder.
+    with _RECORDING, torch.inference_mode(False):
+        args = tree_map_only(Tensor, torch.clone, args)  # so that no two share a buffer
+        inputs = _tensors(args)
+        with _Recorder([*changing, *inputs]) as recorder:
+            results, structure = tree_flatten(function(*args))
     first, final, device = recorder.noted(inputs), recorder.noted(results), inputs[0].device
     ends = (_Step(list, views, {}) for views in (first, final))
     places = _places([next(ends), *recorder.steps, next(ends)], recorder.sizes, len(changing))
@@ -232,11 +241,12 @@ def _record(function: Callable[..., Any], args: tuple, changing: Sequence[Tensor
 
 
 class Replay(threading.local):
-    """Calls a function, and replays it once the same shapes have come often enough.
+    """Calls one function, and replays it once the same shapes have come often enough.
 
     The function takes tensors and hashable values, also in tuples, and returns tensors. It must leave its
     arguments as they are, and no shape or branch in it may depend on their numbers. Any other tensor that it
-    reads is a constant, unless it is a view of one in `changing`. Autograd may run inside, but not through it.
+    reads is a constant, unless it is a view of one in `changing`. Autograd may run inside it, but cannot pass
+    through it.
     """
 
     def __init__(self, *changing: Tensor) -> None:

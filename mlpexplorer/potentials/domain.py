@@ -11,6 +11,7 @@ from ase.symbols import Symbols
 from scipy.linalg import null_space
 
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.arrays import among
 from mlpexplorer.errors import InputError
 
 _SAME_CELL = 1e-6  # Å by which cell vectors may differ, which allows for rounding in text files
@@ -107,7 +108,7 @@ class Domain:
         return self._cell_problem(dataset)
 
     def _element_problem(self, dataset: Dataset) -> str | None:
-        known = np.isin(dataset.numbers, self.elements)
+        known = among(dataset.numbers, self.elements)
         if known.all():
             return None
         unknown = _names(np.unique(dataset.numbers[~known]), ", ")

@@ -6,6 +6,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.descriptors.arrays import among
 from mlpexplorer.descriptors.neighbours import neighbour_list
 from mlpexplorer.errors import InputError
 
@@ -23,7 +24,7 @@ def isolated_frames(dataset: Dataset) -> np.ndarray:
 
 def check_bonded(name: str, dataset: Dataset, bonded: np.ndarray) -> None:
     """Refuse frames in which an element has neighbours, unless it is one of `bonded`."""
-    if (others := ~np.isin(dataset.numbers, bonded)).any():
+    if (others := ~among(dataset.numbers, bonded)).any():
         unseen = np.unique(dataset.numbers[others & ~isolated_frames(dataset)[dataset.owners]])
         if symbols := ", ".join(chemical_symbols[z] for z in unseen):
             raise InputError(f"This {name} model knows {symbols} only as isolated atoms.")

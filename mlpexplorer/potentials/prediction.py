@@ -53,6 +53,17 @@ class Prediction:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"flat_force_sigmas": self.flat_force_sigmas}  # and not the model behind them
 
+    def replaced(self, **changes: Any) -> Self:
+        """Do as `dataclasses.replace`, but leave the forces' uncertainty to be computed when it is read.
+
+        Args:
+            **changes: New values by the name of their field.
+
+        Returns:
+            A copy with those values.
+        """
+        return replace(self, **{"flat_force_sigmas": vars(self)["flat_force_sigmas"]} | changes)
+
     def plus(self, other: "Prediction", share: float = 1.0) -> Self:
         """Add a fixed term, which has no uncertainty.
 
@@ -64,12 +75,10 @@ class Prediction:
             The sum, which has stresses only if both have them.
         """
         unstressed = self.stresses is None or other.stresses is None
-        return replace(
-            self,
+        return self.replaced(
             energies=self.energies + share * other.energies,
             flat_forces=self.flat_forces + share * other.flat_forces,
             stresses=None if unstressed else self.stresses + share * other.stresses,  # type: ignore[operator]
-            flat_force_sigmas=vars(self)["flat_force_sigmas"],  # still unread
         )
 
     @cached_property

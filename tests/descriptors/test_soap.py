@@ -49,6 +49,17 @@ def test_harmonics_obey_the_addition_theorem_also_at_the_poles():
         np.testing.assert_allclose(block @ block.T, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("l_max", [0, 1, 12])
+def test_the_gradients_of_harmonics_are_those_of_autograd(l_max):
+    harmonics, vectors = Harmonics(l_max), torch.tensor([[0.3, -1.2, 0.7], [0.1, 0.2, -2.0]]).double()
+    lengths = vectors.norm(dim=1, keepdim=True)
+    found = harmonics.gradients(vectors / lengths, harmonics(vectors / lengths), lengths)
+    expected = torch.autograd.functional.jacobian(
+        lambda v: harmonics(v / v.norm(dim=1, keepdim=True)).sum(0), vectors
+    )
+    np.testing.assert_allclose(found, expected.permute(1, 2, 0), atol=1e-10)
+
+
 def rotations(order):
     """A quadrature over all rotations, in Euler angles."""
     cosines, weights = leggauss(order)

@@ -67,3 +67,14 @@ def test_impossible_geometries_are_refused(atoms, cause):
 def test_chunks_cover_everything_once():
     assert chunks(np.array([4, 4, 4, 30, 1, 1]), 8) == [slice(0, 2), slice(2, 4), slice(4, 6)]
     assert chunks(np.array([], int), 8) == []
+
+
+def test_a_list_does_not_depend_on_which_cutoffs_were_asked_for_before():
+    atoms = Atoms(
+        "H3", [[0, 0, 0], [1.1, 0.2, 0], [0.3, 4, 1]], cell=[2.1, 2.6, 3.3], pbc=[True, True, False]
+    )
+    shared, cutoffs = Dataset.from_structures([atoms]), [3.0, 5.0, 1.5, 4.0, 5.0]
+    for cutoff, found in zip(cutoffs, [neighbour_list(shared, each) for each in cutoffs], strict=True):
+        expected = neighbour_list(Dataset.from_structures([atoms]), cutoff)
+        for name in "centres", "others", "vectors":
+            np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))

@@ -1,5 +1,7 @@
 """What `auto` adds to the contract: its two halves' mathematics, its blend, and its intervals."""
 
+import copy
+import pickle
 from dataclasses import replace
 from functools import cache
 
@@ -14,6 +16,7 @@ from sympy.physics.wigner import real_gaunt
 
 import mlpexplorer as mx
 from mlpexplorer.descriptors.invariants import clebsch_gordan
+from mlpexplorer.descriptors.replay import PATIENCE
 from mlpexplorer.potentials.ace.basis import AceBasis, ProductFamily, strongest
 from mlpexplorer.potentials.ace.environments import NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, LeftOut, energy_spreads
@@ -189,8 +192,35 @@ def test_neighbours_at_exactly_the_cutoff_change_nothing():
     assert np.abs(model.predict(crystal).flat_forces).max() < 1e-6
 
 
+@pytest.mark.parametrize("periodic", [False, True])
+def test_a_long_simulation_is_replayed_and_gives_what_a_fresh_model_does(periodic):
+    model = crystal_model() if periodic else copy.deepcopy(ethanol_model())
+    atoms, model.trust = bulk("Cu", cubic=True) if periodic else ethanol()[200], 0.5
+    fresh = pickle.loads(pickle.dumps(model))
+    for step in range(5 * PATIENCE):
+        atoms.rattle(0.01, seed=step)
+        found = model.predict(atoms, relative=True)
+        if step % 10 == 9:  # too seldom for it to record anything
+            assert_same(found, fresh.predict(atoms, relative=True), 1e-12)
+    assert model.network.network._replay._tapes and model.fitted._mean._replay._tapes
+
+
+def test_force_sigmas_are_computed_only_when_read_and_are_those_of_their_own_step():
+    model, atoms = pickle.loads(pickle.dumps(ethanol_model())), ethanol()[200]
+    expected = ethanol_model().predict(atoms).flat_force_sigmas
+    vars(model.fitted).pop("_draws", None)
+    atoms.calc = model.calculator()
+    atoms.get_forces()
+    prediction = model.predict(atoms)
+    atoms.positions[0] += 0.3
+    assert "_draws" not in vars(model.fitted)
+    np.testing.assert_allclose(atoms.calc.results["force_sigmas"], expected)
+    assert len(stored := pickle.dumps(prediction)) < 5000  # the model stays behind
+    np.testing.assert_allclose(pickle.loads(stored).flat_force_sigmas, expected)
+
+
 def test_blocks_of_atoms_give_the_prediction_of_the_whole(monkeypatch):
-    model, frames = crystal_model(), mixed(4, seed=1)
+    model, frames = copy.deepcopy(crystal_model()), mixed(4, seed=1)
     whole = model.predict(frames)
     monkeypatch.setattr("mlpexplorer.potentials.auto.network._BLOCK", 150)
     assert_same(model.predict(frames), whole, 1e-9)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.descriptors.arrays import tiles
+from mlpexplorer.descriptors.arrays import among, tiles
 from mlpexplorer.descriptors.harmonics import Harmonics
 from mlpexplorer.descriptors.neighbours import neighbour_list
 from mlpexplorer.descriptors.pair_basis import PairBasis
@@ -62,10 +62,6 @@ class AtomicEnvironments(NamedTuple):
     presence: Tensor  # (atoms,), 0 for a free atom and 1 for a bonded one
     presence_derivatives: Tensor  # (atoms, slots, 1), by distance
 
-    def ends(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each slot's vector, and the atoms at which it starts and ends."""
-        return self.vectors, self.centres, self.others
-
     def raw(self) -> Tensor:
         """Sum the pairs into densities, shaped (atoms, harmonics, width)."""
         return self.harmonics.mT @ self.radial
@@ -114,7 +110,7 @@ class NeighbourDensities:
         starts, species = np.cumsum(counts) - counts, np.searchsorted(self.elements, dataset.numbers)
         # Atoms with similar counts waste few slots.
         order = np.lexsort((counts, dataset.numbers))
-        order = order[(self.elements.take(species, mode="clip") == dataset.numbers)[order]]
+        order = order[among(dataset.numbers[order], self.elements)]
         vectors = np.concatenate([pairs.vectors, [[0, 0, 2 * self.cutoff]]])
         others, most = np.append(pairs.others, -1), size / (counts.max(initial=0) + _PAIRS_PER_ATOM)
         for run in tiles(len(order), int(2 ** np.floor(np.log2(most)))):

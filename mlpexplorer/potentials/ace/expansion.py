@@ -85,34 +85,32 @@ class ElementFunctions:
         angular = batch.harmonic_gradients @ across.unflatten(2, (-1, count))
         return angular.addcmul_(batch.directions[..., None], outwards[:, :, None])
 
-    def _tangents(self, batch: AtomicEnvironments) -> Tensor:
-        """Return the channels' derivatives by each slot's vector, shaped (components, atoms, slots × 3)."""
-        outwards = batch.directions[..., None] * batch.harmonics[:, :, None]
-        outwards, angular = (
-            each.flatten(0, 2).T.contiguous() for each in (outwards, batch.harmonic_gradients)
-        )
-        derivatives, radial = (
-            each.flatten(0, 1).repeat_interleave(3, 0).T for each in (batch.radial_derivatives, batch.radial)
-        )
-        parts = (
-            ((mixing @ derivatives)[:, None] * outwards[own]).addcmul_(
-                (mixing @ radial)[:, None], angular[own]
-            )
-            for own, mixing in self._mixing
-        )
-        tangents = torch.cat([part.flatten(0, 1) for part in parts])
-        tangents[: len(self._shifts)] += (
-            self._shifts * (batch.presence_derivatives * batch.directions).flatten()
-        )
-        return tangents.unflatten(1, (len(batch.atoms), -1))
+    def _tangents(self, batch: AtomicEnvironments) -> Iterator[Tensor]:
+        """Yield each atom's derivatives of the channels by its pairs' vectors: (components, 3 × pairs)."""
+        mixing, shifts = torch.cat([mixing for _, mixing in self._mixing]), self._shifts[..., None]
+        slopes, radial = (mixing @ each.mT for each in (batch.radial_derivatives, batch.radial))
+        directions, channels = batch.directions.mT.contiguous(), [len(each) for _, each in self._mixing]
+        outwards = batch.harmonics.mT.contiguous()[:, :, None] * directions[:, None]
+        angular = batch.harmonic_gradients.permute(0, 3, 2, 1).contiguous()  # (atoms, harmonics, 3, slots)
+        bonding = batch.presence_derivatives.mT * directions
+        for atom, count in enumerate(batch.counts.clamp(min=1).tolist()):
+            tangents = mixing.new_empty(sum(self._components), 3, count)
+            factors = (each[atom, :, None, None, :count].split(channels) for each in (slopes, radial))
+            along, across = outwards[atom, ..., :count], angular[atom, ..., :count]
+            parts = zip(self._mixing, tangents.split(self._components), *factors, strict=True)
+            for (own, _), part, slope, value in parts:
+                torch.mul(slope, along[own], out=part.view(len(slope), -1, 3, count)).addcmul_(
+                    value, across[own]
+                )
+            tangents[: len(shifts)].addcmul_(shifts, bonding[atom, :, :count])
+            yield tangents.flatten(1)
 
     def jacobians(self, batch: AtomicEnvironments, found: Evaluation) -> Iterator[Tensor]:
         """Yield each atom's derivatives of all functions, shaped (its pairs, 3, functions)."""
         steps = self.steps[0].jacobians(found.channels), self.steps[1].jacobians(found.coupled)
-        tangents = self._tangents(batch).unbind(1)
-        for own, count, first, second in zip(tangents, batch.counts.tolist(), *steps, strict=True):
-            coupled = multiply(first, own[:, : 3 * max(count, 1)].contiguous())
-            yield multiply(second, coupled).T.contiguous().unflatten(0, (-1, 3))
+        for tangents, first, second in zip(self._tangents(batch), *steps, strict=True):
+            by_axis = multiply(second, multiply(first, tangents)).T.contiguous()
+            yield by_axis.unflatten(0, (3, -1)).transpose(0, 1)
 
 
 class ClusterExpansion:
@@ -135,9 +133,11 @@ class ClusterExpansion:
             energies.index_add_(0, owners[batch.atoms], found.values.T)
             if forces:
                 sums = Derivatives(force_rows.unflatten(0, (-1, 3)), virial_rows.unflatten(0, (-1, 6)))
-                for jacobian, *ends in zip(functions.jacobians(batch, found), *batch.ends(), strict=True):
-                    vectors, centres, others = (each[: len(jacobian)] for each in ends)
-                    sums.add(jacobian, vectors, centres, others, owners)
+                ends = batch.vectors, batch.atoms.tolist(), batch.others, owners[batch.atoms].tolist()
+                for jacobian, vectors, atom, others, frame in zip(
+                    functions.jacobians(batch, found), *ends, strict=True
+                ):
+                    sums.add_around(atom, frame, jacobian, vectors[: len(jacobian)], others[: len(jacobian)])
         return rows
 
     def arrays(self) -> Arrays:

@@ -48,7 +48,7 @@ class EdgeFeatures(NamedTuple):
 
 
 class _Inputs(torch.autograd.Function):
-    """Gives the envelope, waves and harmonics their known first derivatives, which are all that forces need."""
+    """Gives the envelope, waves and harmonics their first derivatives, which are all that forces need."""
 
     @staticmethod
     def forward(context: Any, vectors: Tensor, geometry: EdgeFeatures) -> tuple[Tensor, ...]:
@@ -122,7 +122,7 @@ class Layer(nn.Module):
         left, right = (grid @ mixed.flatten(1)).view(len(grid), -1, 2, self.channels).unbind(2)
         products = torch.addcmul(left, left, right).flatten(1)
         state = (projection @ products).view(len(projection), -1, self.channels) + state
-        power = 1 + state.square().sum(0) / len(state)
+        power = 1 + (state * state).sum(0) / len(state)
         hidden = silu(self.atom_in(torch.cat([scalars + density[:, 0], power.log()], 1)))
         gates, change = self.atom_out(hidden).split([self.channels, self.features], 1)
         return state, scalars + change, state * ((1 + gates) * power.rsqrt())

@@ -91,8 +91,10 @@ class Network(torch.nn.Module, ABC):
         return batch
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        dtype = self.scale.dtype if array.dtype.kind == "f" else torch.long
-        return torch.tensor(array, dtype=dtype, device=self.scale.device)
+        scale = self.scale
+        return torch.from_numpy(array.copy()).to(
+            scale.device, scale.dtype if array.dtype.kind == "f" else torch.long
+        )
 
     def batches(self, dataset: Dataset, max_pairs: float = np.inf) -> Iterator[Batch]:
         """Yield all of `dataset` as one batch, or in parts whose results add up."""

@@ -37,5 +37,13 @@ class Derivatives(NamedTuple):
             levers = vectors[:, _VOIGT[0]].reshape(len(vectors), 6, *[1] * (gradients.ndim - 2))
             self.virials.index_add_(0, owners[centres], levers * gradients[:, _VOIGT[1]])
 
+    def add_around(
+        self, centre: int, frame: int, gradients: "Tensor", vectors: "Tensor", others: "Tensor"
+    ) -> None:
+        """Do as `add` for one atom's pairs and many energies, for which plain sums are much quicker."""
+        self.forces.index_add_(0, others, gradients, alpha=-1)[centre] += gradients.sum(0)
+        if len(self.virials):
+            self.virials[frame] += (vectors.T @ gradients.transpose(0, 1))[_VOIGT[::-1]]
+
     def numpy(self) -> tuple[np.ndarray, np.ndarray]:
         return self.forces.cpu().numpy(), self.virials.cpu().numpy()
