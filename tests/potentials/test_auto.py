@@ -1,6 +1,5 @@
 """What `auto` adds to the contract: its two halves' mathematics, its blend, and its intervals."""
 
-import copy
 import pickle
 from dataclasses import replace
 from functools import cache
@@ -35,6 +34,10 @@ from ..ace.alloys import alloy
 from .frames import ethanol, force_rmse
 
 QUICK = {"epochs": 4, "functions": 400}
+
+
+def copied(item):
+    return pickle.loads(pickle.dumps(item))
 
 
 @cache
@@ -194,9 +197,9 @@ def test_neighbours_at_exactly_the_cutoff_change_nothing():
 
 @pytest.mark.parametrize("periodic", [False, True])
 def test_a_long_simulation_is_replayed_and_gives_what_a_fresh_model_does(periodic):
-    model = crystal_model() if periodic else copy.deepcopy(ethanol_model())
+    model = crystal_model() if periodic else copied(ethanol_model())
     atoms, model.trust = bulk("Cu", cubic=True) if periodic else ethanol()[200], 0.5
-    fresh = pickle.loads(pickle.dumps(model))
+    fresh = copied(model)
     for step in range(5 * PATIENCE):
         atoms.rattle(0.01, seed=step)
         found = model.predict(atoms, relative=True)
@@ -206,7 +209,7 @@ def test_a_long_simulation_is_replayed_and_gives_what_a_fresh_model_does(periodi
 
 
 def test_force_sigmas_are_computed_only_when_read_and_are_those_of_their_own_step():
-    model, atoms = pickle.loads(pickle.dumps(ethanol_model())), ethanol()[200]
+    model, atoms = copied(ethanol_model()), ethanol()[200]
     expected = ethanol_model().predict(atoms).flat_force_sigmas
     vars(model.fitted).pop("_draws", None)
     atoms.calc = model.calculator()
@@ -215,12 +218,12 @@ def test_force_sigmas_are_computed_only_when_read_and_are_those_of_their_own_ste
     atoms.positions[0] += 0.3
     assert "_draws" not in vars(model.fitted)
     np.testing.assert_allclose(atoms.calc.results["force_sigmas"], expected)
-    assert len(stored := pickle.dumps(prediction)) < 5000  # the model stays behind
-    np.testing.assert_allclose(pickle.loads(stored).flat_force_sigmas, expected)
+    assert len(pickle.dumps(prediction)) < 5000  # the model stays behind
+    np.testing.assert_allclose(copied(prediction).flat_force_sigmas, expected)
 
 
 def test_blocks_of_atoms_give_the_prediction_of_the_whole(monkeypatch):
-    model, frames = copy.deepcopy(crystal_model()), mixed(4, seed=1)
+    model, frames = crystal_model(), mixed(4, seed=1)
     whole = model.predict(frames)
     monkeypatch.setattr("mlpexplorer.potentials.auto.network._BLOCK", 150)
     assert_same(model.predict(frames), whole, 1e-9)
