@@ -1,5 +1,6 @@
 """What `auto` adds to the contract: its two halves' mathematics, its blend, and its intervals."""
 
+import pickle
 from dataclasses import replace
 from functools import cache
 
@@ -14,6 +15,7 @@ from sympy.physics.wigner import real_gaunt
 
 import mlpexplorer as mx
 from mlpexplorer.descriptors.invariants import clebsch_gordan
+from mlpexplorer.descriptors.replay import PATIENCE
 from mlpexplorer.potentials.ace.basis import AceBasis, ProductFamily, strongest
 from mlpexplorer.potentials.ace.environments import NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, LeftOut, energy_spreads
@@ -32,6 +34,10 @@ from ..ace.alloys import alloy
 from .frames import ethanol, force_rmse
 
 QUICK = {"epochs": 4, "functions": 400}
+
+
+def copied(item):
+    return pickle.loads(pickle.dumps(item))
 
 
 @cache
@@ -187,6 +193,33 @@ def test_neighbours_at_exactly_the_cutoff_change_nothing():
     crystal.rotate(17, (1, 2, 3), rotate_cell=True)
     crystal.positions += 0.37
     assert np.abs(model.predict(crystal).flat_forces).max() < 1e-6
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+def test_a_long_simulation_is_replayed_and_gives_what_a_fresh_model_does(periodic):
+    model = crystal_model() if periodic else copied(ethanol_model())
+    atoms, model.trust = bulk("Cu", cubic=True) if periodic else ethanol()[200], 0.5
+    fresh = copied(model)
+    for step in range(5 * PATIENCE):
+        atoms.rattle(0.01, seed=step)
+        found = model.predict(atoms, relative=True)
+        if step % 10 == 9:  # too seldom for it to record anything
+            assert_same(found, fresh.predict(atoms, relative=True), 1e-12)
+    assert model.network.network._replay._tapes and model.fitted._mean._replay._tapes
+
+
+def test_force_sigmas_are_computed_only_when_read_and_are_those_of_their_own_step():
+    model, atoms = copied(ethanol_model()), ethanol()[200]
+    expected = ethanol_model().predict(atoms).flat_force_sigmas
+    vars(model.fitted).pop("_draws", None)
+    atoms.calc = model.calculator()
+    atoms.get_forces()
+    prediction = model.predict(atoms)
+    atoms.positions[0] += 0.3
+    assert "_draws" not in vars(model.fitted)
+    np.testing.assert_allclose(atoms.calc.results["force_sigmas"], expected)
+    assert len(pickle.dumps(prediction)) < 5000  # the model stays behind
+    np.testing.assert_allclose(copied(prediction).flat_force_sigmas, expected)
 
 
 def test_blocks_of_atoms_give_the_prediction_of_the_whole(monkeypatch):
