@@ -73,26 +73,23 @@ class Explorer:
 
         # A frame's index counts the walkers first, and then the samples.
         frames = Dataset.concatenate([sample.frames for sample in samples])
-        tested = self._blind_draws(samples, len(numbers), tests)
-        on_path = self._path_picks(model, picks)
         doubts = Doubts.joined(sample.doubts for sample in samples)
+        settled = np.arange(len(frames)).reshape(strides, -1)[int(_SETTLING * strides) :, : len(numbers)]
+        tested = self._test_frames(frames, doubts, settled.ravel(), tests)
+        on_path = self._path_picks(model, picks)
         picked = greedy_picks(frames, doubts, picks - len(on_path), tested)
         walks, requests = [], [self._request(atoms, "pick") for atoms in on_path]
         for index, (walker, origin) in enumerate(zip(walkers, origins, strict=True)):
-            own = {
-                each // len(walkers): each in tested
-                for each in tested + picked
-                if each % len(walkers) == index
-            }
+            own = {each // len(walkers): each for each in [*tested, *picked] if each % len(walkers) == index}
             shown = np.unique([*np.linspace(0, strides - 1, _SHOWN // len(walkers), dtype=int), *own])
             walk = self._walk(walker, origin, index, [samples[each] for each in shown])
             restarts = int(sum(sample.lost[index] for sample in samples))
             walks.append(replace(walk, hot=index >= len(numbers), restarts=restarts))
-            for time, is_test in own.items():
+            for time, number in own.items():
                 frame = int(np.searchsorted(shown, time))
                 atoms = _moved(walker.atoms, walk.positions[frame], walk.cells[frame])
-                request = self._request(atoms, "test" if is_test else "pick")
-                requests.append(replace(request, walk=index, frame=frame))
+                request = self._request(atoms, "test" if number in tested else "pick")
+                requests.append(replace(request, walk=index, frame=frame, weight=tested.get(number, 1)))
         expected = model.predict([request.structure for request in requests], relative=True)
         requests = [
             replace(request, energy=float(energy), forces=forces)
@@ -119,14 +116,19 @@ class Explorer:
         walkers += [Walker(walkers[each].atoms, _HOTTER * self.options.temperature[-1]) for each in parents]
         return numbers, walkers, [team[numbers[each]][1] for each in [*range(count), *parents]]
 
-    def _blind_draws(self, samples: list[Sample], cool: int, count: int) -> list[int]:
-        """Draw frames with no regard to their uncertainty: from each walker in turn, and spread over time."""
-        first = min(round(_SETTLING * len(samples)), len(samples) - count)
-        spans, turns = np.array_split(np.arange(first, len(samples)), count), self.random.permutation(cool)
-        return [
-            int(self.random.choice(span) * len(samples[0].frames) + turns[index % cool])
-            for index, span in enumerate(spans)
-        ]
+    def _test_frames(
+        self, frames: Dataset, doubts: Doubts, eligible: np.ndarray, count: int
+    ) -> dict[int, int]:
+        """Draw a stratified sample. Each frame comes with the number of frames that it stands for.
+
+        A few rare frames make up much of an RMSE, and a plain sample of five would mostly miss them. So each
+        stratum holds the same share of the squared uncertainty, and one of its frames is drawn at random.
+        """
+        squares = (np.bincount(frames.owners, doubts.uncertainties**2) / frames.sizes)[eligible] + 1e-20
+        order, ranks = np.argsort(squares), np.arange(1, count)
+        ends = np.searchsorted(squares[order].cumsum(), squares.sum() * ranks / count)
+        ends = np.maximum.accumulate(ends - ranks).clip(0, len(order) - count) + ranks  # none is empty
+        return {int(self.random.choice(stratum)): len(stratum) for stratum in np.split(eligible[order], ends)}
 
     def _path_picks(self, model: Potential, picks: int) -> list[Atoms]:
         """Choose among a reaction's images, from hardly distorted to as much as heat would."""

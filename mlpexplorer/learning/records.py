@@ -50,10 +50,11 @@ class Request:
 
     Attributes:
         structure: The frame.
-        role: "pick" for an uncertain frame, and "test" for one that was drawn blindly to measure the error.
+        role: "pick" for an uncertain frame, and "test" for one that was drawn at random to measure the error.
             "start" is a distorted starting structure, and "repeat" a frame of the earlier data.
         walk: The index of the round's walk that it comes from, or None.
         frame: Its index in that walk, or None.
+        weight: For a test, the number of the round's frames that it stands for.
         energy: The model's energy in eV, or None before there was a model.
         forces: The model's forces in eV/Å, or None.
     """
@@ -62,6 +63,7 @@ class Request:
     role: Role
     walk: int | None = None
     frame: int | None = None
+    weight: int = 1
     energy: float | None = None
     forces: np.ndarray | None = None
 

@@ -29,7 +29,7 @@ _ODD_ENERGY, _ODD_REACH, _ODD_FROM = 0.5, 2.0, 10  # and the model had so many f
 
 
 class Score(NamedTuple):
-    """A model's errors on frames that were drawn blindly from its dynamics, before it saw them.
+    """A model's errors on frames that were drawn at random from its dynamics, before it saw them.
 
     Attributes:
         calls: The true calls before these.
@@ -49,7 +49,8 @@ class Score(NamedTuple):
 
 
 def force_rmse(pairs: list[tuple[Request, SinglePoint]]) -> float:
-    return float(np.sqrt(np.mean(np.concatenate([call.forces - each.forces for each, call in pairs]) ** 2)))
+    squares = [np.mean((call.forces - each.forces) ** 2) for each, call in pairs]
+    return float(np.average(squares, weights=[each.weight * len(call.forces) for each, call in pairs]) ** 0.5)
 
 
 def _fault(request: Request, call: SinglePoint, frames: int) -> str | None:
@@ -144,7 +145,8 @@ class LearningRun:
         if not (pairs := self.sound(each, "test")):
             return None
         errors = [(call.energy - (request.energy or 0)) / len(call.forces) for request, call in pairs]
-        energy, before = float(np.sqrt(np.mean(np.square(errors)))), min(each.numbers.values()) - 1
+        energy = float(np.average(np.square(errors), weights=[each.weight for each, _ in pairs]) ** 0.5)
+        before = min(each.numbers.values()) - 1
         return Score(before, each.frames, len(pairs), force_rmse(pairs), energy, each.restarts)
 
     @cached_property

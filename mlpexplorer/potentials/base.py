@@ -395,7 +395,7 @@ class Potential(ABC):
         if not relative:
             raise undetermined_energy(dataset[int(undetermined.argmax())], "--relative")
         sigmas = None if prediction.sigmas is None else np.where(undetermined, np.inf, prediction.sigmas)
-        return replace(prediction, sigmas=sigmas)
+        return prediction.replaced(sigmas=sigmas)
 
     def out_of_range(
         self, structures: Dataset | Atoms | Iterable[Atoms], prediction: Prediction | None = None

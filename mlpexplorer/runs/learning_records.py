@@ -64,6 +64,7 @@ class LearningRecords:
             template = {
                 "role": {"repeat", "start", "pick", "test"},
                 "walk": Nullable(range(len(record["walks"]))),
+                "weight": Optional(range(1, 2**63)),
                 "energy": Nullable(float),
                 "forces": Nullable(array(len(request["structure"]), 3)),
             }

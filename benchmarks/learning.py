@@ -1,0 +1,134 @@
+"""Active learning beside two plainer ways to collect frames: python benchmarks/learning.py [CASE ...]
+
+Each model is tested on a long, separate true trajectory. `aspirin` needs MLPEXPLORER_TEST_DATA.
+"""
+
+import argparse
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from ase.build import bulk, molecule
+from ase.calculators.emt import EMT
+
+import mlpexplorer as mx
+from mlpexplorer.calculators.named import named_calculator
+from mlpexplorer.data.sampling import Sampler
+from mlpexplorer.learning import exploration
+
+TESTS, THINNING = 500, 20  # frames of the test; true calls of the plain dynamics for each of the run's
+xtb = partial(named_calculator, "xtb")
+
+
+class Case(NamedTuple):
+    start: object  # a structure or a search
+    calculator: object
+    temperature: float
+    timestep: float  # fs, of all true dynamics
+
+    @property
+    def atoms(self):
+        return self.start.initial if isinstance(self.start, mx.Search) else self.start
+
+    def trajectory(self, frames, steps_between, seed, settling=0):
+        times = {"interval": steps_between * self.timestep, "equilibration": settling * self.timestep}
+        sampler = Sampler(
+            frames=frames,
+            temperature=self.temperature,
+            timestep=self.timestep,
+            friction=0.005,
+            seed=seed,
+            **times,
+        )
+        return mx.Dataset.from_labelled(sampler.run(self.atoms, self.calculator()))
+
+
+def aspirin():
+    return Case(
+        mx.read_dataset(Path(os.environ["MLPEXPLORER_TEST_DATA"], "rmd17/aspirin.npz"))[0], xtb, 700, 1
+    )
+
+
+def melt():
+    """The small crystal melts at once at this density."""
+    atoms = bulk("Cu", cubic=True, a=4.05) * 2
+    atoms.symbols[::2] = "Ag"
+    return Case(atoms, EMT, 1600, 5)
+
+
+CASES = {
+    "aspirin": aspirin,
+    "keto-enol": lambda: Case(mx.ml_neb(*mx.example("keto-enol")), xtb, 500, 1),
+    "melt": melt,
+    "ether": lambda: Case(molecule("CH3CH2OCH3"), xtb, 700, 1),  # for choosing defaults
+}
+
+
+def errors(model, test):
+    """The force RMSE in meV/Å: of all frames, and of the worst 1% of them."""
+    squares = np.sort(np.square(1e3 * (model.predict(test).forces - test.forces)).mean((1, 2)))
+    return f"{squares.mean() ** 0.5:.1f} meV/Å, worst 1% {squares[-len(test) // 100 :].mean() ** 0.5:.1f}"
+
+
+def even_picks(frames, doubts, count, taken=()):
+    free = np.setdiff1d(np.arange(len(frames)), list(taken))
+    return [int(part[-1]) for part in np.array_split(free, count)] if count else []
+
+
+def learn(case, calls, seed, **options):
+    began = time.process_time()
+    run = mx.active_learn(
+        case.start, case.calculator, case.temperature, calls, target=0, seed=seed, **options
+    )
+    inside = sum(call.seconds for each in run.rounds for _, call in each.answered())
+    return run, (time.process_time() - began - inside) / run.calls
+
+
+def measure(case, test, seed, options):
+    run, seconds = learn(case, options.calls, seed, method=options.method)
+    print(
+        f"  seed {seed}, {run.calls} calls: {errors(run.model, test)}; reported {1e3 * run.force_rmse:.1f} "
+        f"with {run.curve[-1].restarts} restarts; {seconds:.1f} CPU s for each call, "
+        f"{sum(fit['seconds'] for fit in run.history.fits) / run.calls:.1f} s of it in fits",
+        flush=True,
+    )
+    if isinstance(search := case.start, mx.Search):
+        found = mx.ml_neb(search.initial, search.final, run.model.calculator(extrapolate=True), guide=None)
+        print(f"    barrier on the model alone: {found.barrier}, true {search.barrier:.4f} eV", flush=True)
+    if "stable" in options.checks:
+        held = mx.stability(run.model, case.atoms, case.temperature, 20_000, case.timestep, seed)
+        print(f"    stable for {held.femtoseconds / 1e3:.1f} ps. {held.reason}", flush=True)
+    if "thinned" in options.checks:
+        model = mx.train(options.method, case.trajectory(options.calls, THINNING, seed), seed=seed)
+        print(
+            f"    true dynamics of {THINNING * options.calls} calls, thinned: {errors(model, test)}",
+            flush=True,
+        )
+    if "even" in options.checks:
+        with patch.multiple(exploration, greedy_picks=even_picks, _HOT_WALKERS=0):
+            even = learn(case, 2 * options.calls, seed, method=options.method)[0]
+        print(f"    even intervals, {even.calls} calls: {errors(even.model, test)}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", choices=CASES)
+    parser.add_argument("--calls", type=int, default=100)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--method", default="auto")
+    parser.add_argument(
+        "--checks", nargs="*", choices=(checks := ["stable", "thinned", "even"]), default=checks
+    )
+    options = parser.parse_args()
+    for name in options.cases or list(CASES)[:-1]:
+        case = CASES[name]()
+        test = case.trajectory(TESTS, 40, seed=1000, settling=500)
+        print(
+            f"{name} at {case.temperature} K, tested on {TESTS * 40 * case.timestep / 1e3:g} ps", flush=True
+        )
+        for seed in options.seeds:
+            measure(case, test, seed, options)
