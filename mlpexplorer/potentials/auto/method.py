@@ -35,7 +35,7 @@ _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, ep
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
 _LEAST_NETWORK_SHARE = 0.3  # of a time budget; it gets all that the expansion should not need
 _SECOND_CORE = 0.5  # how much more a fit does with several threads than with one
-_FEATURES = 32
+_FEATURES, _RATE = 32, 0.015  # a wider network takes a lower learning rate, in proportion
 # Under a time budget, the network is as wide as the last of these whose epochs a core would reach at 32.
 _WIDTHS, _ATOM_EPOCHS = ((64, 80), (96, 1000)), 2500  # and the atoms that it takes in a second
 
@@ -106,7 +106,7 @@ class Auto(NetworkMethod):
     least_held = 1  # which says whether to trust the network, and how wide the intervals are
     cutoffs = (("cutoff", 5.0, 2.1),)
 
-    learning_rate: float = setting(0.015, "peak learning rate")
+    learning_rate: float | None = setting(None, "peak learning rate; 0.015 at 32 features, and less for more")  # type: ignore[assignment]
     batch_size: int | None = setting(
         None, "frames in a batch, of which a CPU takes two a step; chosen from the data"
     )
@@ -125,11 +125,15 @@ class Auto(NetworkMethod):
         atoms = len(dataset.numbers)
         in_a_step = min(np.clip(_STEP_ATOMS * math.sqrt(atoms), *_STEP_RANGE), atoms / FEWEST_STEPS)
         frames = in_a_step / dataset.sizes.mean() / batches_in_a_step(self.device)
-        chosen = replace(self, batch_size=self.batch_size or max(round(frames), 1))
-        if not self.features:
-            work = 60 * (self.minutes or 0) * self._network_share(dataset) * _cores()
-            widths = [width for width, epochs in _WIDTHS if work * _ATOM_EPOCHS / atoms >= epochs]
-            chosen = replace(chosen, features=max(widths, default=_FEATURES))
+        work = 60 * (self.minutes or 0) * self._network_share(dataset) * _cores()
+        widths = [width for width, epochs in _WIDTHS if work * _ATOM_EPOCHS / atoms >= epochs]
+        features = self.features or max(widths, default=_FEATURES)
+        chosen = replace(
+            self,
+            batch_size=self.batch_size or max(round(frames), 1),
+            features=features,
+            learning_rate=self.learning_rate or _RATE * min(_FEATURES / features, 1),
+        )
         return NetworkMethod.with_defaults(chosen, dataset)
 
     def _network_share(self, dataset: Dataset) -> float:

@@ -228,7 +228,7 @@ class NetworkMethod(Method):
         start = start if start and start.history else None  # or else it could validate on what it has seen
         method, random = self.with_defaults(dataset), np.random.default_rng(self.seed)
         assert method.epochs and method.patience
-        epochs, rate = method.epochs, self.learning_rate * (_LATER_RATE if start else 1)
+        epochs, rate = method.epochs, method.learning_rate * (_LATER_RATE if start else 1)
         if start and not (self.epochs or self.minutes):
             epochs = math.ceil(_LATER_EPOCHS * epochs)
         with repeatable(self.device):
