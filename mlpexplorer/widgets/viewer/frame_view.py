@@ -32,12 +32,19 @@ class FrameView:
         self._system: Any = None
         self._largest_error: float | None = None
 
-    def show(self, atoms: Atoms, forces: dict[str, np.ndarray], errors: np.ndarray | None = None) -> None:
+    def show(
+        self,
+        atoms: Atoms,
+        forces: dict[str, np.ndarray],
+        errors: np.ndarray | None = None,
+        largest: float | None = None,
+    ) -> None:
         """`forces` maps the colour of the arrows to forces in eV/Å.
 
         With the size of each atom's force `errors`, in eV/Å, those give the colours, and atoms are lettered.
+        They may be uncertainties too. The scale ends at the frame's own largest, unless `largest` is given.
         """
-        self._largest_error = None if errors is None else float(errors.max())
+        self._largest_error = None if errors is None else largest or float(errors.max())
         self.view.visible = len(atoms) <= MOST_ATOMS
         if not self.view.visible:
             return
@@ -53,18 +60,18 @@ class FrameView:
         arrows = {colour: vectors / self._per_angstrom for colour, vectors in forces.items()}
         (frame,) = self._scene.frames(positions[None], [arrows])
         if errors is not None:
-            frame["colours"] = _ERROR_COLOURS(errors / (errors.max() or 1))[:, :3].round(3).tolist()
+            frame["colours"] = _ERROR_COLOURS(errors / (self._largest_error or 1))[:, :3].round(3).tolist()
             worst = np.argsort(-errors, kind="stable")[:_MOST_LETTERED]
             frame["labels"] = [[int(atom), atoms.symbols[atom]] for atom in worst]
         self.view.param.update(frames=[frame], **changes)
 
-    def colour_legend(self, unit: str) -> str:
+    def colour_legend(self, unit: str, meaning: str = "Force error") -> str:
         """The scale of the atoms' colours as HTML, or nothing while those are the elements' own."""
         if self._largest_error is None or not self.view.visible:
             return ""
         ramp = f'<span class="ramp" style="background: linear-gradient(90deg, {", ".join(_RAMP)})"></span>'
         largest = f"{self._largest_error * ENERGY_UNITS[unit]:.3g} {unit}/Å"
-        return f'<div class="muted">Force error of an atom: 0{ramp}{largest}</div>'
+        return f'<div class="muted">{meaning} of an atom: 0{ramp}{largest}</div>'
 
     def legend(self, unit: str) -> str:
         if not self.view.visible:
