@@ -54,13 +54,13 @@ def report():
 
 
 def ethanol():
-    """All ten methods and `auto`, with and without forces."""
+    """All ten methods, `auto` and `ace`, with and without forces."""
     data, folder = rmd17("ethanol"), RUNS / "ethanol"
     methods = [*GLOBAL, "sgdml", *LOCAL]
     mx.learning_curves(data, GLOBAL, [500, 1000, 2500], 2, forces=False, folder=folder)
     mx.learning_curves(data, methods, [50, 100, 250, 1000], 1, forces="both", folder=folder)
     mx.learning_curves(data, methods, [50, 100, 250], 2, forces="both", folder=folder)
-    mx.learning_curves(data, ["auto"], [50, 250, 1000], 1, forces="both", folder=folder)
+    mx.learning_curves(data, ["auto", "ace"], [50, 250, 1000], 1, forces="both", folder=folder)
 
 
 def molecules():

@@ -6,10 +6,13 @@ python benchmarks/curves_report.py [errors|extrapolation|sampling|estimates|timi
 """
 
 import json
+import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ase.build import bulk
 from curves import RUNS, rmd17, run_parts
 
 import mlpexplorer as mx
@@ -18,6 +21,7 @@ from mlpexplorer.advice.power_law import Curve
 from mlpexplorer.data.units import ENERGY
 from mlpexplorer.plots import curves as draw
 from mlpexplorer.plots.conformers import dihedral_histogram
+from mlpexplorer.potentials.baseline.evaluation import FixedModel
 from mlpexplorer.potentials.registry import make_method
 
 UNIT = "kcal/mol"
@@ -90,11 +94,30 @@ def measured_times(name):
     return curves, groups.train_cpu_seconds.mean().round(3).rename("seconds").reset_index()
 
 
+def call_times():
+    """The CPU time of one call of the baselines that `advise` names. Run it with OMP_NUM_THREADS=1."""
+    crystals = [[bulk("Cu", cubic=True) * repeat for _ in range(3)] for repeat in (1, 2, 3)]
+    for seed, atoms in enumerate(chain(*crystals)):
+        atoms.rattle(0.05, seed)
+    molecules = [mx.read_dataset(rmd17(name))[:50] for name in ("ethanol", "aspirin")]
+    for name, sets in {"xtb": molecules, "sevennet": [*map(mx.Dataset.from_structures, crystals)]}.items():
+        model = FixedModel(name)
+        for frames in sets:
+            model.predict(frames[-1:])
+            start = time.process_time()
+            model.predict(frames)
+            seconds = (time.process_time() - start) / len(frames)
+            yield {"calculator": name, "atoms": int(frames.sizes[0]), "seconds": round(seconds, 4)}
+
+
 def timings():
     curves, table = measured_times("ethanol")
     fits = ",\n".join(map(json.dumps, table.drop(columns="dataset").to_dict("records")))
     hardware = json.dumps(curves.succeeded().hardware.iloc[0])
-    flowchart.TIMINGS.write_text(f'{{"hardware": {hardware}, "fits": [\n{fits}\n]}}\n')
+    calls = ",\n".join(map(json.dumps, call_times()))
+    flowchart.TIMINGS.write_text(
+        f'{{"hardware": {hardware}, "fits": [\n{fits}\n], "calls": [\n{calls}\n]}}\n'
+    )
 
 
 def estimates():

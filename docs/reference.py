@@ -24,9 +24,12 @@ PAGES = {
 # What the manual, the tutorials and "Show the Python" import from a module.
 MODULE_NAMES = {
     "calculators.named": ["named_calculator"],
+    "curves.references": ["reference_errors"],
     "data.duplicates": ["duplicate_groups"],
     "data.structures": ["read_structure", "read_frames", "read_band"],
     "data.writing": ["write_dataset"],
+    "diagnostics.distributions": ["distance_shares", "dihedral_shares"],
+    "diagnostics.stability": ["Snapshot"],
     "plots.advice": ["Advice"],
     "plots.browsing": ["only", "plotted_points", "with_chemical_accuracy"],
     "plots.conformers": ["dihedral_histogram"],
@@ -34,6 +37,7 @@ MODULE_NAMES = {
         "error_against_size",
         "error_against_time",
         "time_against_size",
+        "stability_against_size",
         "across_datasets",
         "boxes_by_size",
         "error_against_cost",

@@ -5,11 +5,13 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from mlpexplorer.advice import PRETRAINED
+from mlpexplorer.advice.fixed_models import fixed_choices
 from mlpexplorer.advice.from_study import interpolate_time
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.descriptors.neighbours import neighbour_list
@@ -28,6 +30,8 @@ _BY_FRAMES = {("kernel", False): 2.0, ("kernel", True): 1.0, ("network", True): 
 _BY_ATOMS = {True: 2.0, False: 0.5}  # of a global method, with and without forces
 _BY_NEIGHBOURS = 0.5  # of a local method
 _LEAST_SPREAD = 2  # the factor on each side of an estimated time; a smaller one would hold less often
+_TRIAL_ATOMS = 600  # in each of the two fits that choose the share of a baseline
+_CALL_GROWTH = {"xtb": 2.0}  # the power of the atoms that a call grows with; for a network it is 1
 _MOST_ATOMS = 5_000_000  # over the frames that stand in for a planned data set, which are held in memory
 _BYTES_PER_PROCESS = 0.3e9  # for Python and torch
 
@@ -79,6 +83,7 @@ _FINDINGS = {
     True: {
         "pkreg": "lower force errors than sgdml on 50 to 1000 frames of ethanol, and slower",
         "gap-soap": "lower force errors than sgdml on 50 to 1000 frames of ethanol, and slower",
+        "ace": "quick to fit and to run, and the one that LAMMPS runs",
         "bpnn": "as accurate and as quick as ani on 1000 frames of ethanol",
         "dpmd": "within 30% of ani's force error on 50 to 1000 frames of ethanol, in over twice the time",
     },
@@ -96,7 +101,9 @@ def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.Da
     Returns:
         One row for each method, those to try first. `advice` is "try", "possible" or "no", with a `reason`.
         `seconds` is a fit's time on one core, from `seconds_low` to `seconds_high`, scaled from stored
-        timings. `memory_gb` is the least that the fit needs.
+        timings. `memory_gb` is the least that the fit needs. A further row that names a `baseline` is for
+        its method on top of that calculator, or with the method "pretrained" for the calculator as it is.
+        `baseline_seconds` is what that adds to each prediction of a frame.
     """
     if not isinstance(data, Dataset) or data.energies is None or not len(data := data.labelled()):
         raise InputError("Advice needs a Dataset with energies, as read_dataset gives.")
@@ -118,20 +125,48 @@ def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.Da
     rows = []
     for name in sorted(dict.fromkeys([*reasons, *methods]), key=lambda name: bool(obstacles[name])):
         if obstacle := obstacles[name]:
-            rows.append([name, "no", obstacle, *[math.nan] * 4])
+            rows.append([name, "no", obstacle, *[math.nan] * 4, None, 0.0])
             continue
         usable = methods[name].usable(data)
         memory = (_BYTES_PER_PROCESS + methods[name].memory(usable)) / 1e9
         costs = [*estimate_seconds(methods[name], forces, size, usable), memory]
         advice = "try" if name in reasons else "possible"
-        rows.append([name, advice, (_FINDINGS[forces] | reasons).get(name, ""), *costs])
+        rows.append([name, advice, (_FINDINGS[forces] | reasons).get(name, ""), *costs, None, 0.0])
+    fixed = _fixed_rows(data, forces, methods[rows[0][0]], rows[0])
+    rows = sorted([*fixed, *rows], key=lambda row: ["try", "possible", "no"].index(row[1]))
     columns = ["method", "advice", "reason", "seconds", "seconds_low", "seconds_high", "memory_gb"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=[*columns, "baseline", "baseline_seconds"])
+    return table.assign(baseline=pd.Series([row[-2] for row in rows], dtype=object))  # None, as `train` takes
+
+
+def _fixed_rows(data: Dataset, forces: bool, method: Method, plain: list[Any]) -> list[list[Any]]:
+    """The rows of pretrained potentials and baselines. `plain` is the row of the first `method` by itself."""
+    rows, atoms = [], float(data.sizes.mean())
+    for name, corrected, advice, reason in fixed_choices(data, forces):
+        call = call_seconds(name, atoms)
+        if not corrected:
+            rows.append([PRETRAINED, advice, reason, 0.0, 0.0, 0.0, math.nan, name, call])
+        elif advice == "no":
+            rows.append([method.name, advice, reason, *[math.nan] * 4, name, call])
+        elif plain[1] != "no":
+            trial = estimate_seconds(method, forces, min(len(data), math.ceil(_TRIAL_ATOMS / atoms)), data)
+            seconds = np.add(plain[3:6], 2 * np.array(trial)) + len(data) * np.nan_to_num(call)
+            rows.append([method.name, advice, reason, *seconds, plain[6], name, call])
+    return rows
+
+
+def call_seconds(calculator: str, atoms: float) -> float:
+    """The time of one call of a named calculator on one core, or NaN if it was not measured."""
+    measured = _timings("calls", "atoms").query("calculator == @calculator")
+    if measured.empty:
+        return math.nan
+    growth = _CALL_GROWTH.get(calculator, 1.0)
+    return interpolate_time(measured.atoms.to_numpy(), measured.seconds.to_numpy(), atoms, growth)
 
 
 def estimate_seconds(method: Method, forces: bool, size: int, like: Dataset) -> tuple[float, float, float]:
     """The time to fit `size` frames like these, and its range, which is wider far from ethanol."""
-    timings = _timings()
+    timings = _timings("fits", "size")
     measured = timings[(timings.method == method.name) & (timings.forces == forces)]
     if measured.empty:
         return math.nan, math.nan, math.nan
@@ -151,5 +186,5 @@ def estimate_seconds(method: Method, forces: bool, size: int, like: Dataset) -> 
 
 
 @cache
-def _timings() -> pd.DataFrame:
-    return pd.DataFrame(json.loads(TIMINGS.read_text(encoding="utf-8"))["fits"]).sort_values("size")
+def _timings(kind: str, order: str) -> pd.DataFrame:
+    return pd.DataFrame(json.loads(TIMINGS.read_text(encoding="utf-8"))[kind]).sort_values(order)

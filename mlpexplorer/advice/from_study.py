@@ -8,11 +8,13 @@ import pandas as pd
 
 from mlpexplorer.advice.power_law import REACH, Curve
 from mlpexplorer.curves.result import LearningCurves
+from mlpexplorer.curves.scores import baseline
 from mlpexplorer.errors import InputError
 from mlpexplorer.settings import positive
 
 SERIES = ["method", "forces", "sampling"]  # the columns that identify a curve
-QUANTITIES = {"energy": "energy_rmse", "energy_per_atom": "energy_rmse_per_atom", "force": "force_rmse"}
+QUANTITIES = {"energy": "energy_rmse", "energy_per_atom": "energy_rmse_per_atom"}
+QUANTITIES |= {"force": "force_rmse", "stress": "stress_rmse"}
 _MOST_GROWTH = 3  # no fit's time grows faster than the cube of its size; a steeper slope is noise
 
 
@@ -22,10 +24,16 @@ def error_column(quantity: str) -> str:
     return QUANTITIES[quantity]
 
 
+def untrained_error(curves: LearningCurves, quantity: str, dataset: str) -> float:
+    """The RMSE of a model that has learnt nothing. An early study has not stored that of the stress."""
+    stored, column = curves.subjects[dataset]["baseline"], error_column(quantity)
+    return (stored if column in stored else baseline(curves.test_data(dataset)))[column]
+
+
 def _fits_with_errors(curves: LearningCurves, quantity: str, dataset: str | None) -> pd.DataFrame:
     rows = curves.succeeded(dataset=curves.choose(dataset))
     rows = rows.assign(error=rows[error_column(quantity)], seconds=rows[curves.timing("train")])
-    if rows.error.isna().all():
+    if (rows := rows.dropna(subset="error")).empty:
         raise InputError(f"The study has no {quantity} errors on {curves.choose(dataset)}.")
     return rows
 
@@ -37,8 +45,8 @@ def frames_needed(
 
     Args:
         curves: The study. Curves of only one size are left out.
-        target: The RMSE to reach, in eV or eV/Å.
-        quantity: "energy", "energy_per_atom" or "force".
+        target: The RMSE to reach, in eV, eV/Å or eV/Å³.
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The data set's name; by default the first.
 
     Returns:
@@ -47,11 +55,14 @@ def frames_needed(
         that has not begun to fall. `train_seconds` is the expected time of that fit.
     """
     target, found = positive("The target", target), []
-    record = curves.subjects[curves.choose(dataset)]
+    name = curves.choose(dataset)
     for key, rows in _fits_with_errors(curves, quantity, dataset).groupby(SERIES, sort=False):
         if rows["size"].nunique() > 1:
-            tested, baseline = record["counts"]["test"], record["baseline"][error_column(quantity)]
-            curve = Curve(rows["size"].to_numpy(), rows.error.to_numpy(), tested, baseline)
+            tested, untrained = (
+                curves.subjects[name]["counts"]["test"],
+                untrained_error(curves, quantity, name),
+            )
+            curve = Curve(rows["size"].to_numpy(), rows.error.to_numpy(), tested, untrained)
             need, largest = curve.need(target), rows["size"].max()
             error = np.interp(np.fmin(need.frames, largest), [*curve.means], [*curve.means.values()])
             found.append((*key, *need, largest, _train_seconds(rows, need.frames), error))
@@ -87,11 +98,11 @@ def best_within(
     Args:
         curves: The study.
         seconds: The time that one fit may take.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The data set's name; by default the first.
 
     Returns:
-        For each curve, its best `size` with the `error` and `std` (eV or eV/Å) and `train_seconds`. The
+        For each curve, its best `size` with the `error` and `std` (eV and Å) and `train_seconds`. The
         lowest error comes first.
     """
     groups = _fits_with_errors(curves, quantity, dataset).groupby([*SERIES, "size"], sort=False)
@@ -126,10 +137,10 @@ def forces_payoff(
 
     Args:
         curves: A study made with `forces="both"`.
-        target: The RMSE to reach, in eV or eV/Å.
+        target: The RMSE to reach, in eV, eV/Å or eV/Å³.
         energy_seconds: The time to calculate one frame's energy.
         forces_seconds: The time to calculate its energy and its forces.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The data set's name; by default the first.
 
     Returns:

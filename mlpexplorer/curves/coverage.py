@@ -22,17 +22,20 @@ def fits_of(study: StoredStudy, call: Record) -> set[tuple[object, ...]]:
     return keys
 
 
-def stored_fits(study: StoredStudy, *but: str) -> set[tuple[object, ...]]:
-    """The keys of the stored fits, `but` for those with these statuses."""
-    return {tuple(fit[name] for name in KEY) for fit in study.fits if fit["status"] not in but}
+def lacking_fits(study: StoredStudy, call: Record, *again: str) -> set[tuple[object, ...]]:
+    """The keys of a call's fits that are not stored, lack its dynamics, or have a status to run `again`."""
+
+    def stands(fit: Record) -> bool:
+        unscored = call.get("stability") and fit["status"] == "ok" and "stability" not in fit
+        return fit["status"] not in again and not unscored
+
+    return fits_of(study, call) - {tuple(fit[name] for name in KEY) for fit in study.fits if stands(fit)}
 
 
 def unfinished_calls(study: StoredStudy) -> list[Record]:
-    ended = stored_fits(study, "lost")
-    return [call for call in study.calls if fits_of(study, call) - ended]
+    return [call for call in study.calls if lacking_fits(study, call, "lost")]
 
 
 def count_unfinished(study: StoredStudy) -> int:
     """The fits that were asked for and have not ended, because the study was stopped or is still running."""
-    asked = set[tuple[object, ...]]().union(*(fits_of(study, call) for call in study.calls))
-    return len(asked - stored_fits(study, "lost"))
+    return len({key for call in study.calls for key in lacking_fits(study, call, "lost")})

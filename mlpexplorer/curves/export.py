@@ -14,6 +14,7 @@ from mlpexplorer.runs.journal import Record
 
 _TITLE = '"""Runs a study of learning curves again, on the same frames with the same seeds."""'
 AS_EXPORTED = {"energy_unit": "eV", "length_unit": "Angstrom", "gradients": False, "skip_suspect": False}
+_OPENING = 80  # characters of a first line, which all exports of every version share
 _FORMULA = tuple("=+-@\t\r\n")  # what a spreadsheet's formula can start with
 
 
@@ -37,8 +38,8 @@ def export_study(study: StoredStudy, fits: pd.DataFrame, fixed: pd.DataFrame, fo
 
 
 def _check_ours(path: Path, text: str) -> None:
-    """Refuse to replace a file unless its first line shows it to be an earlier export."""
-    if path.is_file() and not path.read_bytes().startswith(text.partition("\n")[0].encode()):
+    """Refuse to replace a file unless it starts as an export does. A table's later columns vary."""
+    if path.is_file() and not path.read_bytes().startswith(text[:_OPENING].encode()):
         raise InputError(f"{path} exists, and is not an earlier export. Move it, or use another folder.")
 
 
@@ -62,8 +63,11 @@ def as_script(study: StoredStudy) -> str:
     lines += ["}", f"for name, expected in {fingerprints!r}.items():"]
     lines += ["    if mx.fingerprint(data[name]) != expected:"]
     lines += ['        raise SystemExit(f"{name} has changed since the study was made.")', ""]
-    if names := list(dict.fromkeys(row["reference"] for row in study.fixed)):
-        lines += [f"# A study does not store its fixed models. Add {names!a} here.", "references = {}", ""]
+    names = {row["reference"]: row.get("calculator") for row in study.fixed}
+    if unnamed := [name for name, calculator in names.items() if not calculator]:
+        lines.append(f"# A study does not store its fixed models. Add {unnamed!a} here.")
+    if names:
+        lines += [f"references = { {name: each for name, each in names.items() if each}!r}", ""]
     for call in study.calls:
         for name in call["datasets"]:
             lines += _call_lines(call, study.subjects[name], study.seed, bool(names))
@@ -76,7 +80,7 @@ def _call_lines(call: Record, dataset: Record, seed: int, references: bool) -> l
     methods = [repr(each) if isinstance(each, str) else _instance(each) for each in call["methods"]]
     keys = ("sizes", "repeats", "forces", "sampling", "threads", "max_seconds", "max_memory")
     options = {key: call[key] for key in keys} | {"seed": seed, "test_size": dataset["counts"]["test"]}
-    options["gap"] = dataset["given_gap"]
+    options |= {"gap": dataset["given_gap"], "stability": call.get("stability")}
     return [
         "curves = mx.learning_curves(",
         f"    {{{dataset['name']!r}: data[{dataset['name']!r}]}},",

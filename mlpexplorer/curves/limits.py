@@ -8,5 +8,7 @@ class Limits:
     """The cores of one fit, and its budgets of time and memory. None means no budget."""
 
     threads: int = 1
-    max_seconds: float | None = None  # for the training, and as much again for the prediction
+    max_seconds: float | None = (
+        None  # for the training, and as much again for the prediction and for any dynamics
+    )
     max_memory: float | None = None  # GB

@@ -1,7 +1,7 @@
 """The fits that a call asks for, and which of them a study still lacks."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any, Literal
@@ -11,12 +11,14 @@ import numpy as np
 from mlpexplorer.curves.datasets import SplitDataset
 from mlpexplorer.curves.limits import Limits
 from mlpexplorer.curves.method_specs import code_digest, is_ours
+from mlpexplorer.curves.scores import OUT_OF_TIME
 from mlpexplorer.curves.selection import SAMPLINGS
-from mlpexplorer.curves.store import KEY
+from mlpexplorer.curves.store import KEY, StoredStudy
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.settings import changed_settings, one_of, whole
+from mlpexplorer.settings import changed_settings, one_of, settings_of, whole
 
 MOST_FITS = 100_000  # in one call; more is taken for a typing mistake
 _SEED_STRIDE = 1000  # studies of different seeds share no fit's seed, up to this many repeats
@@ -35,6 +37,7 @@ class Fit:
     size: int
     repeat: int
     order: np.ndarray  # the repeat's training frames, of which this fit takes the first `size`
+    stability: Conditions | None = None
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -48,6 +51,7 @@ class Fit:
         given = json.loads(json.dumps(asdict(self.method)))
         about = {"record": "fit", "family": self.method.family, "given": given}
         about |= {} if is_ours(self.method) else {"code": code_digest(type(self.method))}
+        about |= _stated(self.stability)
         return about | dict(zip(KEY, self.key, strict=True)) | asdict(limits)
 
     def is_done(self, row: Record | None, limits: Limits, retry: bool) -> bool:
@@ -63,6 +67,10 @@ class Fit:
         if row["given"] != stated:
             return False
         budget = {"timeout": "max_seconds", "memory": "max_memory"}.get(row["status"])
+        if self.stability and row["status"] == "ok":
+            if "stability" not in row:  # no model is kept, so it is fitted again
+                return False
+            budget = "max_seconds" if row.get("stability_reason") == OUT_OF_TIME else None
         if budget and (getattr(limits, budget) or np.inf) > (row[budget] or np.inf):
             return False
         return row["status"] == "ok" or not (retry or row["status"] == "lost")
@@ -77,6 +85,7 @@ class StudyPlan:
     repeats: int
     forces: bool | Literal["both"]
     samplings: list[str]
+    stability: Conditions | None = None
 
     def __post_init__(self) -> None:
         one_of("forces", self.forces, (True, False, "both"))
@@ -95,7 +104,7 @@ class StudyPlan:
                 for forces in sorted({False, can} if self.forces == "both" else {can and bool(self.forces)}):
                     seeded = replace(method, forces=forces, seed=method.seed + _SEED_STRIDE * seed + repeat)
                     order = orders[dataset.name, sampling, repeat]
-                    yield Fit(dataset, label, seeded, sampling, size, repeat, order)
+                    yield Fit(dataset, label, seeded, sampling, size, repeat, order, self.stability)
 
     def record(self, datasets: list[SplitDataset], limits: Limits) -> Record:
         """The record of this call, with all that a script needs to make it again."""
@@ -108,8 +117,26 @@ class StudyPlan:
         ]
         call: Record = {"record": "call", "datasets": [each.name for each in datasets], "methods": methods}
         call |= {"labels": list(self.methods), "sizes": self.sizes, "sampling": self.samplings}
-        call |= {"repeats": self.repeats, "forces": self.forces} | asdict(limits)
+        call |= {"repeats": self.repeats, "forces": self.forces} | asdict(limits) | _stated(self.stability)
         return json.loads(json.dumps(call))  # as it will be read back, so that the two compare equal
+
+
+def _stated(stability: Conditions | None) -> Record:
+    return {"stability": asdict(stability)} if stability else {}
+
+
+def checked_stability(given: Any, study: StoredStudy | None = None) -> Conditions | None:
+    """The run that the argument `stability` asks for. A study has one, so that all its times compare."""
+    if given is None or given is False:
+        return None
+    known = settings_of(Conditions)
+    if given is not True and not (isinstance(given, Mapping) and given.keys() <= known.keys()):
+        raise InputError(f"stability is True, or a dict with any of {', '.join(known)}, not {given!r}.")
+    stored = study and study.stability
+    asked = replace(stored or Conditions(), **{} if given is True else given)
+    if stored and asked != stored:
+        raise InputError(f"The study scores stability over {stored}, and cannot add runs of {asked}.")
+    return asked
 
 
 def checked_sizes(sizes: Any) -> list[int]:

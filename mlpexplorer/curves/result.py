@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlpexplorer.curves.export import export_study
+from mlpexplorer.curves.scores import OUT_OF_TIME
 from mlpexplorer.curves.splits import caveat
 from mlpexplorer.curves.store import KEY, KIND, Store, StoredStudy
 from mlpexplorer.data.dataset import Dataset
@@ -33,17 +34,20 @@ TIMES = ["train_seconds", "predict_seconds", "train_cpu_seconds", "predict_cpu_s
 _UNITS = ["energy_unit", "force_unit", "test_frames"]
 _FIT_COLUMNS = [*KEY, "status", *ERRORS, *TIMES, "peak_memory_mb", *_UNITS]
 _FIT_COLUMNS += ["settings", "hardware", "threads", "family", "version", "reason"]
+_STABILITY_TYPES = {"stable_femtoseconds": float, "stable_to_end": "boolean", "stability_reason": object}
 _REFERENCE_COLUMNS = ["dataset", "reference", "status", *ERRORS, "shifted", *_UNITS, "reason"]
+_REFERENCE_COLUMNS += ["predict_seconds", "predict_cpu_seconds"]
 
 
 class LearningCurves(StoredStudy):
     """The result of a study, as `learning_curves` and `load` return it.
 
-    Errors are in eV and eV/Å. Frames are counted as in the data set that the study was given.
+    Errors are in eV, eV/Å and eV/Å³. Frames are counted as in the data set that the study was given.
 
     Attributes:
         folder: Where the study is stored, or None if it is only in memory.
         seed: The seed of its splits and fits.
+        stability: The `temperature`, `femtoseconds` and `timestep` of its dynamics, or None without any.
     """
 
     @classmethod
@@ -76,7 +80,8 @@ class LearningCurves(StoredStudy):
         """One row for each fit. One whose `status` is not "ok" has a `reason`, and no errors."""
         rows = [row | {"settings": json.dumps(row.get("settings", row["given"]))} for row in self.fits]
         types = dict.fromkeys(TIMES, float) | {"forces": bool, "size": int}
-        return self._tabulate(rows, _FIT_COLUMNS).astype(types)
+        dynamics = _STABILITY_TYPES if self.stability else {}
+        return self._tabulate(rows, [*_FIT_COLUMNS, *dynamics]).astype(types | dynamics)
 
     @cached_property
     def references(self) -> pd.DataFrame:
@@ -123,6 +128,12 @@ class LearningCurves(StoredStudy):
             )
         notes += ["Call again to run the lost fits."] * bool((self.table.status == "lost").any())
         notes += [f"{r['reference']} on {r['dataset']}: {r['reason']}" for r in self.fixed if "reason" in r]
+        if self.stability:
+            cut = self.table[self.table.stability_reason.eq(OUT_OF_TIME)]
+            notes += [f"{name}: the time budget cut its dynamics short." for name in cut.method.unique()]
+            unrun = self.table[self.table.stability_reason.notna() & self.table.stable_femtoseconds.isna()]
+            for row in unrun.drop_duplicates("method").itertuples():
+                notes.append(f"{row.method}: its dynamics could not run. {row.stability_reason}")
         if len(machines := self.table[["hardware", "threads"]].dropna().drop_duplicates()) > 1:
             listed = "; ".join(f"{name} × {threads}" for name, threads in machines.to_numpy())
             notes.append(f"The times are from different hardware or thread counts: {listed}.")
@@ -219,6 +230,19 @@ class LearningCurves(StoredStudy):
         energies, forces = self.store.get(fit["errors"]).astype(float)
         frames = self.test_frames(fit["dataset"])
         return pd.DataFrame({"frame": frames, "energy_error": energies, "force_rmse": forces})
+
+    def stress_errors(self, row: int) -> np.ndarray | None:
+        """One fit's signed errors in the stress of each test frame.
+
+        Args:
+            row: A row of `table`.
+
+        Returns:
+            Six components for each frame of `test_data`, in eV/Å³, and NaN where a frame has no stress. It is
+            None if the fit has no stress error.
+        """
+        place = self._fit(row).get("stress_errors")
+        return self.store.get(place).astype(float) if place else None
 
     def _fit(self, row: int) -> Record:
         if row not in range(len(self.fits)):

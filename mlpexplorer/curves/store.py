@@ -11,6 +11,7 @@ import numpy as np
 from mlpexplorer.data import files, limits
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.parsing.packed import read_array
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.runs.journal import Record
 
@@ -100,6 +101,8 @@ class StoredStudy:
         self.store, self.folder = store, store.path and store.path.parent
         self.subjects = {record["name"]: record for record in latest("dataset", ["name"])}
         self.calls = [record for record in records if record["record"] == "call"]
+        stated = next((call["stability"] for call in self.calls if "stability" in call), None)
+        self.stability = Conditions(**stated) if stated else None
         self.fixed = latest("reference", ["dataset", "reference"])
         self._orders = {tuple(r["key"]): r["frames"] for r in records if r["record"] == "order"}
         # Fits are listed in the order that the user named them, not the one that they happened to end in.

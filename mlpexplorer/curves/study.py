@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import product
 from typing import Any, Literal
@@ -16,11 +17,12 @@ from mlpexplorer.curves.execution.dispatch import run_fits
 from mlpexplorer.curves.execution.progress import Forecast, Status
 from mlpexplorer.curves.limits import Limits
 from mlpexplorer.curves.method_specs import MethodSpec, resolve_methods
-from mlpexplorer.curves.plan import Fit, Orders, StudyPlan, checked_sizes
-from mlpexplorer.curves.references import is_unchanged, resolve_reference, score_reference
+from mlpexplorer.curves.plan import Fit, Orders, StudyPlan, checked_sizes, checked_stability
+from mlpexplorer.curves.references import is_unchanged, resolve_references, score_reference
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.curves.selection import training_order
 from mlpexplorer.curves.store import KEY, KIND, Store, StoredStudy
+from mlpexplorer.diagnostics.stability import starting_frames
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.resources import check_device
 from mlpexplorer.runs.journal import Journal, Record, open_journal
@@ -40,7 +42,8 @@ def learning_curves(
     *,
     forces: bool | Literal["both"] = True,
     folder: str | os.PathLike[str] | None = None,
-    references: Mapping[str, Any] | None = None,
+    references: Mapping[str, Any] | Sequence[str] | None = None,
+    stability: bool | Mapping[str, float] | None = None,
     sampling: str | Sequence[str] = "random",
     seed: int = 0,
     test_size: int | None = None,
@@ -62,12 +65,15 @@ def learning_curves(
         forces: True trains on forces where the data has them, False on energies only, and "both" does both.
         folder: Where to store each fit as it ends. Calling again with it runs only what it lacks.
         references: Fixed models to test too, by name: calculators or their names, trained models or files of
-            predictions.
+            predictions. A list takes calculators' names alone, such as "sevennet".
+        stability: Whether to score the time for which each model holds a structure together in dynamics.
+            A dict sets the `temperature`, `femtoseconds` or `timestep` of the run, as in `stability`.
         sampling: How training frames are chosen: one or more of "random", "farthest" and "balanced".
         seed: The seed of the split, the training sets and the fits.
         test_size: The number of test frames; by default a fifth of the data, and 20,000 at most.
         gap: The frames of a trajectory to leave out beside each block of test frames; by default measured.
-        max_seconds: The time budget of each fit, in seconds. Its prediction gets as much again.
+        max_seconds: The time budget of each fit, in seconds. Its prediction gets as much again, and so
+            does its dynamics.
         max_memory: The memory budget of each fit, in GB.
         threads: The cores for each fit.
         executor: A `concurrent.futures.Executor` or a Dask client; by default this machine's cores.
@@ -93,9 +99,8 @@ def learning_curves(
             check_device(method.device)
     elif not hasattr(executor, "submit"):
         raise InputError(f"executor is a concurrent.futures.Executor or a Dask client, not {executor!r}.")
-    if not isinstance(references, Mapping | None):
-        raise InputError('references is a dict by name, such as {"GFN1": calculator}.')
-    fixed = {str(name): resolve_reference(name, source) for name, source in (references or {}).items()}
+    checked_stability(stability)  # a mistake in it should leave no folder
+    fixed = resolve_references(references)
     by_name = named_datasets(data)
     if forces == "both" and all(each.flat_forces is None for each in by_name.values()):
         raise InputError('forces="both" needs data with forces, and this has none.')
@@ -108,10 +113,14 @@ def learning_curves(
             by_name = stored_names(by_name, before.subjects, named=isinstance(data, Mapping))
             wanted = plan.sizes[-1], test_size, gap
             datasets = [split_dataset(before, name, each, *wanted) for name, each in by_name.items()]
+            plan = replace(plan, stability=checked_stability(stability, before))
         except InputError as error:
             if not journal.resumed:
                 raise
             raise InputError(f"{folder}: {error} Nothing in it was changed; use another folder.") from error
+        if plan.stability:
+            for test in (each.data[each.split.test] for each in datasets):
+                plan.stability.check(test[starting_frames(test)[0]])
         orders = _orders(plan, datasets, before)
         _store_splits(journal, before, datasets, orders)
         if (call := plan.record(datasets, limits)) not in before.calls:
@@ -186,8 +195,7 @@ def _run(
 
 
 def _append(journal: Journal, store: Store, row: Record) -> Record:
-    """Store a row. Its array of each frame's errors goes to the store, and the rest to the journal."""
-    if "errors" in row:
-        row = row | {"errors": store.put(row["errors"])}
+    """Store a row. Its arrays of each frame's errors go to the store, and the rest to the journal."""
+    row = row | {name: store.put(row[name]) for name in ("errors", "stress_errors") if name in row}
     journal.append(row)
     return row

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from mlpexplorer.curves import store
 from mlpexplorer.curves.coverage import unfinished_calls
-from mlpexplorer.curves.method_specs import adopt_plug_ins, plug_ins_among
+from mlpexplorer.curves.method_specs import adopt_plug_ins, plug_ins_among, resolve_methods
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.curves.splits import split
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.files import writing_to
 from mlpexplorer.data.reading import read_dataset
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
 from mlpexplorer.potentials.registry import METHODS, make_method
@@ -34,6 +35,8 @@ class StudyRequest:
     sampling: tuple[str, ...] = ("random",)
     threads: int = 1
     max_memory: float | None = None
+    references: tuple[str, ...] = ()  # calculators' names
+    stability: dict[str, float] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A job's process has seen no call of `register`, so the plug-ins are pickled with their names."""
@@ -62,8 +65,13 @@ def refusals_of_more(request: StudyRequest, curves: LearningCurves) -> list[str]
 
 
 def _refusals(request: StudyRequest, samples: list[Dataset]) -> list[str]:
+    if request.stability:
+        for sample in samples:
+            Conditions(**request.stability).check(sample[0])
     ways = [True, False] if request.forces == "both" else [request.forces]
-    methods = [make_method(name, forces=way) for name in request.methods for way in ways]
+    methods = [
+        make_method(each, forces=way) for each in resolve_methods(request.methods).values() for way in ways
+    ]
     reasons = [method.why_unsupported(sample) for method in methods for sample in samples]
     if all(reasons):
         raise InputError(f"No ticked method can take this. {reasons[0]}")
@@ -83,6 +91,7 @@ def unfinished_requests(curves: LearningCurves) -> list[tuple[StudyRequest, list
             name: call[name]
             for name in ("sizes", "repeats", "forces", "max_seconds", "threads", "max_memory")
         }
+        options["stability"] = call.get("stability")
         requests.append(
             (StudyRequest(call["labels"], sampling=tuple(call["sampling"]), **options), call["datasets"])
         )

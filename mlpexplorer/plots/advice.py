@@ -8,7 +8,7 @@ import pandas as pd
 from mlpexplorer.advice.from_study import best_within, forces_payoff, frames_needed
 from mlpexplorer.advice.power_law import CONFIDENCE, REACH
 from mlpexplorer.curves.result import LearningCurves
-from mlpexplorer.plots.units import ENERGY_UNITS, duration, interval_words, series_words
+from mlpexplorer.plots.units import duration, error_scale, error_unit, interval_words, series_words
 
 _SERIES = ["Method", "Trained on"]
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
@@ -36,8 +36,8 @@ class Advice(NamedTuple):
     Attributes:
         curves: The study.
         dataset: The name of one of its data sets.
-        quantity: "energy", "energy_per_atom" or "force".
-        unit: That of the tables, "eV" or "kcal/mol". Targets are always in eV or eV/Å.
+        quantity: "energy", "energy_per_atom", "force" or "stress".
+        unit: That of the tables, "eV" or "kcal/mol", with stress in GPa. Targets are always in eV and Å.
         forces: Whether to rank the fits with forces or those without. None ranks both.
     """
 
@@ -50,15 +50,13 @@ class Advice(NamedTuple):
     @property
     def error_unit(self) -> str:
         """The unit of the errors, such as "eV per molecule"."""
-        whole = self.curves.subjects[self.dataset]["whole"]
-        per = {"energy": f" per {whole}", "energy_per_atom": " per atom", "force": "/Å"}
-        return self.unit + per[self.quantity]
+        return error_unit(self.quantity, self.unit, self.curves.subjects[self.dataset]["whole"])
 
     def frames(self, target: float) -> AdviceTable:
         """Tabulates `frames_needed`.
 
         Args:
-            target: The RMSE to reach, in eV or eV/Å.
+            target: The RMSE to reach, in eV, eV/Å or eV/Å³.
 
         Returns:
             The table.
@@ -96,7 +94,7 @@ class Advice(NamedTuple):
         """Tabulates `forces_payoff`, which always compares the fits with forces and those without.
 
         Args:
-            target: The RMSE to reach, in eV or eV/Å.
+            target: The RMSE to reach, in eV, eV/Å or eV/Å³.
             energy_seconds: The time to calculate one frame's energy.
             forces_seconds: The time to calculate its energy and its forces.
 
@@ -127,7 +125,7 @@ class Advice(NamedTuple):
         return f"{self.quantity.partition('_')[0]} RMSE of {self.dataset}"
 
     def _number(self, error: float) -> str:
-        return f"{error * ENERGY_UNITS[self.unit]:.3g}"
+        return f"{error * error_scale(self.quantity, self.unit):.3g}"
 
 
 def _frames_words(row: Any) -> list[str]:

@@ -22,6 +22,7 @@ class PlotKind:
     fixed: dict[str, Any] = field(default_factory=dict)  # its other arguments
 
 
+STABLE_TIME = "Stable simulation time"  # which only some studies have
 _ERROR = ("quantity", "dataset", "forces", "unit")
 PLOT_KINDS = {
     "Error against size": PlotKind(plots.error_against_size, _ERROR),
@@ -29,6 +30,7 @@ PLOT_KINDS = {
     "Error, time and size": PlotKind(plots.error_against_time, _ERROR, {"sizes": True}),
     "Training time": PlotKind(plots.time_against_size, ("dataset", "forces"), {"stage": "train"}),
     "Prediction time": PlotKind(plots.time_against_size, ("dataset", "forces"), {"stage": "predict"}),
+    STABLE_TIME: PlotKind(plots.stability_against_size, ("dataset", "forces")),
     "Across data sets": PlotKind(plots.across_datasets, ("quantity", "size", "forces", "unit")),
     "Box plots by size": PlotKind(plots.boxes_by_size, ("quantity", "forces", "unit")),
     "Energies against forces": PlotKind(plots.error_against_size, ("quantity", "dataset", "unit")),

@@ -19,7 +19,7 @@ def error_against_size(
 
     Args:
         curves: The study.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The name of one of the study's data sets. The default is the first.
         forces: Whether to show the fits with forces or those without. None shows both.
         unit: "eV" or "kcal/mol".
@@ -42,7 +42,7 @@ def error_against_time(
 
     Args:
         curves: The study.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The name of one of the study's data sets. The default is the first.
         forces: Whether to show the fits with forces or those without. None shows both.
         unit: "eV" or "kcal/mol".
@@ -71,6 +71,24 @@ def time_against_size(
     return charts.time_against_size(curves, stage, dataset, forces).overlay()
 
 
+def stability_against_size(
+    curves: LearningCurves, dataset: str | None = None, forces: bool | None = None
+) -> hv.Overlay:
+    """Plots the stable simulation time against the training size. Bands span the repeats.
+
+    An arrow marks a mean that is only a lower bound, because a run behind it was stable to its end.
+
+    Args:
+        curves: A study made with `stability`.
+        dataset: The name of one of the study's data sets. The default is the first.
+        forces: Whether to show the fits with forces or those without. None shows both.
+
+    Returns:
+        The plot.
+    """
+    return charts.stability_against_size(curves, dataset, forces).overlay()
+
+
 def error_against_cost(
     curves: LearningCurves,
     energy_seconds: float,
@@ -85,7 +103,7 @@ def error_against_cost(
         curves: The study.
         energy_seconds: The time to label a frame with its energy, in s.
         forces_seconds: The time to label a frame with its energy and forces, in s.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         dataset: The name of one of the study's data sets. The default is the first.
         unit: "eV" or "kcal/mol".
 
@@ -108,7 +126,7 @@ def across_datasets(
 
     Args:
         curves: The study.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         size: The training frames. The default is the largest among the sizes that most data sets have.
         forces: Whether to show the fits with forces or those without. None shows both.
         unit: "eV" or "kcal/mol".
@@ -126,7 +144,7 @@ def boxes_by_size(
 
     Args:
         curves: The study.
-        quantity: "energy", "energy_per_atom" or "force".
+        quantity: "energy", "energy_per_atom", "force" or "stress".
         forces: Whether to show the fits with forces or those without. None shows both.
         unit: "eV" or "kcal/mol".
 

@@ -8,8 +8,8 @@ import numpy as np
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.plots.charts.chart import Chart, Line, Points, bars
 from mlpexplorer.plots.figure import Axis, SeriesStyle, log_axis
-from mlpexplorer.plots.style import GREY, PREDICTED
-from mlpexplorer.plots.units import energy_scale
+from mlpexplorer.plots.style import GREY, INK, PREDICTED
+from mlpexplorer.plots.units import energy_scale, error_scale, error_unit
 from mlpexplorer.potentials.base import Step
 from mlpexplorer.potentials.offsets import element_offsets, frame_offsets, isolated_frames
 
@@ -74,11 +74,13 @@ def energy_trace(energies: np.ndarray, unit: str) -> Chart:
 def parity(true: np.ndarray, errors: np.ndarray, owners: np.ndarray, quantity: str, unit: str) -> Chart:
     """Predicted against true values. `owners` has the frame of each.
 
-    `quantity` is "energy" for energies above an offset, or "force" for force components.
+    `quantity` is "energy" for energies above an offset, or "force" or "stress" for their components.
     """
     drawn = thin_errors(errors)
-    x, y = energy_scale(unit) * np.array([true, true + errors])[:, drawn]
-    name = f"force ({unit}/Å)" if quantity == "force" else f"energy − offset ({unit})"
+    x, y = error_scale(quantity, unit) * np.array([true, true + errors])[:, drawn]
+    name = (
+        f"energy − offset ({unit})" if quantity == "energy" else f"{quantity} ({error_unit(quantity, unit)})"
+    )
     limits = _limits([x, y])
     layers = Line(limits, limits, SeriesStyle(GREY), width=1), _cloud(x, y, 4, owners[drawn])
     axes = Axis(f"True {name}", limits=limits), Axis(f"Predicted {name}", limits=limits)
@@ -97,8 +99,13 @@ def steps_with(steps: Sequence[Step], quantity: str) -> list[Step]:
     return [step for step in steps if 0 < (getattr(step, f"{quantity}_rmse") or 0) < np.inf]
 
 
-def training_curve(steps: Sequence[Step], quantity: str, unit: str) -> Chart:
-    """The validation RMSE of "energy" or "force" at each epoch or trial. At least one step must have it."""
+def training_curve(
+    steps: Sequence[Step], quantity: str, unit: str, reference: tuple[str, float] | None = None
+) -> Chart:
+    """The validation RMSE of "energy" or "force" at each epoch or trial. At least one step must have it.
+
+    `reference` is the label and the RMSE of a level line.
+    """
     known = steps_with(steps, quantity)
     numbers = np.array([step.number for step in known])
     errors = energy_scale(unit) * np.array([getattr(step, f"{quantity}_rmse") for step in known])
@@ -106,4 +113,8 @@ def training_curve(steps: Sequence[Step], quantity: str, unit: str) -> Chart:
     y = f"Validation {quantity} RMSE ({unit}{'/Å' if quantity == 'force' else ' per frame'})"
     lowest = Line(numbers, np.minimum.accumulate(errors), SeriesStyle(PREDICTED))
     across = Axis(x, limits=(0, max(int(numbers.max()) + 1, 10)))
-    return Chart([lowest, _cloud(numbers, errors, 6)], across, log_axis(y, errors))
+    layers, levels = [lowest, _cloud(numbers, errors, 6)], [*errors]
+    if reference:
+        levels.append(energy_scale(unit) * reference[1])
+        layers.append(Line(across.limits, levels[-1:] * 2, SeriesStyle(INK, dash="dotted"), reference[0]))
+    return Chart(layers, across, log_axis(y, levels))

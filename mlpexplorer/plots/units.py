@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from mlpexplorer.data.units import ENERGY
+from mlpexplorer.advice import PRETRAINED
+from mlpexplorer.data.units import ENERGY, STRESS
 from mlpexplorer.errors import InputError
 
 _DECIMALS = {"eV": 3, "kcal/mol": 2, "kJ/mol": 1}
@@ -12,6 +13,8 @@ FIGURE_UNITS = {name: 1 / ENERGY[name] for name in _DECIMALS}  # the value of 1 
 ENERGY_UNITS = {name: FIGURE_UNITS[name] for name in ("eV", "kcal/mol")}  # those of pages and tables
 FIGURE_KINDS, FIGURE_FORMATS = ("profile", "levels"), ("pdf", "svg", "png")
 CHEMICAL_ACCURACY = ENERGY["kcal/mol"]  # eV, and by custom eV/Å for forces
+CUSTOMARY = ("energy", "force")  # the errors for which that is a customary target
+GPA = 1 / STRESS["GPa"]  # the value of 1 eV/Å³; a stress is always shown in GPa
 
 
 def energy_scale(unit: str) -> float:
@@ -19,6 +22,18 @@ def energy_scale(unit: str) -> float:
     if unit not in ENERGY_UNITS:
         raise InputError(f"The unit is {' or '.join(ENERGY_UNITS)}, not {unit!r}.")
     return ENERGY_UNITS[unit]
+
+
+def error_scale(quantity: str, unit: str) -> float:
+    """The factor from eV and Å to the unit in which this quantity is shown."""
+    scale = energy_scale(unit)
+    return GPA if quantity == "stress" else scale
+
+
+def error_unit(quantity: str, unit: str, whole: str = "frame") -> str:
+    """The unit in which this quantity is shown. `whole` is what a frame is called."""
+    units = {"energy": f"{unit} per {whole}", "energy_per_atom": f"{unit} per atom", "force": f"{unit}/Å"}
+    return (units | {"stress": "GPa"})[quantity]
 
 
 def energy_text(value: float, unit: str) -> str:
@@ -44,6 +59,8 @@ def interval_words(low: float, high: float, spell: Callable[[float], str]) -> st
 
 def estimated_time(row: Any) -> str:
     """The training time in a row of `advise`, in words."""
+    if row.method == PRETRAINED:
+        return "no fit"
     return (
         "not measured"
         if math.isnan(row.seconds)
@@ -52,7 +69,31 @@ def estimated_time(row: Any) -> str:
 
 
 def estimated_memory(row: Any) -> str:
-    return f"{row.memory_gb:.2g} GB"
+    return "" if math.isnan(row.memory_gb) else f"{row.memory_gb:.2g} GB"
+
+
+def choice_words(row: Any) -> str:
+    """The method in a row of `advise`, with its baseline."""
+    if row.baseline is None:
+        return row.method
+    return f"{row.baseline} as it is" if row.method == PRETRAINED else f"{row.method} on {row.baseline}"
+
+
+def call_time(seconds: float) -> str:
+    """The time of one prediction, to two digits."""
+    return duration(seconds) if seconds >= 1 else f"{float(f'{1000 * seconds:.2g}'):g} ms"
+
+
+def added_time(row: Any) -> str:
+    """What the baseline in a row of `advise` adds to the prediction of a frame."""
+    if row.baseline is None:
+        return ""
+    return "not measured" if math.isnan(row.baseline_seconds) else f"about {call_time(row.baseline_seconds)}"
+
+
+def stable_time(femtoseconds: float, to_end: bool) -> str:
+    """The time for which dynamics held. If nothing failed, it is only a lower bound."""
+    return f"{'at least ' * bool(to_end)}{femtoseconds:,.0f}"
 
 
 def series_words(row: Any) -> list[str]:

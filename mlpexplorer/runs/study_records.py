@@ -24,7 +24,8 @@ _DATASET = {
     "fingerprint": str,
     "origin": Nullable({"path": str}),
     "frames": _FRAMES | dict.fromkeys(_MORE_ARRAYS, Optional(_is_place)),
-    "baseline": {"energy_rmse": float, "energy_rmse_per_atom": float, "force_rmse": Optional(float)},
+    "baseline": {"energy_rmse": float, "energy_rmse_per_atom": float}
+    | dict.fromkeys(["force_rmse", "stress_rmse"], Optional(float)),
     "whole": str,
     "counts": dict.fromkeys(["test", "pool", "isolated"], int),
     **dict.fromkeys(["test", "pool", "isolated"], _is_place),
@@ -32,14 +33,19 @@ _DATASET = {
     "given_gap": Nullable(int),
 }
 _LIMITS = {"threads": int, "max_seconds": Nullable(Real), "max_memory": Nullable(Real)}
+_STABILITY = {"stability": Optional(dict.fromkeys(["temperature", "femtoseconds", "timestep"], float))}
 _CALL = {"labels": [str], "methods": list, "sizes": [int], "sampling": [str], "repeats": int, **_LIMITS}
+_CALL |= _STABILITY
 _FIT = {"family": str, "given": {"device": str}, "forces": bool, "sampling": str, "size": int, "repeat": int}
-_FIT |= {"hardware": Optional(str), "settings": Optional(dict), **_LIMITS}
+_FIT |= {"hardware": Optional(str), "settings": Optional(dict), **_LIMITS, **_STABILITY}
+_FIT |= {"stable_femtoseconds": Optional(float), "stable_to_end": Optional(bool)}
+_FIT |= {"stability_reason": Optional(str)}
 _SCORES = {  # those of a wild fit may be infinite
     "errors": _is_place,
     **dict.fromkeys(["energy_rmse", "energy_mae", "energy_rmse_per_atom", "energy_mae_per_atom"], Real),
     **dict.fromkeys(["force_rmse", "force_mae"], Nullable(Real)),
     **dict.fromkeys(["stress_rmse", "stress_mae"], Optional(Nullable(Real))),
+    "stress_errors": Optional(_is_place),
 }
 _TIMES = dict.fromkeys(
     ["train_seconds", "predict_seconds", "train_cpu_seconds", "predict_cpu_seconds"], float
@@ -75,6 +81,8 @@ class StudyRecords:
         check(record, {"status": str}, "a record")
         outcome = _SCORES if record["status"] == "ok" else {"reason": str}
         if record["record"] == "reference":
-            return {"dataset": self._datasets, "reference": str, "first_energy": Optional(float), **outcome}
+            facts = dict.fromkeys(["first_energy", "predict_seconds", "predict_cpu_seconds"], Optional(float))
+            facts["calculator"] = Optional(str)
+            return {"dataset": self._datasets, "reference": str, **facts, **outcome}
         times = _TIMES if record["status"] == "ok" else {}
         return {"dataset": self._called, "method": self._labels, **_FIT, **outcome, **times}

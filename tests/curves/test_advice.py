@@ -6,6 +6,7 @@ from ase.build import bulk
 
 import mlpexplorer as mx
 from mlpexplorer.advice.power_law import Curve
+from mlpexplorer.calculators.named import CALCULATORS
 from mlpexplorer.curves.datasets import fingerprint
 from mlpexplorer.curves.store import Store
 
@@ -106,11 +107,29 @@ def test_the_flowchart(ethanol, size, forces, expected):
 
 def test_crystals_get_local_methods_and_the_reason():
     crystal = mx.Dataset.from_structures([bulk("Cu", cubic=True)] * 20)
-    table = mx.advise(replace(crystal, energies=np.zeros(20), flat_forces=crystal.positions)).set_index(
-        "method"
-    )
+    table = mx.advise(replace(crystal, energies=np.zeros(20), flat_forces=crystal.positions))
+    pretrained = table[table.baseline.notna()]
+    assert pretrained.method.tolist() == ["pretrained", "auto"] and set(pretrained.advice) == {"possible"}
+    assert {CALCULATORS[name].systems for name in pretrained.baseline} == {"periodic"}
+    table = table.set_index("method")
+    assert table.seconds["ace"] > 0
     assert table.index[table.advice == "try"].tolist() == ["auto", "gap-soap", "ani"]
     assert "periodic" in table.reason["sgdml"]
+
+
+def test_xtb_is_advised_as_a_baseline_for_few_frames_of_molecules_that_it_has_not_labelled(ethanol):
+    def on_xtb(data, **options):
+        table = mx.advise(data, **options)
+        return next(table[table.baseline == "xtb"].itertuples()), table
+
+    own = ethanol[:50]
+    other = replace(own, energies=1.1 * own.energies, flat_forces=1.1 * own.flat_forces)
+    row, table = on_xtb(other)
+    assert (row.Index, row.method, row.advice) == (0, "auto", "try") and table.baseline[1] is None
+    assert row.seconds > table.seconds[1] and row.baseline_seconds > table.baseline_seconds[1] == 0
+    assert on_xtb(other, size=5000)[0].advice == on_xtb(other, forces=False)[0].advice == "possible"
+    for labelled_by_xtb in replace(own, energies=own.energies + 9), replace(own, flat_forces=None):
+        assert on_xtb(labelled_by_xtb)[0].advice == "no"
 
 
 def test_the_bundled_study_foresees_its_own_largest_size():

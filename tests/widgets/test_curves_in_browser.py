@@ -15,7 +15,7 @@ from mlpexplorer.curves.store import Store
 from mlpexplorer.jobs import studying
 from mlpexplorer.jobs.studying import StudyRequest
 from mlpexplorer.plots.advice import Advice
-from mlpexplorer.plots.browsing import PLOT_KINDS, warnings_for
+from mlpexplorer.plots.browsing import warnings_for
 from mlpexplorer.runs.journal import open_journal
 from mlpexplorer.widgets.curves.study_views import fit_name
 
@@ -46,7 +46,9 @@ def test_every_view_has_python_that_prints_its_numbers(study, capsys):
     browser = mx.CurveBrowser(study, unit="kcal/mol")
     browser.filters.methods.value = browser.filters.methods.options[:1]
     kind, printed = browser.views["Curves"].kind, {}
-    views = [("Curves", name) for name in PLOT_KINDS] + [(tab, kind.value) for tab in list(browser.views)[1:]]
+    views = [("Curves", name) for name in kind.options] + [
+        (tab, kind.value) for tab in list(browser.views)[1:]
+    ]
     for tab, name in views:
         browser.tab, kind.value = tab, name
         shown = browser.wait().__panel__().get_root().references()
@@ -185,12 +187,18 @@ def test_a_new_study_starts_from_the_form_and_a_failed_start_leaves_none(monkeyp
         patch.setattr(studying, "start_study", lambda *arguments: mx.read_dataset("no such file"))
         browser.start()
     assert browser.wait().curves.folder.name == "ethanol-study" and not browser.workspace.folders("studies")
-    browser.form.fill(StudyRequest(["kreg"], [10, 20], 1, False, 600))
+    run, methods = {"femtoseconds": 20, "temperature": 300}, ["kreg", "kreg:baseline=xtb"]
+    browser.form.fill(StudyRequest(methods, [10], 1, False, 600, stability=run))
     browser.start()
-    assert browser.wait().curves.succeeded()[["method", "size"]].to_numpy().tolist() == [
-        ["kreg", 10],
-        ["kreg", 20],
-    ]
+    fits = browser.wait().curves.succeeded()
+    assert fits.method.tolist() == methods and fits.stable_femtoseconds.max() == 20
+    assert fits.energy_rmse[1] < 1e-3 < fits.energy_rmse[0]  # the labels are xTB's
+    browser.form.fill(StudyRequest(methods, [10], 1, False, 600, references=("xtb",), stability=run))
+    browser.extend()
+    (reference,) = browser.wait().curves.references.itertuples()
+    assert reference.reference == "xtb" and reference.force_rmse < 1e-2
+    with pytest.raises(mx.InputError, match="has all these fits"):
+        browser.extend()
 
 
 def test_a_study_that_is_being_written_is_not_taken_for_interrupted(mixed):

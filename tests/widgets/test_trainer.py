@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.units import GPa
 
 import mlpexplorer as mx
 from mlpexplorer.data.writing import write_dataset
@@ -39,7 +40,7 @@ def alloys():
     for seed, frame in enumerate(frames):
         frame.rattle(0.05, seed)
         frame.calc = EMT()
-        frame.get_forces()
+        frame.get_stress()
     return mx.Dataset.from_labelled(frames)
 
 
@@ -55,6 +56,13 @@ def test_mixed_solids_get_a_local_method_and_a_fit_that_is_finished_early_keeps_
     model, test = trainer.model, alloys[mx.hold_out(alloys).test]
     errors = model.predict(test).energies - test.energies
     assert f"Energy MAE {np.abs(errors).mean():.3g} eV" in printed(trainer.python())
+    stress = f"{np.sqrt(np.mean((model.predict(test).stresses - test.stresses) ** 2)) / GPa:.3g}"
+    assert f"Stress RMSE (GPa)</span><b>{stress}</b>" in unescape(texts(trainer))
+
+    trainer.run_dynamics(temperature=20, femtoseconds=20).wait()
+    assert "Stable for all 20 fs at 20 K" in texts(trainer) and "no uncertainty" in texts(trainer)
+    last = trainer.workspace.jobs["dynamics"].reports[-1].snapshot
+    assert f"Last energy above the start {last.energy:.3g} eV" in printed(trainer.python())
 
     trainer.train("kreg", size=3).wait()
     first = mx.hold_out(alloys).train(3)[0]  # by its number in the whole set, and not among the three

@@ -160,3 +160,56 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     press(page, "Delete…")
     press(page, "Delete for good")
     expect(page.get_by_label("Trained model").locator("option")).to_have_text(["None", "bpnn-mine-1"])
+
+
+def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap, fits, tmp_path):
+    page.goto(serve("mlpexplorer", "dashboard") + "/?page=train")
+    page.get_by_label("Training frames").fill("12")
+    page.get_by_label("Method", exact=True).select_option("ace")
+    page.get_by_label("Reference").select_option(label="EMT")
+    press(page, "▸ Settings")
+    page.get_by_label("functions").fill("60")
+    page.get_by_label("l_max").fill("1")
+    page.keyboard.press("Enter")
+    press(page, "Train")
+    expect(page.get_by_role("row").filter(has_text="EMT as it is, zero shifted")).to_be_visible()
+    expect(page.get_by_text("pair_coeff * * model.yace H C O")).to_be_visible()
+    with page.expect_download() as exported:
+        press(page, "Export for LAMMPS")
+    with page.expect_download() as saved:
+        press(page, "Download the model")
+    model = mx.load(saved.value.path())
+    model.export(tmp_path / "own.yace")
+    assert exported.value.path().read_text() == (tmp_path / "own.yace").read_text()
+
+    press(page, "Dynamics")
+    page.get_by_label("Time step").fill("4")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("note")).to_contain_text("these atoms need less than 3")
+    page.get_by_label("Time step").fill("0.5")
+    page.get_by_label("Temperature").fill("50")
+    page.get_by_label("Length").fill("1e6")
+    page.keyboard.press("Enter")
+    press(page, "Run dynamics")
+    expect(page.get_by_text("Force uncertainty of an atom")).to_be_visible()
+    press(page, "Stop the run")
+    expect(page.get_by_text("The run had held for")).to_be_visible()
+
+    data = mx.read_dataset("ethanol-xtb")
+    test, kept = data[mx.hold_out(data).test], []
+    run = mx.stability(model, test[int(test.energies.argmin())], 30_000, 500, progress=kept.append)
+    page.get_by_label("Temperature").fill("30000")
+    page.get_by_label("Length").fill("500")
+    page.keyboard.press("Enter")
+    press(page, "Run dynamics")
+    expect(page.get_by_text(f"The run failed after {run.femtoseconds:g} fs")).to_contain_text(run.reason)
+    tap(page, "dynamics-uncertainty", 5, 0)
+    sigmas = model.predict(kept[1].atoms).force_sigmas[0]
+    expect(page.get_by_text(re.compile("^5 fs: energy"))).to_contain_text(
+        f"{sigmas.argmax()}, ±{sigmas.max():.3g} eV/Å"
+    )
+    expect(page.get_by_label("Distribution of")).to_have_value("Dihedral C0–C1–O2–H3")
+    page.get_by_label("Distribution of").select_option("C–O distances")
+    press(page, "▸ Show the Python")
+    expect(page.get_by_text("distance_shares(frames, ('C', 'O'))")).to_be_visible()
+    fits(page.locator("body"), 390)

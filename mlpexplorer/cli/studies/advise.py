@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import Any
 
+from mlpexplorer.advice import PRETRAINED
 from mlpexplorer.advice.flowchart import advise
 from mlpexplorer.advice.from_study import QUANTITIES, best_within, forces_payoff, frames_needed
 from mlpexplorer.cli.options import add_data_arguments, add_data_files, flag, read_data
@@ -11,10 +12,17 @@ from mlpexplorer.cli.output import add_output_arguments, as_records, print_table
 from mlpexplorer.cli.studies.options import find_study
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.data.gathering.names import describe
-from mlpexplorer.data.units import ENERGY
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.advice import Advice
-from mlpexplorer.plots.units import CHEMICAL_ACCURACY, estimated_memory, estimated_time
+from mlpexplorer.plots.units import (
+    CHEMICAL_ACCURACY,
+    CUSTOMARY,
+    added_time,
+    choice_words,
+    error_scale,
+    estimated_memory,
+    estimated_time,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     before.add_argument("--no-forces", action="store_true", help="plan to train on energies only")
     after = parser.add_argument_group("for a study")
     after.add_argument(
-        "--target", type=float, help="RMSE to reach, in --unit (default: 1 kcal/mol, or per Å)"
+        "--target", type=float, help="RMSE to reach, in --unit or GPa (default: 1 kcal/mol, or per Å)"
     )
     after.add_argument("--quantity", choices=QUANTITIES, default="energy", help="the error that counts")
     after.add_argument("--budget", type=float, metavar="S", help="seconds that a fit may take")
@@ -70,21 +78,36 @@ def _advise_on_data(arguments: argparse.Namespace) -> None:
     labels = "energies only" if arguments.no_forces or data.forces is None else "energies and forces"
     print(f"For {arguments.size or len(data.labelled()):,} frames, trained on {labels}:")
     rows = [
-        [row.advice, row.method, estimated_time(row), estimated_memory(row), row.reason]
+        [
+            row.advice,
+            choice_words(row),
+            estimated_time(row),
+            estimated_memory(row),
+            added_time(row),
+            row.reason,
+        ]
         for row in table[table.advice != "no"].itertuples()
     ]
-    print_table(["", "method", "time on one core", "least memory", "why"], rows)
+    print_table(["", "method", "time on one core", "least memory", "added to a prediction", "why"], rows)
     for reason in table[table.advice == "no"].reason:
         print(f"  no        {reason}")
     print("The choice follows Pinheiro et al. (2021), who compared small molecules; the costs are estimates.")
     print("`mlpexplorer curves` measures both on your data.")
+    usable = table[table.baseline.notna() & (table.advice != "no")]
+    for row in usable.itertuples():
+        option = (
+            f"--references {row.baseline}"
+            if row.method == PRETRAINED
+            else f"--methods {row.method}:baseline={row.baseline}"
+        )
+        print(f"  For {choice_words(row)}, give it {option}")
 
 
 def _target(arguments: argparse.Namespace) -> float:
     if arguments.target is not None:
-        return float(arguments.target * ENERGY[arguments.unit])
-    if arguments.quantity == "energy_per_atom":
-        raise InputError("Give a --target for the energy per atom.")
+        return float(arguments.target / error_scale(arguments.quantity, arguments.unit))
+    if arguments.quantity not in CUSTOMARY:
+        raise InputError(f"Give a --target for the {arguments.quantity.replace('_', ' ')}.")
     return CHEMICAL_ACCURACY
 
 
@@ -93,8 +116,10 @@ def _asks_for_frames(arguments: argparse.Namespace) -> bool:
 
 
 def _study_json(curves: LearningCurves, dataset: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    quantity, target = arguments.quantity, _target(arguments)
-    report: dict[str, Any] = {"quantity": quantity, "target": target}
+    quantity = arguments.quantity
+    has_target = quantity in CUSTOMARY or _asks_for_frames(arguments) or arguments.label_seconds
+    report: dict[str, Any] = {"quantity": quantity, "target": _target(arguments) if has_target else None}
+    target = report["target"]
     if _asks_for_frames(arguments):
         report["frames_needed"] = frames_needed(curves, target, quantity, dataset)
     if arguments.budget is not None:
@@ -107,10 +132,9 @@ def _study_json(curves: LearningCurves, dataset: str, arguments: argparse.Namesp
 
 
 def _print_study(advice: Advice, arguments: argparse.Namespace) -> None:
-    target = _target(arguments)
-    tables = [advice.frames(target)] if _asks_for_frames(arguments) else []
+    tables = [advice.frames(_target(arguments))] if _asks_for_frames(arguments) else []
     tables += [] if arguments.budget is None else [advice.budget(arguments.budget)]
-    tables += [advice.payoff(target, *arguments.label_seconds)] if arguments.label_seconds else []
+    tables += [advice.payoff(_target(arguments), *arguments.label_seconds)] if arguments.label_seconds else []
     for table in tables:
         print(f"{table.heading}:")
         if table.rows:

@@ -14,18 +14,28 @@ from mlpexplorer.cli.calculators import (
     level_of_theory,
     reference_calculator,
 )
-from mlpexplorer.cli.options import add_data_arguments, add_data_files, executor_at, options_named, read_data
+from mlpexplorer.cli.options import (
+    add_data_arguments,
+    add_data_files,
+    executor_at,
+    flag,
+    options_named,
+    read_data,
+)
 from mlpexplorer.cli.output import add_output_arguments, as_records, print_table, save_plots, stdout_to_stderr
 from mlpexplorer.cli.studies.options import find_study
 from mlpexplorer.curves.execution.progress import Status
+from mlpexplorer.curves.references import resolve_references
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.curves.selection import SAMPLINGS
 from mlpexplorer.curves.study import learning_curves
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.gathering.names import data_name
-from mlpexplorer.data.units import ENERGY
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
+from mlpexplorer.plots.units import call_time, error_scale, error_unit, stable_time
 from mlpexplorer.potentials.registry import METHODS
+from mlpexplorer.settings import settings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         metavar="METHOD",
-        help=f"of {', '.join(METHODS)}; with settings as in ani:epochs=50,batch_size=8; or file.py:Class",
+        help=f"of {', '.join(METHODS)}; with settings as in ani:epochs=50,batch_size=8 or auto:baseline=xtb; "
+        "or file.py:Class",
     )
     add("--sizes", nargs="+", type=int, metavar="N", help="training frames, validation included")
     add("--repeats", type=int, default=3, help="training sets for each size (default: 3)")
@@ -56,7 +67,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="files of predictions, as reference lines",
     )
+    add(
+        "--references",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="calculators as reference lines, such as sevennet",
+    )
     add_output_arguments(parser)
+    group = parser.add_argument_group("stable simulation time")
+    group.add_argument(
+        "--stability", action="store_true", help="run dynamics with each model, and time it until it fails"
+    )
+    for name, each in settings_of(Conditions).items():
+        group.add_argument(flag(name), type=float, help=f"{each.help} (default: {each.default:g})")
     group = parser.add_argument_group("running the fits")
     group.add_argument("--max-seconds", type=float, metavar="S", help="time budget of each fit")
     group.add_argument("--max-memory", type=float, metavar="GB", help="memory budget of each fit")
@@ -69,7 +93,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     curves = find_study(arguments.data)
-    if curves and (arguments.methods or arguments.sizes):
+    if curves and (arguments.methods or arguments.sizes or arguments.references or _stability(arguments)):
         raise InputError(f"To add to a study, name its data and pass --out {arguments.data[0]}.")
     out = arguments.out
     if curves is None:
@@ -112,10 +136,18 @@ def _run_study(arguments: argparse.Namespace, out: Path) -> LearningCurves:
             forces={"yes": True, "no": False}.get(arguments.forces, arguments.forces),
             folder=out,
             references=_references(arguments, datasets),
+            stability=_stability(arguments),
             executor=executor,
             progress=None if sys.stderr.isatty() else _log_line,
             **options_named(arguments, *names),
         )
+
+
+def _stability(arguments: argparse.Namespace) -> bool | dict[str, float]:
+    given = {k: v for k, v in options_named(arguments, *settings_of(Conditions)).items() if v is not None}
+    if given and not arguments.stability:
+        raise InputError(f"{flag(next(iter(given)))} needs --stability.")
+    return given or arguments.stability
 
 
 def _read_datasets(arguments: argparse.Namespace) -> list[Dataset]:
@@ -134,6 +166,7 @@ def _read_datasets(arguments: argparse.Namespace) -> list[Dataset]:
 
 def _references(arguments: argparse.Namespace, datasets: list[Dataset]) -> dict[str, Any]:
     references: dict[str, Any] = {path: read_data(path, arguments) for path in arguments.predictions}
+    references |= resolve_references(arguments.references)
     calculator = reference_calculator(arguments, datasets)
     if calculator is not None:
         references[" ".join(level_of_theory(arguments, electronic_state(arguments, [])))] = calculator
@@ -150,28 +183,55 @@ def _log_line(status: Status) -> None:
 
 
 def _print_study(curves: LearningCurves, unit: str) -> None:
-    def spread(values: Any) -> str:
-        mean, std = values.mean() / ENERGY[unit], values.std() / ENERGY[unit]
-        return "" if values.isna().all() else f"{mean:.3g}" + f" ± {std:.2g}" * (len(values) > 1)
-
     for name, dataset in curves.subjects.items():
         facts = [f"{dataset['counts']['test']} test frames"]
         facts += [f"in blocks, {dataset['gap']} frames from any training frame"] * bool(dataset["gap"])
         facts += [f"{dataset['duplicates']} duplicates left out"] * bool(dataset["duplicates"])
         print(f"{name}: {', '.join(facts)}. RMSE ± its standard deviation over the repeats.")
-        rows, table = curves.table[curves.table.dataset == name], []
-        for (method, forces, sampling, size), fits in rows.groupby(
-            ["method", "forces", "sampling", "size"], sort=False
-        ):
-            good = fits[fits.status == "ok"]
-            kind = ("forces" if forces else "energies") + f", {sampling}" * (rows.sampling.nunique() > 1)
-            seconds = f"{good[curves.timing('train')].mean():.3g}" if len(good) else fits.status.iloc[0]
-            errors = spread(good.energy_rmse), spread(good.force_rmse)
-            table.append([method, kind, size, *errors, seconds, f"{len(good)}/{len(fits)}"])
-        for _, row in curves.references[curves.references.dataset == name].groupby("reference", sort=False):
-            kind = "fixed" + ", zero shifted" * bool(row.shifted.eq(True).any())
-            table.append(
-                [row.reference.iloc[0], kind, "", spread(row.energy_rmse), spread(row.force_rmse), "", ""]
+        _print_dataset(curves, name, unit)
+    if curves.stability:
+        print(f"The stable time is the mean over runs of {curves.stability}.")
+        print('It says "at least" where a run was stable to its end, so that the time is only a lower bound.')
+
+
+def _print_dataset(curves: LearningCurves, name: str, unit: str) -> None:
+    rows, fixed = (each[each.dataset == name] for each in (curves.table, curves.references))
+    quantities = ["energy", "force"] + ["stress"] * bool(rows.stress_rmse.notna().any())
+
+    def errors(fits: Any) -> list[str]:
+        cells = []
+        for values in (error_scale(each, unit) * fits[f"{each}_rmse"].dropna() for each in quantities):
+            cells.append(
+                f"{values.mean():.3g}" * (len(values) > 0) + f" ± {values.std():.2g}" * (len(values) > 1)
             )
-        errors = f"energy, {unit} per {dataset['whole']}", f"force, {unit}/Å"
-        print_table(["method", "trained on", "size", *errors, "training, s", "fits"], table)
+        return cells
+
+    def predicting(fits: Any) -> str:
+        seconds = (fits[curves.timing("predict")] / fits.test_frames).dropna()
+        return call_time(seconds.mean()) if len(seconds) else ""
+
+    def stable(fits: Any) -> list[str]:
+        if not curves.stability:
+            return []
+        runs = fits.dropna(subset="stable_femtoseconds")
+        return [stable_time(runs.stable_femtoseconds.mean(), runs.stable_to_end.any()) if len(runs) else ""]
+
+    table = []
+    for (method, forces, sampling, size), fits in rows.groupby(
+        ["method", "forces", "sampling", "size"], sort=False
+    ):
+        good = fits[fits.status == "ok"]
+        kind = ("forces" if forces else "energies") + f", {sampling}" * (rows.sampling.nunique() > 1)
+        seconds = f"{good[curves.timing('train')].mean():.3g}" if len(good) else fits.status.iloc[0]
+        table.append(
+            [method, kind, size, *errors(good), seconds, predicting(good), f"{len(good)}/{len(fits)}"]
+        )
+        table[-1] += stable(good)
+    for reference, row in fixed.groupby("reference", sort=False):
+        kind = "fixed" + ", zero shifted" * bool(row.shifted.eq(True).any())
+        table.append(
+            [reference, kind, "", *errors(row), "", predicting(row), ""] + [""] * bool(curves.stability)
+        )
+    units = [f"{each}, {error_unit(each, unit, curves.subjects[name]['whole'])}" for each in quantities]
+    titles = ["method", "trained on", "size", *units, "training, s", "a prediction", "fits"]
+    print_table(titles + ["stable, fs"] * bool(curves.stability), table)

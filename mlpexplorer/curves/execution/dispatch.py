@@ -47,7 +47,9 @@ def run_fits(
                 while waiting and (not running or has_room([*running.values(), waiting[0]])):
                     fit = waiting.popleft()
                     frames = np.searchsorted(needed[fit.dataset], fit.frames)
-                    task = worker.FitTask(source, fit.dataset.name, _pickled(fit), frames, limits)
+                    task = worker.FitTask(
+                        source, fit.dataset.name, _pickled(fit), frames, limits, fit.stability
+                    )
                     running[_submit(pool, task)] = fit
                 # With a timeout, Ctrl-C gets through on every system.
                 for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:

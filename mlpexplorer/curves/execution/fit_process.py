@@ -10,15 +10,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mlpexplorer.curves.limits import Limits
-from mlpexplorer.curves.scores import Outcome, failure, score
+from mlpexplorer.curves.scores import Outcome, failure, score, score_stability
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials import registry
 from mlpexplorer.potentials.base import Method
@@ -45,9 +46,9 @@ class FitProcess:
         self._child = ChildProcess(_serve_fits, dict.fromkeys(_THREAD_VARIABLES, str(limits.threads)))
         self._child.send(data)
 
-    def fit(self, dataset: str, method: bytes, frames: np.ndarray) -> Outcome:
+    def fit(self, dataset: str, method: bytes, frames: np.ndarray, stability: Conditions | None) -> Outcome:
         """Fit the pickled method to these of the data set's training frames, and test it."""
-        self._child.send((dataset, method, frames))
+        self._child.send((dataset, method, frames, stability, self.limits.max_seconds))
         seconds, memory = self.limits.max_seconds or math.inf, self.limits.max_memory or math.inf
         stage, deadline, peak, outcome = "", math.inf, 0, None
         while outcome is None:
@@ -91,10 +92,10 @@ def _serve_fits(parent: Channel) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     datasets = pickle.loads(parent.receive())
     while True:
-        name, method, frames = parent.receive()
+        name, method, frames, stability, seconds = parent.receive()
         pool, test = datasets[name]
         try:
-            outcome = fit_and_test(pickle.loads(method), pool[frames], test, parent.send)
+            outcome = fit_and_test(pickle.loads(method), pool[frames], test, parent.send, stability, seconds)
         except InputError as error:
             outcome = failure("refused", str(error))
         except Exception as error:  # a method may raise anything
@@ -103,7 +104,14 @@ def _serve_fits(parent: Channel) -> None:
         parent.send(outcome)
 
 
-def fit_and_test(method: Method, train: Dataset, test: Dataset, begin: Callable[[str], None]) -> Outcome:
+def fit_and_test(
+    method: Method,
+    train: Dataset,
+    test: Dataset,
+    begin: Callable[[str], None],
+    stability: Conditions | None = None,
+    max_seconds: float | None = None,
+) -> Outcome:
     """The errors, times and tuned settings of one fit. `begin` is told when a timed stage starts."""
 
     def timed(stage: str, work: Callable[[], Any]) -> tuple[Any, float, float]:
@@ -120,6 +128,9 @@ def fit_and_test(method: Method, train: Dataset, test: Dataset, begin: Callable[
     prediction, *predicting = timed("Prediction", lambda: potential.predict(test, relative=True))
     names = ["train_seconds", "train_cpu_seconds", "predict_seconds", "predict_cpu_seconds"]
     facts = {"settings": asdict(getattr(potential, "method", method)), "hardware": _hardware(method.device)}
+    if stability:  # each check is a stage to the parent, so that the run can end by itself, with its time
+        on_check = partial(begin, "A step of the dynamics")
+        facts |= score_stability(potential, test, stability, method.seed, max_seconds, on_check)
     return score(prediction, test) | dict(zip(names, [*training, *predicting], strict=True)) | facts
 
 

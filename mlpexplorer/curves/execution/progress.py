@@ -46,7 +46,9 @@ class Forecast:
     def after(self, fit: Fit, row: Record) -> Status:
         self.waiting[fit.key[:3], fit.size] -= 1
         seconds = {"timeout": self.longest}.get(row["status"], 0.0)
-        seconds += row.get("train_seconds", 0) + row.get("predict_seconds", 0)
+        seconds += (
+            row.get("train_seconds", 0) + row.get("predict_seconds", 0) + row.get("stability_seconds", 0)
+        )
         self.times[fit.key[:3]][fit.size] = max(seconds, _INSTANT)
         self.work += seconds * (self.start is not None)
         self.start = self.start or time.monotonic()

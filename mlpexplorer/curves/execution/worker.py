@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from mlpexplorer.curves.execution.fit_process import FitProcess
 from mlpexplorer.curves.limits import Limits
 from mlpexplorer.curves.scores import Outcome
+from mlpexplorer.diagnostics.stability import Conditions
 
 # An unused fit process ends after this, since no one tells a remote worker to clear up. A shorter wait
 # frees its memory sooner, and restarts it more often.
@@ -32,6 +33,7 @@ class FitTask:
     method: bytes  # pickled, so that only the fit process needs the class
     frames: np.ndarray
     limits: Limits
+    stability: Conditions | None
 
 
 @dataclass
@@ -69,7 +71,7 @@ def run_task(task: FitTask) -> Outcome:
             held = _held[task.source]
             process = held.idle.pop() if held.idle else FitProcess(held.data, task.limits)
             held.busy.add(process)
-        outcome = process.fit(task.dataset, task.method, task.frames)
+        outcome = process.fit(task.dataset, task.method, task.frames, task.stability)
         with _lock:
             held.busy.remove(process)
             if process.reusable:

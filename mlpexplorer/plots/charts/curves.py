@@ -1,30 +1,34 @@
 """The charts behind the functions of the same names in `plots.curves`, which describe them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlpexplorer.advice.from_study import SERIES, error_column, label_prices
+from mlpexplorer.advice.from_study import SERIES, error_column, label_prices, untrained_error
 from mlpexplorer.curves.result import KEY, LearningCurves
 from mlpexplorer.errors import InputError
 from mlpexplorer.plots.charts.chart import Band, Chart, Layer, Line, Points, strokes
 from mlpexplorer.plots.figure import Axis, SeriesStyle, log_axis
 from mlpexplorer.plots.method_styles import series, trained_on
 from mlpexplorer.plots.style import GREY, INK
-from mlpexplorer.plots.units import energy_scale
+from mlpexplorer.plots.units import energy_scale, error_scale, error_unit
 
 _SIZE_LABEL = "Training frames, validation included"
 _CATEGORY_WIDTH = 0.76  # of the room for one category, over which its methods are spread
 _MOST_TICKS = 9  # that fit along an axis; sizes that are closer together give way to round numbers
 _MARKER_SIZES = 5, 19  # pixels, for the smallest and the largest training set
+_ARROW_WIDTH, _ARROW_HEIGHTS = 0.006, (0.02, 0.06, 0.08)  # above a lower bound, as shares of the axes
 _LEVEL_NAMES = 40  # characters in all names of data sets, beyond which the names are slanted
 
 
 def _conditions(
     column: str, dataset: str | None = None, size: int | None = None, forces: bool | None = None
 ) -> str:
-    words = " that has a force error" * (column == "force_rmse")
+    words = {"force_rmse": " that has a force error", "stress_rmse": " that has a stress error"}.get(
+        column, ""
+    )
     words += f" on {dataset}" * (dataset is not None) + f" of {size} frames" * (size is not None)
     return words + {None: "", True: ", trained on forces", False: ", trained on energies only"}[forces]
 
@@ -47,12 +51,12 @@ def _mean_and_band(curves: LearningCurves, column: str, scale: float, **equal: A
 
 def _errors(curves: LearningCurves, quantity: str, unit: str, **equal: Any) -> tuple[pd.DataFrame, str]:
     """The errors in `unit` with their training `seconds`, and the label of their axis."""
-    rows = _mean_and_band(curves, error_column(quantity), energy_scale(unit), **equal)
+    rows = _mean_and_band(curves, error_column(quantity), error_scale(quantity, unit), **equal)
     times = curves.summary(curves.timing("train"), **equal)[[*KEY[:-1], "mean"]]
     rows = rows.merge(times.rename(columns={"mean": "seconds"}), on=KEY[:-1])
     wholes = {curves.subjects[name]["whole"] for name in rows.dataset}
-    per = "atom" if quantity == "energy_per_atom" else wholes.pop() if len(wholes) == 1 else "frame"
-    return rows, f"Force RMSE ({unit}/Å)" if quantity == "force" else f"Energy RMSE ({unit} per {per})"
+    shown_in = error_unit(quantity, unit, wholes.pop() if len(wholes) == 1 else "frame")
+    return rows, f"{quantity.partition('_')[0].title()} RMSE ({shown_in})"
 
 
 def _time_unit(curves: LearningCurves) -> str:
@@ -86,6 +90,17 @@ def _series_layers(
     return under + over
 
 
+def _reference_lines(curves: LearningCurves, dataset: str, column: str, scale: float, x: Axis) -> list[Line]:
+    """A level line for each fixed model that has this column. It keeps its style from plot to plot."""
+    lines = []
+    for place, row in enumerate(curves.references[curves.references.dataset == dataset].itertuples()):
+        if not pd.isna(level := getattr(row, column)):
+            style = SeriesStyle([INK, GREY][place // 3 % 2], dash=["dotted", "dashdot", "dashed"][place % 3])
+            shifted = ", zero shifted" * (row.shifted and column.startswith("energy"))
+            lines.append(Line(x.limits, [scale * level] * 2, style, f"{row.reference} (fixed{shifted})"))
+    return lines
+
+
 def error_against_size(
     curves: LearningCurves,
     quantity: str = "energy",
@@ -95,14 +110,10 @@ def error_against_size(
 ) -> Chart:
     name = curves.choose(dataset)
     rows, label = _errors(curves, quantity, unit, dataset=name, forces=forces)
-    x, layers, levels = _size_axis(rows), _series_layers(curves, rows, "size"), []
-    fixed = curves.references[curves.references.dataset == name].dropna(subset=error_column(quantity))
-    for place, row in enumerate(fixed.itertuples()):
-        levels.append(energy_scale(unit) * getattr(row, error_column(quantity)))
-        style = SeriesStyle([INK, GREY][place // 3 % 2], dash=["dotted", "dashdot", "dashed"][place % 3])
-        shifted = ", zero shifted" * (row.shifted and quantity != "force")
-        layers.append(Line(x.limits, levels[-1:] * 2, style, f"{row.reference} (fixed{shifted})"))
-    baseline = energy_scale(unit) * curves.subjects[name]["baseline"][error_column(quantity)]
+    x, scale = _size_axis(rows), error_scale(quantity, unit)
+    fixed = _reference_lines(curves, name, error_column(quantity), scale, x)
+    layers, levels = [*_series_layers(curves, rows, "size"), *fixed], [line.y[0] for line in fixed]
+    baseline = scale * untrained_error(curves, quantity, name)
     if rows["mean"].max() > baseline / 2:  # far above all curves, the line would only squeeze them
         levels.append(baseline)
         layers.insert(0, Line(x.limits, [baseline] * 2, SeriesStyle("#d1d5db"), "nothing learnt", 4))
@@ -139,8 +150,37 @@ def time_against_size(
     scale = time_scale(curves, stage, name)
     rows = _mean_and_band(curves, curves.timing(stage), scale, dataset=name, forces=forces)
     label = "Training time" if stage == "train" else "Time to predict 1000 frames"
-    y = log_axis(f"{label} ({_time_unit(curves)})", [*rows.low, *rows.high])
-    return Chart(_series_layers(curves, rows, "size"), _size_axis(rows), y, name + trained_on(rows))
+    x = _size_axis(rows)
+    fixed = _reference_lines(curves, name, curves.timing(stage), scale, x) if stage == "predict" else []
+    y = log_axis(f"{label} ({_time_unit(curves)})", [*rows.low, *rows.high, *(line.y[0] for line in fixed)])
+    return Chart([*_series_layers(curves, rows, "size"), *fixed], x, y, name + trained_on(rows))
+
+
+def stability_against_size(
+    curves: LearningCurves, dataset: str | None = None, forces: bool | None = None
+) -> Chart:
+    if not (run := curves.stability):
+        raise InputError("The study has scored no dynamics. Run its fits again with stability=True.")
+    name, column = curves.choose(dataset), "stable_femtoseconds"
+    rows = _mean_and_band(curves, column, 1, dataset=name, forces=forces)
+    runs = curves.succeeded(dataset=name, forces=forces).dropna(subset=column).groupby(KEY[:-1], sort=False)
+    rows = rows.assign(low=runs[column].min().to_numpy(), high=runs[column].max().to_numpy())
+    x, top = _size_axis(rows), max(run.femtoseconds, rows.high.max())
+    assert x.limits
+    layers: list[Layer] = [
+        Line(x.limits, [run.femtoseconds] * 2, SeriesStyle(GREY, dash="dotted"), "end of the run")
+    ]
+    if len(bounds := rows[runs.stable_to_end.any().to_numpy(bool)]):
+        wide = (x.limits[1] / x.limits[0]) ** _ARROW_WIDTH
+        tail, barb, tip = (top * share for share in _ARROW_HEIGHTS)
+        arrows = [
+            (size * side, mean + start, size, mean + tip)
+            for size, mean in zip(bounds["size"], bounds["mean"], strict=True)
+            for side, start in ((1, tail), (wide, barb), (1 / wide, barb))
+        ]
+        layers.append(replace(strokes(arrows, INK), label="↑ a lower bound: a run was stable to its end"))
+    y = Axis(f"Stable time at {run.temperature:g} K (fs)", limits=(-0.03 * top, 1.12 * top))
+    return Chart([*layers, *_series_layers(curves, rows, "size")], x, y, name + trained_on(rows))
 
 
 def error_against_cost(
@@ -202,7 +242,7 @@ def boxes_by_size(
     rows = comparable_fits(curves, quantity, forces)
     if rows.empty:
         raise InputError("No method has errors on every data set at one size, so no boxes would compare.")
-    rows = rows.assign(error=energy_scale(unit) * rows[error_column(quantity)])
+    rows = rows.assign(error=error_scale(quantity, unit) * rows[error_column(quantity)])
     sizes, offsets, layers = sorted(rows["size"].unique()), _offsets(rows), list[Layer]()
     half = 0.4 * _CATEGORY_WIDTH / len(offsets)
     for offset, (name, style, group) in zip(offsets, series(curves, rows), strict=True):

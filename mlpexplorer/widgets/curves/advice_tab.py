@@ -6,7 +6,7 @@ from mlpexplorer.curves.coverage import has_forces
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call
 from mlpexplorer.plots.advice import Advice
-from mlpexplorer.plots.units import CHEMICAL_ACCURACY, ENERGY_UNITS
+from mlpexplorer.plots.units import CHEMICAL_ACCURACY, CUSTOMARY, error_scale
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import alert, column, heading, html
 from mlpexplorer.widgets.curves.study_views import advice_html
@@ -31,11 +31,14 @@ class AdviceTab(StudyTab):
             and self._target.value is not None
             and self.value != [selection.unit, selection.quantity]
         ):
-            factor = ENERGY_UNITS[selection.unit] / ENERGY_UNITS[self.value[0]]
+            factor = error_scale(selection.quantity, selection.unit) / error_scale(
+                selection.quantity, self.value[0]
+            )
             same_quantity = self.value[1] == selection.quantity
             self._target.value = float(f"{factor * self._target.value:.4g}") if same_quantity else None
         self.value = [selection.unit, selection.quantity]
         self._target.label = f"Target ({self._advice(selection).error_unit})"
+        self._target.placeholder = "chemical accuracy" * (selection.quantity in CUSTOMARY)
         curves, dataset = selection.curves, selection.dataset
         forces = selection.forces is not False and has_forces(curves, dataset)
         fingerprint = curves.subjects[dataset]["fingerprint"]
@@ -52,8 +55,8 @@ class AdviceTab(StudyTab):
     def _questions(self, selection: Selection) -> dict[str, list[float]]:
         """The arguments for each method of `Advice` that is asked."""
         if self._target.value is not None:
-            target = self._target.value / ENERGY_UNITS[selection.unit]
-        elif selection.quantity == "energy_per_atom":
+            target = self._target.value / error_scale(selection.quantity, selection.unit)
+        elif selection.quantity not in CUSTOMARY:
             return {"budget": [self._budget.value]}
         else:
             target = CHEMICAL_ACCURACY
@@ -66,7 +69,8 @@ class AdviceTab(StudyTab):
             advice_html(getattr(advice, name), given, selection.plain) for name, given in questions.items()
         ]
         if "frames" not in questions:
-            parts.insert(0, alert("Give a target for the energy per atom, which has no customary one."))
+            quantity = selection.quantity.replace("_", " ")
+            parts.insert(0, alert(f"Give a target for the {quantity}, which has no customary one."))
         costs = controls.Fold("Each method's cost", self.advisor.costs(selection.plain))
         try:
             chart = self.advisor.chart()

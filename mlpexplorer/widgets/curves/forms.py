@@ -3,18 +3,25 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
+from itertools import batched
 from typing import Any
 
+from mlpexplorer.advice.from_study import QUANTITIES
 from mlpexplorer.curves.result import LearningCurves
+from mlpexplorer.diagnostics.stability import LONGEST_RUN, Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.studying import StudyRequest
 from mlpexplorer.potentials.registry import METHODS
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import column, html, muted
 from mlpexplorer.widgets.common.number_field import check_numbers
+from mlpexplorer.widgets.training.fit_form import calculator_menu
 
 _LABELS = {"energies and forces": True, "energies only": False}
 _METRICS = {"Energy RMSE": "energy", "Energy RMSE per atom": "energy_per_atom", "Force RMSE": "force"}
+_METRICS["Stress RMSE"] = "stress"
+_ON_BASELINE = ":baseline="  # between a method and its baseline in a label
 _FIRST_REQUEST = StudyRequest(["kreg", "sgdml"], [25, 50, 100], 3, True, 600)
 
 
@@ -27,8 +34,21 @@ class StudyForm:
         self._repeats = controls.integer("Repeats", value=1, start=1, end=50)
         self._seconds = controls.integer("Seconds for a fit", placeholder="no limit", start=1)
         self.forces = controls.select("Train on", {})
-        self._fields = self._methods, self._sizes, self.forces, self._repeats, self._seconds
-        self.items = [*self._fields[:3], controls.field_row(*self._fields[3:])]
+        self._baseline, self._reference = (
+            calculator_menu("Also on a baseline"),
+            calculator_menu("Reference line"),
+        )
+        self._femtoseconds = controls.number(
+            "Dynamics (fs)", value=None, placeholder="none", start=5, end=LONGEST_RUN
+        )
+        self._temperature = controls.number("Dynamics at (K)", value=Conditions.temperature, start=1)
+        self._timestep = Conditions.timestep  # a study that a script began may have another
+        self._fields: tuple[Any, ...] = self._methods, self._sizes, self.forces, self._repeats, self._seconds
+        self._fields += self._baseline, self._reference, self._femtoseconds, self._temperature
+        self.items = [
+            *self._fields[:3],
+            *(controls.field_row(*pair) for pair in batched(self._fields[3:], 2, strict=True)),
+        ]
         self._entries: dict[str, list[Any]] = {}
         self.subject: str | None = None  # the label of the study that the fields are for, or "" for a new one
         self.offer_forces(True)
@@ -47,19 +67,37 @@ class StudyForm:
 
     @property
     def request(self) -> StudyRequest:
-        check_numbers(self._repeats, self._seconds)
+        check_numbers(self._repeats, self._seconds, self._femtoseconds, self._temperature)
         words = re.sub("[,;]", " ", self._sizes.value).split()
         if not words or not all(re.fullmatch("[2-9]|[1-9][0-9]{1,7}", word) for word in words):
             raise InputError("“Training sizes” needs whole numbers from 2 up, such as 100 250 1000.")
         if not (methods := [name for name in METHODS if name in self._methods.value]):
             raise InputError("Tick at least one method to fit.")
         sizes = sorted({*map(int, words)})
-        return StudyRequest(methods, sizes, self._repeats.value, self.forces.value, self._seconds.value)
+        if baseline := self._baseline.value:
+            methods = [label for name in methods for label in (name, name + _ON_BASELINE + baseline)]
+        run = {"temperature": self._temperature.value, "femtoseconds": self._femtoseconds.value}
+        return StudyRequest(
+            methods,
+            sizes,
+            self._repeats.value,
+            self.forces.value,
+            self._seconds.value,
+            references=tuple(filter(None, [self._reference.value])),
+            stability=run["femtoseconds"] and asdict(Conditions(**run, timestep=self._timestep)),
+        )
 
     def fill(self, request: StudyRequest) -> None:
         seconds = request.max_seconds and max(round(request.max_seconds), 1)
         sizes = " ".join(map(str, request.sizes))
-        self._enter([request.methods, sizes, request.forces, request.repeats, seconds])
+        parts = [label.partition(_ON_BASELINE) for label in request.methods]
+        methods = [name for name in METHODS if any(name == each for each, _, _ in parts)]
+        baseline = next((name for _, _, name in parts if name), None)
+        run, reference = request.stability or {}, next(iter(request.references), None)
+        dynamics = run.get("femtoseconds"), run.get("temperature", Conditions.temperature)
+        self._enter(
+            [methods, sizes, request.forces, request.repeats, seconds, baseline, reference, *dynamics]
+        )
 
     def offer_forces(self, available: bool) -> None:
         ways = _LABELS | {"both ways": "both"} if available else {"energies only": False}
@@ -73,14 +111,14 @@ class StudyForm:
         if subject == self.subject:
             return
         self._entries, self.subject = self.value, subject
+        run = curves.stability if curves else None
+        self._timestep = (run or Conditions).timestep
         if subject in self._entries:
             self._enter(self._entries[subject])
         elif curves and curves.calls:
             call = curves.calls[0]
-            methods = [name for name in METHODS if name in call["labels"]]
-            self.fill(
-                StudyRequest(methods, call["sizes"], call["repeats"], call["forces"], call["max_seconds"])
-            )
+            first = (call[name] for name in ("labels", "sizes", "repeats", "forces", "max_seconds"))
+            self.fill(StudyRequest(*first, stability=run and asdict(run)))
         else:
             self.fill(_FIRST_REQUEST)
 
@@ -143,8 +181,8 @@ class StudyFilters:
             name: value for name, value in _LABELS.items() if value in set(table.forces)
         }
         controls.set_options(self.forces, labels | {"either": None} if len(labels) > 1 else labels)
-        has_forces = table.force_rmse.notna().any()
-        controls.set_options(self.quantity, {k: v for k, v in _METRICS.items() if has_forces or v != "force"})
+        known = {k: v for k, v in _METRICS.items() if "energy" in v or table[QUANTITIES[v]].notna().any()}
+        controls.set_options(self.quantity, known)
         for place, value in [*self._awaited]:
             if controls.offers(self._all[place], value):
                 self._all[place].value = value

@@ -3,11 +3,14 @@
 import shutil
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlpexplorer.curves.coverage import fits_of, has_forces, stored_fits
+from mlpexplorer.curves.coverage import has_forces, lacking_fits
+from mlpexplorer.curves.plan import checked_stability
 from mlpexplorer.data.gathering.names import data_name
+from mlpexplorer.diagnostics.stability import Conditions
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs import studying
 from mlpexplorer.jobs.job import LONG
@@ -65,7 +68,10 @@ class StudyLauncher:
                 request, count = self._ask(self.is_new.value)
                 refusals = "".join(alert(plain(reason)) for reason in self.refusals.answer() or [])
                 sizes = ", ".join(map(str, request.sizes))
-                outlook = muted(f"{count:,} fit{'s' * (count > 1)} to run, at {sizes} frames.") + refusals
+                fits = f"{count:,} fit{'s' * (count > 1)} to run, at {sizes} frames."
+                if request.stability:
+                    fits += f" Each model then runs {Conditions(**request.stability)}."
+                outlook = muted(fits if count else "Only the reference is left to test.") + refusals
         finally:
             self._outlook.object = outlook
 
@@ -109,7 +115,10 @@ class StudyLauncher:
             )
         curves = self._studies.require()
         call = vars(request) | {"labels": request.methods, "datasets": curves.datasets}
-        if not (count := len(fits_of(curves, call) - stored_fits(curves, "lost", "timeout"))):
+        checked_stability(request.stability, curves)
+        tested = {(row["dataset"], row["reference"]) for row in curves.fixed if row["status"] == "ok"}
+        count = len(lacking_fits(curves, call, "lost", "timeout"))
+        if not count and tested.issuperset(product(curves.datasets, request.references)):
             raise InputError("The study has all these fits. Add a method, a size or a repeat.")
         self.refusals.ask(
             (self._studies.menu.value, request), partial(studying.refusals_of_more, request, curves)

@@ -20,7 +20,13 @@ from mlpexplorer.widgets.common.controls import player
 from mlpexplorer.widgets.common.layout import alert, column, heading, html, muted, side_by_side, tiles
 from mlpexplorer.widgets.common.python_code import folded_code
 from mlpexplorer.widgets.common.saved_page import page_html
-from mlpexplorer.widgets.curves.study_views import CURVES_LEGEND, advice_html, fit_name, fits_table
+from mlpexplorer.widgets.curves.study_views import (
+    CURVES_LEGEND,
+    advice_html,
+    fit_name,
+    fits_table,
+    stability_legend,
+)
 from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
 from mlpexplorer.widgets.training.error_view import frame_name
 from mlpexplorer.widgets.viewer.frame_view import FrameView
@@ -51,7 +57,8 @@ def study_report(curves: LearningCurves, unit: str) -> bytes:
         )
         worst = [_worst_frames(curves, dataset, unit)] if place < _MOST_VIEWS else []
         sections.append(side_by_side(*worst, *_conformer_plots(curves, dataset, unit)))
-    sections.append(html(heading("Learning curves") + muted(CURVES_LEGEND)))
+    dynamics = muted(f"In the plots of stable time: {stability_legend(curves)}") * bool(curves.stability)
+    sections.append(html(heading("Learning curves") + muted(CURVES_LEGEND) + dynamics))
     sections += [side_by_side(*plots[first : first + 2]) for first in range(0, len(plots), 2)]
     table = heading("Every fit") + fits_table(curves, curves.table, unit)
     return page_html("Learning curves", [*sections, html(table), html(folded_code(_python(curves, unit)))])

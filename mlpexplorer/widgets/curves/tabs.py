@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mlpexplorer.curves.coverage import has_forces
 from mlpexplorer.curves.export import as_csv, as_script
 from mlpexplorer.curves.result import LearningCurves
 from mlpexplorer.diagnostics.dihedrals import Dihedral, rotatable_dihedrals
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.snippets import Code, call
-from mlpexplorer.plots.browsing import PLOT_KINDS, chart_with_chemical_accuracy, warnings_for
+from mlpexplorer.plots.browsing import PLOT_KINDS, STABLE_TIME, chart_with_chemical_accuracy, warnings_for
+from mlpexplorer.plots.units import CUSTOMARY, GPA
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import alert, column, html, muted, placeholder, row
 from mlpexplorer.widgets.curves import study_views
@@ -72,11 +72,14 @@ class CurvesTab(StudyTab):
         self.remembered = {each.label: each for each in (self.kind, *self._label_times, self._accuracy_line)}
 
     def prepare(self, selection: Selection) -> None:
+        controls.set_options(
+            self.kind, [name for name in PLOT_KINDS if name != STABLE_TIME or selection.curves.stability]
+        )
         filters = PLOT_KINDS[self.kind.value].filters
         sizes = sorted(map(int, selection.curves.succeeded()["size"].unique()))
         controls.set_options(self._size, {"largest shared": None} | {f"{size:,}": size for size in sizes})
         self._size.visible = "size" in filters
-        self._accuracy_line.visible = "quantity" in filters and selection.quantity != "energy_per_atom"
+        self._accuracy_line.visible = "quantity" in filters and selection.quantity in CUSTOMARY
         for field in self._label_times:
             field.visible = "energy_seconds" in filters
 
@@ -96,7 +99,10 @@ class CurvesTab(StudyTab):
             if (found := chart.nearest(x, y)) is not None:
                 self._open_fit(found)
 
-        hint = f"{study_views.CURVES_LEGEND} Tap a point for its parity plot and worst structures."
+        legend = study_views.CURVES_LEGEND
+        if self.kind.value == STABLE_TIME:
+            legend = study_views.stability_legend(selection.curves)
+        hint = f"{legend} Tap a point for its parity plot and worst structures."
         warnings = map(selection.plain, warnings_for(selection.curves, selection.methods, arguments))
         notes = muted(hint) * ("Box" not in self.kind.value) + "".join(map(alert, warnings))
         return column(captioned(ChartPane(chart, "learning-curves", 470, tapped)), html(notes))
@@ -142,7 +148,7 @@ class FitTab(StudyTab):
             return "print(curves)"
         index = self._rows[self.fit.value]
         lines = [f"fit = curves.table.loc[{index}]", "print(fit.method, fit.settings)"]
-        lines += measure_lines("fit", has_forces(selection.curves, selection.dataset), selection.unit)
+        lines += measure_lines("fit", selection.curves.table.loc[index], selection.unit)
         lines += [
             "test = curves.test_data(fit.dataset)",
             f"energy_errors = curves.errors({index}).energy_error.to_numpy()",
@@ -178,13 +184,17 @@ class TableTab(StudyTab):
         tests += [] if selection.forces is None else [f"(table.forces == {selection.forces!r})"]
         timing, unit = selection.curves.timing("train"), selection.unit
         columns = ["method", "forces", "size", "repeat", "energy_rmse", "force_rmse", timing, "status"]
+        stressed = selection.curves.table.stress_rmse.notna().any()
+        columns += ["stress_rmse"] * bool(stressed)
+        columns += ["stable_femtoseconds", "stable_to_end"] * bool(selection.curves.stability)
         return "\n".join(
             [
                 "table = curves.table",
                 f"table = table[{' & '.join(tests)}].copy()",
                 scale_line(unit),
                 'table[["energy_rmse", "force_rmse"]] *= scale',
-                f'print("Errors are in {unit} per frame and {unit}/Å.")',
+                *[f'table["stress_rmse"] *= {GPA!r}  # GPa in an eV/Å³'] * bool(stressed),
+                f'print("Errors are in {unit} per frame and {unit}/Å{", and GPa" * bool(stressed)}.")',
                 f'print(table[{columns!r}].to_string(float_format="%.3g"))',
             ]
         )

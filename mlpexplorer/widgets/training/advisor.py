@@ -11,7 +11,7 @@ import pandas as pd
 import panel as pn
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.units import estimated_memory, estimated_time
+from mlpexplorer.plots.units import added_time, choice_words, estimated_memory, estimated_time
 from mlpexplorer.potentials.registry import method_class
 from mlpexplorer.widgets.common.layout import STYLE, html, muted, table
 from mlpexplorer.widgets.training.background import Background
@@ -48,7 +48,7 @@ _CHART = """
 _TABLE = """
 .scroll { container-type: inline-size; max-height: none; }
 @container (width < 560px) {
-  tr { display: grid; grid-template-columns: 4fr 5fr 7fr 4fr; }
+  tr { display: grid; grid-template-columns: 4fr 4fr 5fr 4fr 4fr; }
   tr > :not(:last-child) { border: 0; padding: 5px 4px 0 6px; white-space: normal; }
   tr > :last-child { grid-column: 1 / -1; padding-top: 0; color: var(--mx-muted); }
 }
@@ -88,7 +88,8 @@ def flowchart_pane(forces: bool, size: int, advised: Collection[str]) -> pn.pane
 
 _SOURCE = (
     "After Pinheiro et al., Chem. Sci. 12, 14396 (2021), who compared small molecules. Times are estimates "
-    "for one core and the default settings, and memory is the least that a fit needs."
+    "for one core and the default settings, and memory is the least that a fit needs. A baseline is called "
+    "in every prediction, which adds its time for one frame."
 )
 
 
@@ -124,8 +125,10 @@ class Advisor(Background[pd.DataFrame]):
         _, size, forces = self.question
         return flowchart_pane(forces, size, set(advice.method[advice.advice == "try"]))
 
-    def costs(self, plain: Callable[[str], str], chosen: str = "") -> pn.viewable.Viewable:
-        """`plain` puts a reason in the form's words."""
+    def costs(
+        self, plain: Callable[[str], str], chosen: tuple[str, str | None] = ("", None)
+    ) -> pn.viewable.Viewable:
+        """`plain` puts a reason in the form's words. `chosen` is a method and its baseline."""
         advice = self.table
         if advice is None:
             return html("")
@@ -133,15 +136,18 @@ class Advisor(Background[pd.DataFrame]):
         return html(listing + muted(_SOURCE), stylesheets=[STYLE, _TABLE])
 
 
-def _method_table(advice: pd.DataFrame, chosen: str) -> str:
+def _method_table(advice: pd.DataFrame, chosen: tuple[str, str | None]) -> str:
     rows, marks = [], []
     for row in advice.itertuples():
-        costs = ["", ""] if row.advice == "no" else [estimated_time(row), estimated_memory(row)]
-        summary = (method_class(str(row.method)).__doc__ or "").partition("\n")[0]
+        costs = [estimated_time(row), estimated_memory(row), added_time(row)]
+        costs = [""] * len(costs) if row.advice == "no" else costs
         verdict = {"try": "try first", "no": "does not apply"}.get(str(row.advice), row.advice)
         reason = str(row.reason)
         if reason and row.advice != "no":  # a phrase, where the others are sentences
             reason = f"{reason[0].upper()}{reason[1:].rstrip('.')}."
-        rows.append([row.method, verdict, *costs, reason or summary])
-        marks.append("chosen" if row.method == chosen else "off" if row.advice == "no" else "")
-    return table(["Method", "Advice", "Time", "Memory", "Why, or what it is"], rows, marks)
+        reason = reason or (method_class(str(row.method)).__doc__ or "").partition("\n")[0]
+        rows.append([choice_words(row), verdict, *costs, reason])
+        marks.append(
+            "chosen" if (row.method, row.baseline) == chosen else "off" if row.advice == "no" else ""
+        )
+    return table(["Method", "Advice", "Time", "Memory", "Baseline’s call", "Why, or what it is"], rows, marks)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
-from mlpexplorer.jobs.training import MODEL, TrainedModel, is_trained
+from mlpexplorer.jobs.training import FOR_LAMMPS, MODEL, TrainedModel, is_trained
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import html, muted
@@ -17,6 +17,7 @@ class ModelList:
         self._read = lru_cache(1)(lambda folder, _: TrainedModel(folder))
         self.menu = controls.select("Trained model", {})
         self.download = controls.download("Download the model", lambda: f"{self.menu.value}.mlp", self._file)
+        self.export = controls.download("Export for LAMMPS", FOR_LAMMPS, self._lammps_file)
         self.location = html("")
         self.sync()
         # A notebook recalls none, so its `model` is never one that another notebook has trained.
@@ -45,8 +46,12 @@ class ModelList:
         self._folders = {each.name: each for each in self._workspace.folders(SECTION) if is_trained(each)}
         controls.set_options(self.menu, {"None": None} | {name: name for name in self._folders})
         self.menu.visible, self.download.visible = bool(self._folders), self.folder is not None
-        file = self._file()
+        file, exported = self._file(), self._lammps_file()
+        self.export.visible = bool(exported and exported.is_file())
         self.location.object = muted(f"Kept as {self._workspace.shown(file)}") if file else ""
 
     def _file(self) -> Path | None:
         return self.folder and self.folder / MODEL
+
+    def _lammps_file(self) -> Path | None:
+        return self.folder and self.folder / FOR_LAMMPS

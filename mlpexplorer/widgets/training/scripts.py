@@ -1,9 +1,13 @@
 """The scripts under "Show the Python". Each prints its tab's numbers in their unit, and writes no file."""
 
+from typing import Any
+
+import pandas as pd
+
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.jobs.snippets import Code, call, script
 from mlpexplorer.jobs.training import FitRequest
-from mlpexplorer.plots.units import ENERGY_UNITS
+from mlpexplorer.plots.units import ENERGY_UNITS, GPA, error_unit
 
 _WORST = 5  # frames that are printed
 StopStep = tuple[str, int] | None  # the stage and the number at which a fit was finished early
@@ -31,7 +35,7 @@ def methods_script(reading: str, size: int, forces: bool) -> str:
     )
 
 
-def _fit_lines(fit: FitRequest, stopped_at: StopStep, body: list[str]) -> list[str]:
+def fit_lines(fit: FitRequest, stopped_at: StopStep, body: list[str]) -> list[str]:
     """`body` is what the function `progress` does at each step."""
     if stopped_at:
         body = [*body, f"return (step.stage, step.number) == {stopped_at!r}  # where it was finished early"]
@@ -51,17 +55,22 @@ def training_script(fit: FitRequest, stopped_at: StopStep, unit: str) -> str:
         "if step.force_rmse:",
         f'    print(step.stage, step.number, f"force RMSE {{scale * step.force_rmse:.3g}} {unit}/Å")',
     ]
-    return script(scale_line(unit), *_fit_lines(fit, stopped_at, body), "print(model)")
+    return script(scale_line(unit), *fit_lines(fit, stopped_at, body), "print(model)")
 
 
-def measure_lines(errors: str, has_forces: bool, unit: str) -> list[str]:
-    """Lines that print the RMSE and MAE of the variable `errors`, as the page's tiles have them."""
-    quantities = {"energy": f"{unit} per frame"} | ({"force": f"{unit}/Å"} if has_forces else {})
-    return [scale_line(unit)] + [
-        f'print(f"{name.title()} {measure.upper()} {{scale * {errors}.{name}_{measure}:.3g}} {per}")'
-        for name, per in quantities.items()
-        for measure in ("rmse", "mae")
-    ]
+def measure_lines(errors: str, scores: Any, unit: str) -> list[str]:
+    """Lines that print the RMSE and MAE of the variable `errors`, as the page's tiles have them.
+
+    `scores` is that variable's value, with the fields of an `Accuracy`.
+    """
+    lines = [scale_line(unit)]
+    for name, scale in {"energy": "scale", "force": "scale", "stress": "gigapascals"}.items():
+        if not pd.isna(getattr(scores, f"{name}_rmse")):
+            lines += [f"{scale} = {GPA!r}  # in an eV/Å³"] * (name == "stress")
+            for measure in ("rmse", "mae"):
+                number = f"{{{scale} * {errors}.{name}_{measure}:.3g}}"
+                lines.append(f'print(f"{name.title()} {measure.upper()} {number} {error_unit(name, unit)}")')
+    return lines
 
 
 def worst_lines(unit: str) -> list[str]:
@@ -72,14 +81,20 @@ def worst_lines(unit: str) -> list[str]:
     ]
 
 
-def errors_script(fit: FitRequest, stopped_at: StopStep, has_forces: bool, unit: str) -> str:
+def errors_script(fit: FitRequest, stopped_at: StopStep, scores: Any, unit: str) -> str:
+    reference = [
+        "from mlpexplorer.curves.references import reference_errors",
+        f"fixed = reference_errors({fit.reference!r}, test)",
+        'print("The reference, in eV and Å:", fixed.filter(regex="rmse$|shifted|reason").to_dict())',
+    ]
     return script(
         "from mlpexplorer.potentials.accuracy import Accuracy",
-        *_fit_lines(fit, stopped_at, []),
+        *fit_lines(fit, stopped_at, []),
         "test = data[split.test]",
         "prediction = model.predict(test, relative=True)",
         "errors = Accuracy.of(prediction, test)",
-        *measure_lines("errors", has_forces, unit),
+        *measure_lines("errors", scores, unit),
         "energy_errors = prediction.energies - test.energies",
         *worst_lines(unit),
+        *reference * bool(fit.reference),
     )

@@ -14,6 +14,8 @@ from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import column, html, muted
 from mlpexplorer.widgets.common.number_field import read_number
 
+_IN_FIT_FORM = ("forces", "baseline")
+
 
 def _as_text(setting: Setting, value: Any) -> str:
     return "" if value is None else " ".join(map(str, value)) if setting.many else str(value)
@@ -57,7 +59,9 @@ class SettingsForm:
     def __init__(
         self, method: type, changed: Callable[[], Any], entries: dict[str, Any] | None = None
     ) -> None:
-        self._settings = {name: each for name, each in settings_of(method).items() if name != "forces"}
+        self._settings = {
+            name: each for name, each in settings_of(method).items() if name not in _IN_FIT_FORM
+        }
         self._widgets = {name: _widget(each) for name, each in self._settings.items()}
         for name, entry in (entries or {}).items():
             if name in self._widgets and controls.offers(self._widgets[name], entry):

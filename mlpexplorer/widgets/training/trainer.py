@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -14,12 +14,14 @@ from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import LONG, Job
 from mlpexplorer.jobs.training import MODEL, TrainedModel, train_model
 from mlpexplorer.jobs.workspace import Workspace
+from mlpexplorer.potentials.accuracy import Accuracy
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.job_page import JobPage, Tab
-from mlpexplorer.widgets.common.layout import column, heading, html, placeholder
+from mlpexplorer.widgets.common.layout import column, heading, html, placeholder, row
 from mlpexplorer.widgets.training import scripts
 from mlpexplorer.widgets.training.data_form import DataForm
 from mlpexplorer.widgets.training.data_view import DataView
+from mlpexplorer.widgets.training.dynamics.tab import JOB, DynamicsTab
 from mlpexplorer.widgets.training.fit_form import FitForm
 from mlpexplorer.widgets.training.model_list import SECTION, ModelList
 from mlpexplorer.widgets.training.training_view import TrainingCurves, reported_quantities, trained_view
@@ -37,7 +39,7 @@ def _load(trained: TrainedModel) -> "Potential":
 
 
 class Trainer(JobPage):
-    """The page that trains a potential: it shows the data, advises a method, fits it and tests it.
+    """The page that trains a potential: it shows the data, advises a method, fits it, tests it and runs it.
 
     Args:
         data: A `Dataset`, or paths or a name for `read_dataset`. By default the page offers the bundled sets.
@@ -48,7 +50,7 @@ class Trainer(JobPage):
         data_form: The fields that choose the data.
     """
 
-    _long_jobs, _brief_jobs = ("train",), ("data",)
+    _long_jobs, _brief_jobs = ("train", JOB), ("data",)
 
     def __init__(self, data: Any = None, *, workspace: Workspace | None = None, **params: Any) -> None:
         paths = data if isinstance(data, list) else [data]
@@ -65,21 +67,34 @@ class Trainer(JobPage):
         self._watched = self._own = self.workspace.jobs["train"] if self.workspace.running("train") else None
         bar, self._progress = self._action_bar(), html("")
         bar.add("Train", self.train, starts="train", check=fields.check, color="primary")
-        self._finish, self._stop = bar.add("Finish early", self.finish), bar.add("Stop", self.stop)
+        self._finish = bar.add("Finish early", self.finish)
+        self._stop = bar.add("Stop", partial(self.workspace.stop, "train"))
+        self._dynamics = dynamics = DynamicsTab(
+            self.workspace, self._models, self._action_bar(), self._callback()
+        )
         unticked = SimpleNamespace(label=fields.forces.label, options={"off": False})
         self._field_names |= self.data_form.field_names | {"forces": unticked}
         self._remember(data=self.data_form.choice, size=fields.size, forces=fields.forces)
         self._remember(method=fields.method, settings=fields.settings)
+        self._remember(baseline=fields.baseline, reference=fields.reference, **dynamics.fields)
+        self._field_names |= dynamics.fields
         controls.on_change(self._callback(lambda: setattr(self, "tab", "Data")), self.data_form.choice)
         controls.on_change(self._callback(lambda: self._open(self._models.folder)), self._models.menu)
         form = [html(heading("Data")), *self.data_form.items, *fields.items, bar, self._progress]
-        form += [fields.settings.fold, self._models.menu, self._models.location, self._models.download]
+        form += [fields.settings.fold, self._models.menu, self._models.location]
+        form += [row(self._models.download, self._models.export)]
         form += [self._folder_control(lambda: self._models.folder, self._open)]
         tabs = {
             "Data": Tab(lambda: (self.data_form.key, self.unit), self._data_tab, self._data_python),
             "Methods": Tab(self._methods_key, self._methods_tab, self._methods_python),
             "Training": Tab(self._training_key, self._training_tab, self._training_python),
             "Errors": Tab(lambda: (self._models.chosen, self.unit), self._errors_tab, self._errors_python),
+            "Dynamics": Tab(
+                lambda: (dynamics.key, self.unit),
+                lambda: dynamics.view(self.unit),
+                lambda: dynamics.python(self.unit),
+                dynamics.inputs,
+            ),
         }
         opening = "Training" if self._watched else "Errors" if self._models.folder else "Data"
         self._compose(form, tabs, **{"tab": opening} | params)
@@ -96,7 +111,8 @@ class Trainer(JobPage):
         Args:
             method: A method's name, such as "sgdml".
             size: The number of training frames.
-            **settings: The method's settings, such as `sigma=20` or `forces=False`.
+            **settings: The method's settings, such as `sigma=20` or `baseline="xtb"`. `reference` names a
+                calculator to test as it is, beside the model.
 
         Returns:
             The page itself, so that `.wait().model` gives the potential.
@@ -117,6 +133,22 @@ class Trainer(JobPage):
         self._update()
         return self
 
+    def run_dynamics(self, **conditions: float) -> "Trainer":
+        """Starts Langevin dynamics with the model on show. What is left out here is taken from the form.
+
+        Args:
+            **conditions: The `temperature` in K, the length in `femtoseconds`, the `timestep` or the `seed`.
+
+        Returns:
+            The page itself, whose `wait` waits for the run.
+        """
+        self.refresh()
+        with self._ignoring_events():
+            self._dynamics.start(**conditions)
+            self.tab = "Dynamics"
+        self._update()
+        return self
+
     def finish(self) -> None:
         """Ends the tuning or the epochs, and keeps the best model so far."""
         if job := self.workspace.jobs.get("train"):
@@ -126,7 +158,7 @@ class Trainer(JobPage):
         with self._ignoring_events():
             self._models.choose(folder)
             self._watched = None
-            if folder and self.tab != "Training":
+            if folder and self.tab not in ("Training", "Dynamics"):
                 self.tab = "Errors"
 
     def _has_work(self) -> bool:
@@ -144,6 +176,8 @@ class Trainer(JobPage):
         self._progress.object = self._status_html(shown, f"Training {job and job.about.method}", last)
         if self._curves and self.tab == "Training":
             self._curves.follow()
+        if self.tab == "Dynamics":
+            self._dynamics.sync(self._status_html)
 
     def _follow(self, job: Job | None) -> None:
         """A new model replaces the one on show only if its training was begun or is watched here."""
@@ -168,14 +202,17 @@ class Trainer(JobPage):
         return self._data_view
 
     def _methods_key(self) -> Any:
-        return self.data_form.key, self._fit_form.advisor.key, self._fit_form.method_name
+        return self.data_form.key, self._fit_form.advisor.key, self._choice()
+
+    def _choice(self) -> tuple[str, str | None]:
+        return self._fit_form.method_name, self._fit_form.baseline.value
 
     def _methods_tab(self) -> Any:
         if not self.data_form.loaded:
             return self.data_form.placeholder_view()
         self.data_form.data_and_split()
         advisor = self._fit_form.advisor
-        return column(advisor.chart(), advisor.costs(self._plain, self._fit_form.method_name))
+        return column(advisor.chart(), advisor.costs(self._plain, self._choice()))
 
     def _training_key(self) -> Any:
         job = self._watched
@@ -217,5 +254,5 @@ class Trainer(JobPage):
     def _errors_python(self) -> str:
         if (trained := self._models.chosen) is None:
             return _UNTRAINED
-        has_forces = trained.test.flat_forces is not None
-        return scripts.errors_script(trained.fit, trained.stopped_at, has_forces, self.unit)
+        scores = Accuracy.of(trained.prediction, trained.test)
+        return scripts.errors_script(trained.fit, trained.stopped_at, scores, self.unit)
