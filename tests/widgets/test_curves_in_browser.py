@@ -188,14 +188,12 @@ def test_a_new_study_starts_from_the_form_and_a_failed_start_leaves_none(monkeyp
         browser.start()
     assert browser.wait().curves.folder.name == "ethanol-study" and not browser.workspace.folders("studies")
     run, methods = {"femtoseconds": 20, "temperature": 300}, ["kreg", "kreg:baseline=xtb"]
-    browser.form.fill(StudyRequest(methods, [10], 1, False, 600, stability=run))
+    browser.form.fill(StudyRequest(methods, [10], 1, False, 600, references=("xtb",), stability=run))
     browser.start()
     fits = browser.wait().curves.succeeded()
     assert fits.method.tolist() == methods and fits.stable_femtoseconds.max() == 20
     assert fits.energy_rmse[1] < 1e-3 < fits.energy_rmse[0]  # the labels are xTB's
-    browser.form.fill(StudyRequest(methods, [10], 1, False, 600, references=("xtb",), stability=run))
-    browser.extend()
-    (reference,) = browser.wait().curves.references.itertuples()
+    (reference,) = browser.curves.references.itertuples()
     assert reference.reference == "xtb" and reference.force_rmse < 1e-2
     with pytest.raises(mx.InputError, match="has all these fits"):
         browser.extend()
