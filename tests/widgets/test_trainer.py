@@ -59,9 +59,12 @@ def test_mixed_solids_get_a_local_method_and_a_fit_that_is_finished_early_keeps_
     stress = f"{np.sqrt(np.mean((model.predict(test).stresses - test.stresses) ** 2)) / GPa:.3g}"
     assert f"Stress RMSE (GPa)</span><b>{stress}</b>" in unescape(texts(trainer))
 
-    trainer.run_dynamics(temperature=20, femtoseconds=20).wait()
-    assert "Stable for all 20 fs at 20 K" in texts(trainer) and "no uncertainty" in texts(trainer)
-    last = trainer.workspace.jobs["dynamics"].reports[-1].snapshot
+    job = trainer.run_dynamics(temperature=20, femtoseconds=10_000).workspace.jobs["dynamics"]
+    until(lambda: len(job.reports) > 1)
+    trainer.stop()
+    job.wait()
+    last = job.reports[-1].snapshot
+    assert f"had held for {last.femtoseconds:g} fs at 20 K" in texts(trainer.wait())
     assert f"Last energy above the start {last.energy:.3g} eV" in printed(trainer.python())
 
     trainer.train("kreg", size=3).wait()

@@ -187,14 +187,6 @@ def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap
     page.keyboard.press("Enter")
     expect(page.get_by_role("note")).to_contain_text("these atoms need less than 3")
     page.get_by_label("Time step").fill("0.5")
-    page.get_by_label("Temperature").fill("50")
-    page.get_by_label("Length").fill("1e6")
-    page.keyboard.press("Enter")
-    press(page, "Run dynamics")
-    expect(page.get_by_text("Force uncertainty of an atom")).to_be_visible()
-    press(page, "Stop the run")
-    expect(page.get_by_text("The run had held for")).to_be_visible()
-
     data = mx.read_dataset("ethanol-xtb")
     test, kept = data[mx.hold_out(data).test], []
     run = mx.stability(model, test[int(test.energies.argmin())], 30_000, 500, progress=kept.append)
@@ -203,6 +195,7 @@ def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap
     page.keyboard.press("Enter")
     press(page, "Run dynamics")
     expect(page.get_by_text(f"The run failed after {run.femtoseconds:g} fs")).to_contain_text(run.reason)
+    expect(page.get_by_text("Force uncertainty of an atom")).to_be_visible()
     tap(page, "dynamics-uncertainty", 5, 0)
     sigmas = model.predict(kept[1].atoms).force_sigmas[0]
     expect(page.get_by_text(re.compile("^5 fs: energy"))).to_contain_text(

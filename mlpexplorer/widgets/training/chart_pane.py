@@ -101,6 +101,7 @@ def _add_axes(plot: Any, chart: Chart) -> None:
         plot.update(**{f"{name}_scale": scale, f"{name}_range": models.Range1d()})
         ticker: Any = models.FixedTicker() if axis.ticks else models.BasicTicker(num_minor_ticks=0)
         drawn = models.LinearAxis(ticker=ticker, axis_label_text_font_style="normal")
+        drawn.formatter = models.BasicTickFormatter(power_limit_low=-6, power_limit_high=7)  # not 2.000e-3
         plot.add_layout(drawn, side)
         plot.add_layout(models.Grid(axis=drawn, dimension=dimension, grid_line_color=_GRID))
     if chart.slant:

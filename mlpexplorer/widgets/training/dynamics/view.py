@@ -33,7 +33,7 @@ class Distribution:
     """The choice of a dihedral or of distances. It outlives a view, so that it holds from run to run."""
 
     def __init__(self, changed: Callable[[], Any]) -> None:
-        self.menu = controls.select("Distribution of", [], width=230)
+        self.menu = controls.select("Distribution of", [], width=230, align="start")
         self._choices: dict[str, Dihedral | tuple[str, str] | None] = {}
         self._draw: Callable[[], None] = lambda: None
         controls.on_change(lambda: self._draw(), self.menu)
