@@ -17,7 +17,7 @@ from mlpexplorer.potentials.accuracy import energy_variances
 from mlpexplorer.potentials.base import Progress, Step
 from mlpexplorer.potentials.holding_out import Validation, validation_split
 from mlpexplorer.potentials.neural.network import Batch, Network
-from mlpexplorer.potentials.neural.optimiser import ShampooAdam
+from mlpexplorer.potentials.neural.optimiser import DECAY, ShampooAdam
 from mlpexplorer.potentials.pairwise.stress import true_virials
 
 WARM_UP = 100  # steps in which the learning rate rises, or a tenth of a short fit; fewer risk divergence
@@ -78,9 +78,10 @@ def _bytes(item: Any) -> int:
     return sum(map(_bytes, item)) if isinstance(item, tuple) else getattr(item, "nbytes", 0)
 
 
-def split(dataset: Dataset, share: float, random: np.random.Generator) -> Validation:
-    """Hold a share of the frames out for validation."""
-    return validation_split(dataset, min(round(share * len(dataset)), _MOST_VALIDATED), random)
+def split(dataset: Dataset, share: float, random: np.random.Generator, least: int = 0) -> Validation:
+    """Hold a share of the frames out for validation. Unless that is zero, hold `least` if one is left."""
+    count = max(round(share * len(dataset)), min(least, len(dataset) - 1) if share else 0)
+    return validation_split(dataset, min(count, _MOST_VALIDATED), random)
 
 
 def in_batches(frames: np.ndarray, size: int) -> list[np.ndarray]:
@@ -127,6 +128,7 @@ class Schedule(NamedTuple):
 
 class TrainingLoop:
     batches = 1  # in a step
+    most_decay = math.inf  # of the weights' logarithm, over a whole run
 
     def __init__(self, network: Network, energy_weight: float, stress_weight: float) -> None:
         self.network, self.energy_weight, self.stress_weight = network, energy_weight, stress_weight
@@ -165,17 +167,21 @@ class TrainingLoop:
         return ((losses * example.sizes).sum() / example.sizes.sum()).sqrt()
 
     @torch.enable_grad()
-    def gradient(self, example: LabelledBatch) -> Tensor:
+    def loss_and_gradient(self, example: LabelledBatch) -> tuple[Tensor, Tensor]:
         loss = self.loss(example)
+        return loss.detach(), self.optimiser.gradient(loss)
+
+    def gradient(self, example: LabelledBatch) -> Tensor:
+        loss, gradient = self.loss_and_gradient(example)
         if not loss.isfinite():
             raise InputError("Training diverged. Lower the setting learning_rate.")
-        return self.optimiser.gradient(loss)
+        return gradient
 
     def gradients(self, examples: list[LabelledBatch]) -> Iterable[Tensor]:
         return map(self.gradient, examples)
 
-    def step(self, examples: list[LabelledBatch], rate: float) -> None:
-        self.optimiser.step(torch.stack(list(self.gradients(examples))).mean(0), rate)
+    def step(self, examples: list[LabelledBatch], rate: float, decay: float = DECAY) -> None:
+        self.optimiser.step(torch.stack(list(self.gradients(examples))).mean(0), rate, decay)
         self.average.lerp_(self.optimiser.weights, max(1 - AVERAGE, 9 / (8 + self.optimiser.steps)))
 
     def validate(self, examples: LabelledBatches) -> tuple[np.ndarray, float, float | None]:
@@ -211,7 +217,11 @@ class TrainingLoop:
                 if (left := 1 - spent) <= 0:
                     break
                 rate = schedule.peak_rate * min(max((done + 1) / warm_up, 10 * spent), left)
-                self.step([examples[index] for index in group], rate)
+                # The rates of all steps add up to about half the peak times their number.
+                decay = (
+                    min(DECAY, self.most_decay / (schedule.peak_rate / 2 * done / spent)) if done else DECAY
+                )
+                self.step([examples[index] for index in group], rate, decay)
             scores, energy, force = (
                 self.validate(examples) if examples.validation else (np.empty(0), None, None)
             )
