@@ -107,6 +107,13 @@ def calculator_of(model: Any, atoms: Atoms) -> Any:
     return calculator
 
 
+def _sigmas(calculator: Any) -> np.ndarray | None:
+    try:
+        return calculator.results["force_sigmas"]  # a model computes them only when they are read by key
+    except AttributeError, KeyError:
+        return None
+
+
 def stability(
     model: Any,
     start: Atoms,
@@ -142,8 +149,7 @@ def stability(
     zero, last, rows, reason = calculator.get_potential_energy(start.copy()), start, [(0.0, 0.0, 0.0)], ""
 
     def report() -> bool | None:
-        sigmas = getattr(calculator, "results", {}).get("force_sigmas")
-        return progress and progress(Snapshot(rows[-1][0], last.copy(), rows[-1][1], sigmas))
+        return progress and progress(Snapshot(rows[-1][0], last.copy(), rows[-1][1], _sigmas(calculator)))
 
     frames = () if report() else sampler.run(start, calculator)
     try:

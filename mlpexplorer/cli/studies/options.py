@@ -4,14 +4,19 @@ import sys
 from pathlib import Path
 
 from mlpexplorer.curves.result import BUNDLED, LearningCurves
-from mlpexplorer.data.gathering.run_folders import is_search
+from mlpexplorer.data.gathering.run_folders import kind_of
+from mlpexplorer.data.parsing.journal_lines import LEARNING, SEARCHES
 from mlpexplorer.runs.journal import NAME
 
 
 def find_study(words: list[str]) -> LearningCurves | None:
     """Loads the study that the words name, and prints its warnings. Returns None if they name data."""
     name = words[0]
-    if len(words) > 1 or not (name in BUNDLED or (Path(name, NAME).is_file() and not is_search(Path(name)))):
+    if len(words) > 1:
+        return None
+    if name not in BUNDLED and (
+        not Path(name, NAME).is_file() or kind_of(Path(name)) in (*SEARCHES, LEARNING)
+    ):
         return None
     curves = LearningCurves.load(name)
     for warning in curves.warnings:
