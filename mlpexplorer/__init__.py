@@ -7,6 +7,7 @@ from mlpexplorer.errors import CalculatorError, InputError, OutOfRangeError
 
 # Resolved on first use, so that importing the package loads neither torch nor Panel.
 _HOMES = {
+    "ActiveLearner": "widgets.learning.learner",
     "CurveBrowser": "widgets.curves.browser",
     "Dataset": "data.dataset",
     "LearningCurves": "curves.result",

@@ -12,7 +12,7 @@ from mlpexplorer.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="DIR", help="a search or a study, or a folder of them, for all to see")
+    add("folder", nargs="?", metavar="DIR", help="the folder of a run, or a folder of them, for all to see")
     add("--port", type=int, default=5006, help="default: 5006")
     add("--address", default="127.0.0.1", help="default: 127.0.0.1; anyone who can reach it can start jobs")
     add(
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=2,
         metavar="N",
-        help="searches, fits and studies that run at once (default: 2)",
+        help="long jobs, such as searches and fits, that run at once (default: 2)",
     )
     add(
         "--calculator",

@@ -1,4 +1,4 @@
-"""`mlpexplorer report`: a search or a study as one offline HTML file, or a search's figure for a paper."""
+"""`mlpexplorer report`: a run's results as one offline HTML file, or a search's figure for a paper."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,7 @@ from mlpexplorer.search.result import Search
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", metavar="DIR", help="the folder of a search or a study")
+    add("folder", metavar="DIR", help="the folder of a search, a study or active learning")
     add(
         "--out",
         type=Path,

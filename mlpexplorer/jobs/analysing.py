@@ -9,7 +9,8 @@ from typing import Any
 from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
-from mlpexplorer.jobs.searching import SearchRequest, calculator_in, write_json
+from mlpexplorer.jobs.requests import calculator_in, write_json
+from mlpexplorer.jobs.searching import SearchRequest
 from mlpexplorer.search.result import Search
 
 _RESULT = "analysis.json"

@@ -18,15 +18,7 @@ def preview_code(request: SearchRequest) -> str:
 
 def search_code(request: SearchRequest) -> str:
     """Makes the variables `calculator` and `search`. A user's own calculator is left for them to make."""
-    if not request.is_named:
-        made = f"# calculator is your own, {request.calculator!r}"
-    elif request.calculator == "emt":
-        made = "from ase.calculators.emt import EMT\ncalculator = EMT()"
-    elif request.calculator == "xtb":
-        made = "from tblite.ase import TBLite\n" + call("calculator = TBLite", **request.state, verbosity=0)
-    else:
-        made = "from mlpexplorer.calculators.named import named_calculator\n"
-        made += call("calculator = named_calculator", request.calculator)
+    made = request.calculator_code()
     calculator = ", calculator=calculator" if request.is_band else ", calculator"
     return f"{made}\n{_with_ends(request, 'search = mx.ml_neb', calculator, **request.options)}"
 
@@ -36,10 +28,6 @@ def printing_rows(rows: str, notes: str) -> str:
     return (
         f'for name, value in {rows}.items():\n    print(f"{{name}}: {{value}}")\nprint(*{notes}, sep="\\n")'
     )
-
-
-def as_comment(code: str) -> str:
-    return "\n".join(f"# {line}" for line in code.splitlines())
 
 
 def _with_ends(request: SearchRequest, function: str, more: str, **options: Any) -> str:

@@ -1,33 +1,28 @@
 """A search as a form describes it, and the jobs that check it, run it and compare it."""
 
 import json
-import os
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from ase import Atoms
-from ase.io.formats import get_compression
 
-from mlpexplorer.calculators.electrons import checked_state, settle_state, with_state
-from mlpexplorer.calculators.named import AUTO, CALCULATORS, named_calculator
-from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
+from mlpexplorer.calculators.named import AUTO, CALCULATORS
+from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.data.examples import example
-from mlpexplorer.data.files import replacing
 from mlpexplorer.data.structures import read_structure
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.job import Report
-from mlpexplorer.jobs.uploads import check_format
+from mlpexplorer.jobs.requests import RunRequest, calculator_in, write_json
+from mlpexplorer.jobs.uploads import checked_structure_file
 from mlpexplorer.search.geometry.end_points import EndPointMismatch, read_path
 from mlpexplorer.search.result import Search
 
 BUILT_IN = ("emt", "xtb")  # the examples' calculators, which are always offered
 FILE_FIELDS = {"initial": "Initial state", "final": "Final state", "path": "A path, or alone a whole band"}
-_REQUEST, _ENDING = "request.json", "ending.json"
-_RESUMED_WITH = ("fmax", "max_calls", "verify", "guide")  # the options that may change within a run folder
 
 
 def offered_calculators() -> dict[str, str]:
@@ -40,19 +35,15 @@ def offered_calculators() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class SearchRequest:
-    """A search between the end points of an example, or of uploaded files. A `path` alone is a whole band.
+class SearchRequest(RunRequest):
+    """A search between the end points of an example, or of uploaded files. A `path` alone is a whole band."""
 
-    `calculator` is a name in `CALCULATORS`, or that of a user's own, which `shadows` the table if it is both.
-    """
+    RESUMED_WITH = ("fmax", "max_calls", "verify", "guide")
 
     example: str = ""
     initial: str = ""
     final: str = ""
     path: str = ""
-    calculator: str = "emt"
-    charge: int | None = None
-    multiplicity: int | None = None
     relax_ends: bool | str = "auto"
     fmax: float = 0.05
     max_calls: int = 100
@@ -60,26 +51,11 @@ class SearchRequest:
     use_initial_cell: bool = False
     guide: str | None = AUTO
     verify: str = "saddle"
-    shadows: bool = False
-    resumed: bool = False  # with other options than it began with
-
-    @classmethod
-    def load(cls, folder: Path) -> Self | None:
-        file = folder / _REQUEST
-        return cls(**json.loads(file.read_bytes())) if file.exists() else None
-
-    def save(self, folder: Path) -> None:
-        write_json(folder / _REQUEST, asdict(self))
-        (folder / _ENDING).unlink(missing_ok=True)
 
     @property
     def ends(self) -> "SearchRequest":
         """The part of the request that the first path depends on."""
         return SearchRequest(self.example, self.initial, self.final, self.path, **self.state | self.remedies)
-
-    @property
-    def state(self) -> dict[str, Any]:
-        return {"charge": self.charge, "multiplicity": self.multiplicity}
 
     @property
     def remedies(self) -> dict[str, Any]:
@@ -89,13 +65,8 @@ class SearchRequest:
     @property
     def options(self) -> dict[str, Any]:
         """The keywords for `ml_neb`."""
-        chosen = {name: getattr(self, name) for name in (*_RESUMED_WITH, "relax_ends")}
+        chosen = {name: getattr(self, name) for name in (*self.RESUMED_WITH, "relax_ends")}
         return chosen | self.state | self.remedies
-
-    @property
-    def is_named(self) -> bool:
-        """Whether the calculator is one of the table, and not a user's own."""
-        return self.calculator in CALCULATORS and not self.shadows
 
     @property
     def complete(self) -> bool:
@@ -111,10 +82,6 @@ class SearchRequest:
             return Path(self.path).stem
         return self.example or f"{Path(self.initial).stem} to {Path(self.final).stem}"
 
-    def continues(self, other: "SearchRequest") -> bool:
-        """Whether it can resume the other's folder, because its calls would be of the same kind."""
-        return replace(self, **{name: getattr(other, name) for name in (*_RESUMED_WITH, "resumed")}) == other
-
     def structures(self) -> tuple[Atoms, Atoms, list[Atoms] | None]:
         if self.example:
             return *example(self.example)[:2], None
@@ -127,25 +94,9 @@ class SearchRequest:
 
     def _read(self, field: str, read: Callable[[str], Any]) -> Any:
         try:
-            return read(_checked(getattr(self, field)))
+            return read(checked_structure_file(getattr(self, field)))
         except InputError as error:  # both ends may be called CONTCAR
             raise InputError(f"“{FILE_FIELDS[field]}”: {error}") from error
-
-    def make_calculator(self, own: CalculatorSource) -> Any:
-        if self.is_named:
-            return named_calculator(self.calculator, checked_state(**self.state))
-        return resolve_calculator(own)
-
-    def check_calculator(self, atoms: Atoms) -> None:
-        """Refuses atoms that a calculator of the table cannot take, as far as a quick look shows."""
-        if self.is_named:
-            entry = CALCULATORS[self.calculator]
-            if unknown := entry.lacks(atoms.symbols.species()):
-                raise InputError(
-                    f"{entry.title} does not know {', '.join(unknown)}. Choose another calculator."
-                )
-            if not entry.weights:
-                settle_state(with_state(atoms, checked_state(**self.state)), self.make_calculator(None))
 
 
 class Checked(NamedTuple):
@@ -154,27 +105,6 @@ class Checked(NamedTuple):
     images: list[Atoms]
     notes: list[str]
     mismatch: EndPointMismatch | None = None
-
-
-def _checked(file: str) -> str:
-    """The uploaded file, if it is safe to read."""
-    if get_compression(file)[1]:  # its size would have no bound
-        raise InputError(f"{file} is compressed. Unpack it, and upload it again.")
-    check_format(Path(file))
-    return file
-
-
-def write_json(file: Path, content: dict[str, Any]) -> None:
-    with replacing(file) as draft:
-        draft.write_text(json.dumps(content), encoding="utf-8")
-
-
-def calculator_in(folder: Path, request: SearchRequest, own: CalculatorSource) -> Any:
-    """Make the calculator and move into `folder`, since two runs of a code must not share their files."""
-    calculator = request.make_calculator(own)
-    folder.mkdir(exist_ok=True)
-    os.chdir(folder)
-    return calculator
 
 
 def check_ends(report: Report, request: SearchRequest) -> Checked:
@@ -195,16 +125,6 @@ def run_search(report: Report, request: SearchRequest, own: CalculatorSource, fo
     request.check_calculator(initial)
     calculator = calculator_in(folder / "scratch", request, own)
     ml_neb(initial, final, calculator, path=path, folder=folder, log=report, **request.options)
-
-
-def keep_ending(folder: Path, state: str, error: str) -> None:
-    """Note that a run was "stopped" or has "failed", which its journal cannot tell. A new start clears it."""
-    write_json(folder / _ENDING, {"state": state, "error": error})
-
-
-def ending_in(folder: Path) -> tuple[str, str] | None:
-    file = folder / _ENDING
-    return itemgetter("state", "error")(json.loads(file.read_bytes())) if file.exists() else None
 
 
 def run_classic(

@@ -19,6 +19,10 @@ def call(function: str, /, *arguments: Any, **keywords: Any) -> str:
     return line if len(line) <= _WIDTH else "\n    ".join([f"{function}(", *(f"{w}," for w in words)]) + "\n)"
 
 
+def as_comment(code: str) -> str:
+    return "\n".join(f"# {line}" for line in code.splitlines())
+
+
 def script(*parts: str) -> str:
     """Join pieces of code into a script, with each import once and at the top."""
     lines = "\n".join(["import mlpexplorer as mx", *filter(None, parts)]).split("\n")

@@ -5,6 +5,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from ase.io.formats import get_compression
+
 from mlpexplorer.data.files import parsing
 from mlpexplorer.data.formats.detection import DATA_SETS, file_format
 from mlpexplorer.data.formats.readers import LABELLED
@@ -48,6 +50,14 @@ def check_format(file: Path) -> None:
             f"{file.name} is in the format {found}, which is not read from an upload. Convert it to extended "
             "XYZ with `ase convert`."
         )
+
+
+def checked_structure_file(file: str) -> str:
+    """The uploaded file, if it is safe to read."""
+    if get_compression(file)[1]:  # its size would have no bound
+        raise InputError(f"{file} is compressed. Unpack it, and upload it again.")
+    check_format(Path(file))
+    return file
 
 
 class Transfer:

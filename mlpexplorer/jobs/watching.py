@@ -3,8 +3,10 @@
 from functools import lru_cache
 from pathlib import Path
 
+from mlpexplorer.data.parsing.journal_lines import LEARNING
 from mlpexplorer.errors import InputError
-from mlpexplorer.runs.journal import NAME, find_runs, read_journal
+from mlpexplorer.learning.result import LearningRun
+from mlpexplorer.runs.journal import NAME, find_runs, read_header, read_journal
 from mlpexplorer.search.result import Search
 
 Stamp = tuple[int, int] | None
@@ -19,24 +21,43 @@ def stamp(folder: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def is_study(folder: Path) -> bool:
-    """Whether a run is a study. Only the start of its header is read, so that listing many runs is quick."""
+def _is_of_kind(folder: Path, kind: str) -> bool:
+    """Only the start of the header is read, so that listing many runs is quick."""
     try:
         with (folder / NAME).open("rb") as file:
-            return b'"kind": "curves"' in file.read(200)
+            return f'"kind": "{kind}"'.encode() in file.read(200)
     except OSError:
         return False
 
 
-def runs_in(folder: Path | None, studies: bool) -> list[Path]:
-    """The searches or the studies that a served folder holds. Links that lead out of it are not followed."""
+def is_study(folder: Path) -> bool:
+    return _is_of_kind(folder, "curves")
+
+
+def is_learning(folder: Path) -> bool:
+    return _is_of_kind(folder, LEARNING)
+
+
+def runs_in(folder: Path | None, studies: bool = False, learning: bool = False) -> list[Path]:
+    """The searches, or else the runs of that kind, in a served folder. No link out of it is followed."""
     if folder is None:
         return []
     return [
         run
         for run in find_runs(folder)
-        if is_study(run) == studies and (run / NAME).resolve().is_relative_to(folder.resolve())
+        if (is_study(run), is_learning(run)) == (studies, learning)
+        and (run / NAME).resolve().is_relative_to(folder.resolve())
     ]
+
+
+def current_learning(folder: Path) -> LearningRun | None:
+    """The run of active learning as it stands now, or None before its journal has a whole line."""
+    return _load_learning(folder, now) if (now := stamp(folder)) else None
+
+
+@lru_cache(maxsize=4)
+def _load_learning(folder: Path, _: Stamp) -> LearningRun | None:
+    return LearningRun.load(folder) if read_header(folder) else None
 
 
 def current_search(folder: Path) -> Search | None:
@@ -48,6 +69,8 @@ def current_search(folder: Path) -> Search | None:
 def _load(folder: Path, _: Stamp) -> Search | None:
     if is_study(folder):
         raise InputError(f"{folder} holds a study of learning curves, not a search.")
+    if is_learning(folder):
+        raise InputError(f"{folder} holds a run of active learning, not a search. mx.ActiveLearner shows it.")
     try:
         search = Search.load(folder)
     except InputError:

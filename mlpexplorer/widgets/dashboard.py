@@ -1,4 +1,4 @@
-"""The dashboard page: the launcher, the trainer and the curve browser, in one user's workspace."""
+"""The dashboard: the four pages, in one user's workspace."""
 
 import asyncio
 import gc
@@ -21,12 +21,18 @@ from mlpexplorer.widgets.common.job_page import JobPage, remembered_unit
 from mlpexplorer.widgets.common.layout import column, row
 from mlpexplorer.widgets.common.theme import page_template
 from mlpexplorer.widgets.curves.browser import CurveBrowser
+from mlpexplorer.widgets.learning.learner import ActiveLearner
 from mlpexplorer.widgets.search.launcher import SearchLauncher
 from mlpexplorer.widgets.training.trainer import Trainer
 from mlpexplorer.widgets.window import Window
 
 TITLE = "mlpexplorer"
-_PAGES = {"barrier": "Find a barrier", "train": "Train a potential", "curves": "Compare potentials"}
+_PAGES = {
+    "barrier": "Find a barrier",
+    "train": "Train a potential",
+    "curves": "Compare potentials",
+    "learn": "Learn actively",
+}
 _COOKIE_LIFETIME = 365 * 86400  # seconds
 _NOTICE_STYLE = """<style>
 .connection-lost {
@@ -60,7 +66,7 @@ def _collect_garbage(_: Any) -> None:
 
 
 class Dashboard(pn.viewable.Viewer):
-    """The three pages under one bar. All visitors see the runs in `folder`, and can use the `calculators`."""
+    """The four pages under one bar. All visitors see the runs in `folder`, and can use the `calculators`."""
 
     def __init__(
         self,
@@ -79,14 +85,19 @@ class Dashboard(pn.viewable.Viewer):
             "barrier": partial(SearchLauncher, folder, calculators),
             "train": Trainer,
             "curves": partial(CurveBrowser, served=folder),
+            "learn": partial(ActiveLearner, None, calculators, served=folder),
         }
         self._pages: dict[str, JobPage] = {}
         self._bar = controls.tabs({title: name for name, title in _PAGES.items()})
         self._body, self._window = column(), Window(self._go)
         self._moving = False
         served = Path(folder) if folder else None
-        only_studies = runs_in(served, studies=True) and not runs_in(served, studies=False)
-        self._bar.value = "curves" if only_studies else "barrier"
+        held = {
+            "barrier": runs_in(served),
+            "curves": runs_in(served, studies=True),
+            "learn": runs_in(served, learning=True),
+        }
+        self._bar.value = next(filter(held.get, held), "barrier")
         self._go({name: words[0].decode(errors="replace") for name, words in pn.state.session_args.items()})
         controls.on_change(lambda: self._go({}), self._bar)
 

@@ -1,4 +1,4 @@
-"""The base of the launcher, the trainer and the curve browser: a form that starts jobs, beside tabs."""
+"""The base of every page: a form that starts jobs, beside tabs."""
 
 import asyncio
 import io
@@ -149,7 +149,7 @@ class JobPage(pn.viewable.Viewer):
         return self
 
     def stop(self) -> None:
-        """Kills the page's running search, analysis, fit or study."""
+        """Kills the page's running search, analysis, fit, study or active learning."""
         for kind in self._long_jobs:
             self.workspace.stop(kind)
         self._update()

@@ -1,22 +1,21 @@
 """The fields that describe a search."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlpexplorer.calculators.named import AUTO, CALCULATORS
+from mlpexplorer.calculators.named import AUTO
 from mlpexplorer.data.examples import EXAMPLES
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.searching import FILE_FIELDS, SearchRequest, offered_calculators
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.search.geometry.end_points import Remedy
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.layout import column, heading, html, muted
+from mlpexplorer.widgets.common.layout import column, heading, html
 from mlpexplorer.widgets.common.upload import Upload
+from mlpexplorer.widgets.launching.fields import MOST_BYTES, CalculatorFields, fill_fields, in_words
 
-MOST_BYTES = 50 * 10**6  # in an upload: ample for a band, and quick to check
 _RELAXING = {"Relax if over fmax": "auto", "Always relax": True, "Keep as they are": False}
 _VERIFYING = {"The saddle": "saddle", "Every elementary step": "steps", "Every image of the band": "band"}
 _REORDERING = {"Refuse a likely mistake": None, "Renumber the final state": True, "Keep as it is": False}
@@ -55,24 +54,16 @@ class SearchForm:
         }
         for remover in self._removers.values():
             remover.param.update(align="center", margin=(0, 10, 0, 0))
-        self._own = list(own)
+        self._true = true = CalculatorFields(own)
+        self.calculator, self.charge, self.multiplicity = true.calculator, true.charge, true.multiplicity
         named = offered_calculators()
-        offered = {name: name for name in self._own}
-        offered |= {title: name for title, name in named.items() if not {title, name} & {*self._own}}
-        self.calculator = controls.select("Calculator", offered | {"Choose one…": None}, value="emt")
-        self._suits = html("")
         self.guide = controls.select("Guide", {"Automatic": AUTO, "None": None} | named, value=AUTO)
         self.verify = controls.select("Confirm with true calls", _VERIFYING, value="saddle")
         self.reorder = controls.select("Atom order", _REORDERING, value=None)
-        self.charge = controls.integer("Charge", value=None, placeholder="as in file", start=-20, end=20)
-        self.multiplicity = controls.integer(
-            "Multiplicity", value=None, placeholder="as in file", start=1, end=20
-        )
         self.fmax = controls.number("fmax (eV/Å)", value=SearchRequest.fmax, start=1e-4)
         self.max_calls = controls.integer("Most true calls", value=SearchRequest.max_calls, start=1, end=2000)
         self.relax_ends = controls.select("End points", _RELAXING, value="auto")
         self.fields = {name: getattr(self, name) for name in (*_OPTIONS, "reorder")}
-        self._state_fields = controls.field_row(self.charge, self.multiplicity)
         initial, final, path = (
             controls.field_row(self._uploads[name], self._removers[name]) for name in FILE_FIELDS
         )
@@ -83,9 +74,7 @@ class SearchForm:
             self.example,
             self._upload_fields,
             html(heading("Search")),
-            self.calculator,
-            self._suits,
-            self._state_fields,
+            *true.items,
             self.guide,
             self.verify,
             controls.field_row(self.fmax, self.max_calls),
@@ -100,13 +89,9 @@ class SearchForm:
 
     @property
     def request(self) -> SearchRequest:
-        options = self._options
-        options["calculator"] = options["calculator"] or ""
-        options["shadows"] = options["calculator"] in {*self._own} & {*CALCULATORS}
         uploaded = self._files | {"reorder": self._reorder} | self._remedies
         ends: dict[str, Any] = {"example": self._reaction} if self._reaction else uploaded
-        request = SearchRequest(**ends, **options)
-        return request if self._takes_state else replace(request, charge=None, multiplicity=None)
+        return SearchRequest(**ends, **self._options | self._true.values)
 
     @property
     def value(self) -> dict[str, Any]:
@@ -138,18 +123,12 @@ class SearchForm:
         """A request in the words of these fields."""
         files = {FILE_FIELDS[name]: Path(getattr(request, name)).name for name in FILE_FIELDS}
         words: dict[str, Any] = {"Reaction": EXAMPLES[request.example].title} if request.example else files
-        for name, field in self.fields.items():
-            titles = {value: title for title, value in getattr(field, "options", {}).items()}
-            if name != "reorder" or not request.example:
-                words[field.label] = titles.get(value := getattr(request, name), value)
-        return {label: value for label, value in words.items() if value not in ("", None)}
+        shown = {name: each for name, each in self.fields.items() if name != "reorder" or not request.example}
+        return {label: word for label, word in words.items() if word} | in_words(shown, request)
 
     def sync(self) -> None:
-        self._upload_fields.visible, self._state_fields.visible = not self._reaction, self._takes_state
-        request = self.request
-        self.reorder.value = request.reorder
-        entry = CALCULATORS[request.calculator] if request.is_named else None
-        self._suits.param.update(visible=bool(entry and entry.weights), object=entry and muted(entry.suits))
+        self._upload_fields.visible, self.reorder.value = not self._reaction, self.request.reorder
+        self._true.sync()
         for name, file in self._files.items():
             self._uploads[name].chosen, self._removers[name].visible = Path(file).name, bool(file)
 
@@ -157,20 +136,13 @@ class SearchForm:
     def _options(self) -> dict[str, Any]:
         return {name: self.fields[name].value for name in _OPTIONS}
 
-    @property
-    def _takes_state(self) -> bool:
-        return self.calculator.value not in ("emt", None)
-
     def _open(self, reaction: str) -> None:
         """Shows a reaction with its own settings, which at first are the defaults."""
-        # No calculator suits every system, and the wrong one would give a barrier all the same.
-        only = self._own[0] if len(self._own) == 1 else None
         defaults = {name: getattr(SearchRequest, name) for name in _OPTIONS}
-        defaults["calculator"] = EXAMPLES[reaction].calculator if reaction else only
+        defaults["calculator"] = EXAMPLES[reaction].calculator if reaction else self._true.for_own_structures
         self._reaction, self._is_filling = reaction, True
         try:
-            for name, value in self._settings.get(reaction, defaults).items():
-                self.fields[name].value = value if controls.offers(self.fields[name], value) else None
+            fill_fields(self.fields, self._settings.get(reaction, defaults))
         finally:
             self._is_filling = False
         self._path_fold.link.value |= bool(self._files["path"])  # a path must not count unseen

@@ -12,15 +12,15 @@ import ase.io
 from mlpexplorer.calculators.source import CalculatorSource
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs import searching
-from mlpexplorer.jobs.job import LONG
-from mlpexplorer.jobs.searching import BUILT_IN, SearchRequest
+from mlpexplorer.jobs.searching import SearchRequest
 from mlpexplorer.jobs.snippets import script
 from mlpexplorer.jobs.workspace import Workspace
 from mlpexplorer.plots.search import in_unit
 from mlpexplorer.search.result import UNFINISHED, Search
 from mlpexplorer.widgets.common import controls
-from mlpexplorer.widgets.common.job_page import JobPage, Tab
-from mlpexplorer.widgets.common.layout import alert, heading, html, muted, placeholder, row, settings_table
+from mlpexplorer.widgets.common.job_page import Tab
+from mlpexplorer.widgets.common.layout import placeholder
+from mlpexplorer.widgets.launching.page import ENDINGS, RunPage
 from mlpexplorer.widgets.search.bands import printing_code, require_bands
 from mlpexplorer.widgets.search.comparison import Comparison, comparison_report
 from mlpexplorer.widgets.search.first_path import FirstPath
@@ -31,14 +31,9 @@ from mlpexplorer.widgets.search.run_list import RunList, example_search
 from mlpexplorer.widgets.search.stepper import NEBStepper
 
 _DOING = {"search": "Searching", "classic": "Running classic NEB", "analysis": "Analysing"}
-_ENDINGS = {
-    "stopped": "This run was stopped. Resume goes on from its finished calls.",
-    "interrupted": "This run was interrupted, as by a restart. Resume goes on from its finished calls.",
-    "failed": "This run failed.",
-}
 
 
-class SearchLauncher(JobPage):
+class SearchLauncher(RunPage):
     """The page that finds a barrier: it checks two end points, runs a search, gets its rate, and compares.
 
     Args:
@@ -53,6 +48,8 @@ class SearchLauncher(JobPage):
     """
 
     _long_jobs, _brief_jobs = tuple(_DOING), ("check",)
+    form: SearchForm
+    _runs: RunList
 
     def __init__(
         self,
@@ -62,10 +59,7 @@ class SearchLauncher(JobPage):
         workspace: Workspace | None = None,
         **params: Any,
     ) -> None:
-        if not isinstance(calculators, Mapping | None) or set(calculators or ()) & {"", *BUILT_IN}:
-            raise InputError('calculators is a dict such as {"GFN1": function}, with no key "emt" or "xtb".')
-        super().__init__(workspace)
-        self._calculators = dict(calculators or {})
+        super().__init__(calculators, workspace)
         self._runs = RunList(self.workspace, Path(folder) if folder else None, self._calculators)
         self._stepper: NEBStepper | None = None
         self.form = SearchForm(self.workspace, self._calculators, self._callback, self.check)
@@ -89,30 +83,20 @@ class SearchLauncher(JobPage):
         self._remember(form=self.form, ticked=comparison.checkboxes, classic_calls=comparison.classic_calls)
         self._remember(temperature=self.rates.temperature, indices=self.rates.indices)
         self._remember(**{f"run beside {folder}": self._runs.choice})  # another folder opens on its own run
-        form = [*self.form.items, *self._search_controls(), *self._result_controls()]
+        form = [*self.form.items, *self._run_controls(self.run, self.resume)]
+        form += self._result_controls(*self._downloads())
         is_new = not self.form.request.example and not self._resumes_form()
         self._compose(form, self._make_tabs(), **{"tab": "First path" if is_new else "Search"} | params)
 
-    def _search_controls(self) -> list[Any]:
-        bar, self._progress = self._action_bar(), html("")
-        self._run = bar.add("Run", self.run, starts="search", check=self._check_run)
-        self._resume = bar.add("Resume", self.resume, starts="search", check=self._resumed, color="primary")
-        self._stop = bar.add("Stop", self.stop)
-        return [bar, self._progress]
-
-    def _result_controls(self) -> list[Any]:
-        runs, self._location, self._settings, self._ending = self._runs, html(""), html(""), html("")
+    def _downloads(self) -> list[Any]:
+        runs = self._runs
         self._saddle = controls.download(
             "Saddle", lambda: f"{runs.shown.name}-saddle.extxyz", self._saddle_file
         )
         self._report = self._report_button(
             lambda: f"{runs.shown.name}.html", search_report, lambda: require_bands(self.search)
         )
-        copy = controls.button("Copy to the form", self._callback(self._copy_settings))
-        self._settings_fold = controls.Fold("Its settings", self._settings, copy)
-        own = self._folder_control(lambda: runs.shown.folder if runs.shown.is_own else None, self._renamed)
-        downloads = row(self._saddle, self._report)
-        return [html(heading("Results")), runs.choice, self._location, self._settings_fold, downloads, own]
+        return [self._saddle, self._report]
 
     def _make_tabs(self) -> dict[str, Tab]:
         def with_unit(part: Rates | Comparison) -> Tab:
@@ -143,7 +127,9 @@ class SearchLauncher(JobPage):
         self._first_path.check()
         self._check_idle()
         request = self.form.request
-        self._start(request, self.workspace.new_folder("searches", request.title))
+        self._start(
+            searching.run_search, request, self.workspace.new_folder("searches", request.title), "Search"
+        )
 
     def resume(self) -> None:
         """Continues the search that is shown.
@@ -151,7 +137,7 @@ class SearchLauncher(JobPage):
         If the form has its end points and calculator, it takes the form's fmax, calls, guide and `verify`.
         """
         self._check_idle()
-        self._start(self._resumed(), self._runs.shown.make_extras())
+        self._start(searching.run_search, self._resumed(), self._runs.shown.make_extras(), "Search")
 
     def run_classic(self) -> None:
         """Starts or resumes ASE's own NEB on the end points of the search that is shown."""
@@ -173,11 +159,6 @@ class SearchLauncher(JobPage):
         if not self.form.request.example and self._first_path.is_pending:
             raise InputError("The end points are being checked.")
 
-    def _resumes_form(self) -> bool:
-        """Whether the form has the end points and the calculator of the user's run that is shown."""
-        run = self._runs.shown
-        return run.is_own and (stored := run.request) is not None and self.form.request.continues(stored)
-
     def _can_go_on(self) -> bool:
         run, wanted = self._runs.shown, self.form.request
         stored, search = run.request, run.search
@@ -195,41 +176,20 @@ class SearchLauncher(JobPage):
         (stored, _), search = run.calculator(), run.search
         request = self.form.request if self._resumes_form() else stored
         if search and search.status == "out-of-calls" and request.options == stored.options:
-            first = "" if self._resumes_form() else "Copy its settings to the form, under Results. "
-            raise InputError(f"{first}Raise “Most true calls” above {stored.max_calls} to resume.")
+            raise self._more_calls_needed(stored.max_calls)
         if run.is_busy("analysis"):
             raise InputError("This run is being analysed. Wait for that, or stop it.")
         return replace(request, resumed=stored.resumed or request.options != stored.options)
 
-    def _start(self, request: SearchRequest, folder: Path) -> None:
-        own = self._calculators.get(request.calculator)
-        request.save(folder)
-        self.workspace.start("search", LONG, searching.run_search, request, own, folder, about=folder)
-        with self._ignoring_events():
-            self._runs.update()
-            self._runs.choice.value, self.tab = folder.name, "Search"
-        self._update()
-
     def _open_run(self) -> None:
         self.tab = self.tab if self.tab in ("Rates", "Compare") else "Search"
 
-    def _copy_settings(self) -> None:
-        if request := self._runs.shown.request:
-            with self._ignoring_events():
-                self.form.fill(request)
-
     def _renamed(self, folder: Path | None) -> None:
-        with self._ignoring_events():
-            old = self._runs.choice.value
-            self._runs.update()
-            if folder:
-                self._runs.choice.value = folder.name
+        old = self._runs.choice.value
+        super()._renamed(folder)
+        if folder:
+            with self._ignoring_events():
                 self._comparison.rename(old, folder.name)
-
-    def _watches_folder(self) -> bool:
-        """A cluster job may be writing to a served folder, and another notebook to one's own."""
-        run = self._runs.shown
-        return self._runs.served is not None or (run.state[0] == "running" and not run.is_busy("search"))
 
     def _sync(self) -> None:
         self._runs.update()
@@ -239,13 +199,6 @@ class SearchLauncher(JobPage):
         self._comparison.sync(self.tab == "Compare")
         if self._stepper and self.tab == "Search":
             self._stepper.refresh()
-        self._resume.visible = self._can_go_on()
-        afresh = self._resume.visible and self._resumes_form()
-        self._run.param.update(
-            label="Run afresh" if afresh else "Run", color="default" if afresh else "primary"
-        )
-        self._resume.color = "primary" if afresh else "default"
-        self._stop.disabled = not self._running()
         self._save.disabled = self._comparison.is_empty
         self._show_jobs()
         self._show_run()
@@ -264,17 +217,10 @@ class SearchLauncher(JobPage):
             pane.object = self._error_html(job.error) if job and job.state == "failed" else ""
 
     def _show_run(self) -> None:
+        super()._show_run()
         run = self._runs.shown
-        search, request, (state, cause) = run.search, run.request, run.state
         self._saddle.disabled = not (run.confirmed and run.confirmed.saddle)
-        self._report.disabled = not (search and search.iterations)
-        told = state in _ENDINGS and not (state == "stopped" and search and search.converged)
-        ending = f"{_ENDINGS[state]} {in_unit(self._plain(cause), self.unit)}" if told else ""
-        self._ending.object = ending and alert(ending, failure=state == "failed")
-        where = f"Kept in {self.workspace.shown(run.folder)}" if run.folder else ""
-        self._location.object = muted(f"{state.title()}. " * told + where)
-        self._settings_fold.layout.visible = request is not None
-        self._settings.object = settings_table(self.form.described(request)) if request else ""
+        self._report.disabled = not (run.search and run.search.iterations)
 
     def _search_key(self) -> Any:
         run = self._runs.shown
@@ -293,7 +239,7 @@ class SearchLauncher(JobPage):
             return self._stepper
         if search:  # as when an end could not be relaxed
             raise InputError(search.message)
-        if run.state[0] in _ENDINGS:
+        if run.state[0] in ENDINGS:
             return placeholder("No path to show", "It ended before its first call between the end points.")
         return placeholder("Waiting for the first call", "The path appears as soon as there is one.")
 

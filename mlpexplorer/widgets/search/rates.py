@@ -9,8 +9,8 @@ from mlpexplorer.data.structures import name_atoms, placed
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs import analysing
 from mlpexplorer.jobs.job import LONG
-from mlpexplorer.jobs.search_code import as_comment, printing_rows
-from mlpexplorer.jobs.snippets import Code, call, script
+from mlpexplorer.jobs.search_code import printing_rows
+from mlpexplorer.jobs.snippets import Code, as_comment, call, script
 from mlpexplorer.plots.search import in_unit
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.result import Search

@@ -65,12 +65,16 @@ class FrameView:
             frame["labels"] = [[int(atom), atoms.symbols[atom]] for atom in worst]
         self.view.param.update(frames=[frame], **changes)
 
-    def colour_legend(self, unit: str, meaning: str = "Force error") -> str:
-        """The scale of the atoms' colours as HTML, or nothing while those are the elements' own."""
+    def colour_legend(self, unit: str | None, meaning: str = "Force error") -> str:
+        """The scale of the atoms' colours as HTML, or nothing while those are the elements' own.
+
+        Without a `unit`, the values are plain numbers and not forces.
+        """
         if self._largest_error is None or not self.view.visible:
             return ""
         ramp = f'<span class="ramp" style="background: linear-gradient(90deg, {", ".join(_RAMP)})"></span>'
-        largest = f"{self._largest_error * ENERGY_UNITS[unit]:.3g} {unit}/Å"
+        top = self._largest_error
+        largest = f"{top * ENERGY_UNITS[unit]:.3g} {unit}/Å" if unit else f"{top:.3g} (no unit)"
         return f'<div class="muted">{meaning} of an atom: 0{ramp}{largest}</div>'
 
     def legend(self, unit: str) -> str:

@@ -1,0 +1,1 @@
+"""What the pages that spend true calls share."""
