@@ -46,6 +46,10 @@ def measure(method, training, test, **settings):
         "" if prediction.sigmas is None else f"{np.mean(errors <= 1.96 * prediction.sigmas):.1%} covered, "
     )
     share = f", {model.method.baseline_share} of the baseline" if model.method.baseline else ""
+    if settings.get("minutes") and method == "auto":
+        share += (
+            f", {model.method.epochs} epochs at {model.method.features} features, trust {model.trust:.2f}"
+        )
     return (
         f"forces {1e3 * np.abs(prediction.flat_forces - test.flat_forces).mean():.2f} meV/Å, "
         f"energies {1e3 * errors.mean():.2f} meV, {covered}{wall:.0f} s, {cpu:.0f} CPU s, "

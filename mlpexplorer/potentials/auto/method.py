@@ -37,7 +37,7 @@ _LEAST_NETWORK_SHARE = 0.3  # of a time budget; it gets all that the expansion s
 _SECOND_CORE = 0.5  # how much more a fit does with several threads than with one
 _FEATURES, _RATE = 32, 0.015  # a wider network takes a lower learning rate, in proportion
 # Under a time budget, the network is as wide as the last of these whose epochs a core would reach at 32.
-_WIDTHS, _ATOM_EPOCHS = ((64, 80), (96, 1000)), 2500  # and the atoms that it takes in a second
+_WIDTHS, _ATOM_EPOCHS = ((64, 70), (96, 500)), 4500  # and the atoms that it takes in a second
 
 
 def _cores() -> float:
