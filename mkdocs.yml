@@ -60,6 +60,7 @@ nav:
       - formats.md
       - data-checks.md
       - Training and adding potentials: potentials.md
+      - learning.md
       - auto: auto.md
       - ace and LAMMPS: ace.md
       - kernels.md
@@ -80,6 +81,7 @@ nav:
   - API reference:
       - All names: reference.md
       - reference/search.md
+      - reference/learning.md
       - reference/data.md
       - reference/potentials.md
       - reference/curves.md

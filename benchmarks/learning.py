@@ -80,19 +80,19 @@ def even_picks(frames, doubts, count, taken=()):
 
 
 def learn(case, calls, seed, **options):
-    began = time.process_time()
+    began = time.perf_counter()
     run = mx.active_learn(
         case.start, case.calculator, case.temperature, calls, target=0, seed=seed, **options
     )
     inside = sum(call.seconds for each in run.rounds for _, call in each.answered())
-    return run, (time.process_time() - began - inside) / run.calls
+    return run, (time.perf_counter() - began - inside) / run.calls
 
 
 def measure(case, test, seed, options):
     run, seconds = learn(case, options.calls, seed, method=options.method)
     print(
         f"  seed {seed}, {run.calls} calls: {errors(run.model, test)}; reported {1e3 * run.force_rmse:.1f} "
-        f"with {run.curve[-1].restarts} restarts; {seconds:.1f} CPU s for each call, "
+        f"with {run.curve[-1].restarts} restarts; {seconds:.1f} s for each call, "
         f"{sum(fit['seconds'] for fit in run.history.fits) / run.calls:.1f} s of it in fits",
         flush=True,
     )

@@ -13,6 +13,7 @@ import mlpexplorer as mx
 # Each page's title, and the parts of the package whose names it holds. The last page takes all others.
 PAGES = {
     "search": ("Searches", ["search", "calculators"]),
+    "learning": ("Active learning", ["learning"]),
     "data": ("Data sets", ["data"]),
     "potentials": ("Potentials", ["potentials", "settings"]),
     "curves": ("Studies, advice and checks", ["curves", "advice", "diagnostics"]),
@@ -27,6 +28,8 @@ MODULE_NAMES = {
     "data.duplicates": ["duplicate_groups"],
     "data.structures": ["read_structure", "read_frames", "read_band"],
     "data.writing": ["write_dataset"],
+    "learning.records": ["LearningRound", "Request", "Walk"],
+    "learning.result": ["Score"],
     "plots.advice": ["Advice"],
     "plots.browsing": ["only", "plotted_points", "with_chemical_accuracy"],
     "plots.conformers": ["dihedral_histogram"],

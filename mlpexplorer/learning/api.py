@@ -3,7 +3,6 @@
 import os
 import warnings
 import zlib
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from mlpexplorer.search.external import External
 from mlpexplorer.search.folder.checks import difference, header_for, storable
 from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
 from mlpexplorer.search.loop import Log, run_loops
+from mlpexplorer.settings import changed_settings
 
 _LEAST_BATCH, _POOLED_BATCH = 3, 6  # true calls in a round: one after another, and side by side
 _GIVEN_ATOMS = 20_000  # in one record
@@ -178,7 +178,9 @@ def _header(
         "temperature": list(options.temperature),
         "pressure": options.pressure,
         "method": method.name,
-        "settings": {name: repr(value) for name, value in asdict(method).items() if name != "device"},
+        "settings": {
+            name: repr(value) for name, value in changed_settings(method).items() if name != "device"
+        },
         "baseline": method.baseline if baseline is None else display_name(resolve_calculator(baseline)),
     }
     return {
@@ -226,7 +228,7 @@ def _difference(stored: Record, header: Record) -> str | None:
         | each["choices"]["settings"]
         for each in (stored, header)
     )
-    changed = [name for name in new if name in old and not np.array_equal(old[name], new[name])]
+    changed = [name for name in new | old if not np.array_equal(old.get(name), new.get(name))]
     return f"a run with another choice of {changed[0]}" if changed else None
 
 

@@ -175,7 +175,7 @@ class LearningLoop:
         """Say why the calculator needs mending, if the last rounds have brought nothing."""
         last = recent[-_BARREN_ROUNDS:]
         stuck = not self._covered(run) and any(
-            len(each.answered()) < len(each.requests) for each in last[-1:]
+            len(run.sound(each)) < len(each.requests) for each in last[-1:]
         )
         if len(last) < _BARREN_ROUNDS or not (stuck or not any(map(run.sound, last))):
             return None

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.calculators.true_calculator import Outcome, SinglePoint, is_at, outcome_of
+from mlpexplorer.calculators.true_calculator import Outcome, SinglePoint, outcome_of
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.search.records import decode, encode
 
@@ -136,6 +136,7 @@ class LearningHistory:
         self.verdict: Record | None = None  # unless the run has gone on since
         self.forgiven = 0  # the rounds before the last verdict, whose failures may have been mended
         self.calls = 0  # failed ones included
+        self._asked: dict[bytes, tuple[LearningRound, int]] = {}
         for record in records:
             match record["record"]:
                 case "given":
@@ -143,18 +144,24 @@ class LearningHistory:
                 case "fit":
                     self.fits, self.fitted = [*self.fits, record], True
                 case "round":
-                    self.rounds, self.verdict = [*self.rounds, LearningRound.of(record)], None
+                    self._begin(LearningRound.of(record))
                 case "verdict":
                     self.verdict, self.forgiven = record, len(self.rounds)
                 case "call" | "failure" if "check" not in record:
-                    self._attach(outcome_of(record))
+                    self._attach(record["structure"], outcome_of(record))
 
-    def _attach(self, outcome: Outcome) -> None:
-        for each in reversed(self.rounds):  # a submitted job may be corrected after the run has gone on
-            for index, request in enumerate(each.requests):
-                if is_at(outcome, request.structure):
-                    if index not in each.numbers:
-                        each.numbers[index] = self.calls = self.calls + 1
-                    each.outcomes[index], self.verdict = outcome, None
-                    self.fitted &= not isinstance(outcome, SinglePoint)
-                    return
+    def _begin(self, new: LearningRound) -> None:
+        self.rounds.append(new)
+        self._asked |= {_key(each.structure): (new, index) for index, each in enumerate(new.requests)}
+        self.verdict = None
+
+    def _attach(self, structure: Atoms, outcome: Outcome) -> None:
+        each, index = self._asked[_key(structure)]  # a submitted job may be corrected rounds later
+        if index not in each.numbers:
+            each.numbers[index] = self.calls = self.calls + 1
+        each.outcomes[index], self.verdict = outcome, None
+        self.fitted &= not isinstance(outcome, SinglePoint)
+
+
+def _key(atoms: Atoms) -> bytes:
+    return atoms.numbers.tobytes() + atoms.positions.tobytes()

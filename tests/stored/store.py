@@ -14,6 +14,7 @@ from ase.constraints import FixAtoms
 from ase.optimize import BFGS
 
 import mlpexplorer as mx
+from mlpexplorer.potentials.registry import make_method
 from mlpexplorer.search.external import External, Waiting, tell
 
 HERE = Path(__file__).parent
@@ -94,7 +95,13 @@ def steps(folder):
     mx.ml_neb(*pair, EMT, images=5, verify="steps", guide="emt", folder=folder)
 
 
+def learning(folder, max_calls=10):
+    options = {"method": make_method("sgdml", sigma=10), "steps": 10, "target": 0}
+    return mx.active_learn(ends()[0], EMT, 300, max_calls, folder, **options)
+
+
 RECIPES = {
+    "learning-1": learning,
     "steps-3": steps,
     "unguided-3": partial(neb, EMT),
     "analysed-1": analysed,
@@ -113,6 +120,12 @@ RECIPES = {
 
 
 def values(run):
+    if isinstance(run, mx.LearningRun):
+        return {name: getattr(run, name) for name in ("status", "calls", "force_rmse")} | {
+            "energies": run.data.energies.tolist(),
+            "predicted": run.model.predict(run.data).energies.round(3).tolist(),
+            "uncertainties": run.rounds[-1].walks[0].uncertainties[-1].tolist(),
+        }
     if isinstance(run, mx.LearningCurves):
         errors = [run.errors(row).energy_error.tolist() for row in run.succeeded().index]
         return {

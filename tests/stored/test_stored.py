@@ -9,7 +9,7 @@ from ase.calculators.emt import EMT
 import mlpexplorer as mx
 from mlpexplorer.search.external import External, Waiting, tell
 
-from .store import HERE, RECIPES, ends, values
+from .store import HERE, RECIPES, ends, learning, values
 
 EXPECTED = json.loads((HERE / "values.json").read_text())
 
@@ -64,6 +64,11 @@ def test_a_stored_search_that_waits_takes_its_results(copy, tmp_path):
     assert [file.parent.name for file in waiting.value.files] == ["0001", "0002"]
     ends()[0].write(tmp_path / "out.traj")
     assert tell(folder, [tmp_path / "out.traj"]).open == [2]
+
+
+def test_stored_active_learning_goes_on(copy):
+    energies = learning(copy("learning-1"), max_calls=14).data.energies
+    assert len(energies) == 14 and energies[:10].tolist() == EXPECTED["learning-1"]["energies"]
 
 
 def test_a_stored_study_runs_no_fit_again(copy):
