@@ -59,7 +59,8 @@ class _WeightedSums:
             own, gradients = self._replay(self._by_pair, table)
             energies.index_add_(0, owners[table.atoms], own)
             by_pair = gradients, table.vectors, table.centres, table.others
-            sums.add(*(each.flatten(0, 1) for each in by_pair), owners)
+            gradients, vectors, centres, others = (each.flatten(0, 1) for each in by_pair)
+            sums.add(gradients, vectors, centres, others, owners)
         return energies.cpu().numpy(), *sums.numpy()
 
     def __call__(self, dataset: Dataset, virials: bool) -> Iterator[np.ndarray]:
