@@ -122,7 +122,7 @@ def advise(data: Dataset, size: int | None = None, forces: bool = True) -> pd.Da
         if obstacles[first] or branch.source != "fallback":
             reason = f"{first} cannot take this data; " * (branch.source == "fallback") + branch.reason
             reasons |= {name: reason for name in branch.methods if name not in reasons}
-    rows = []
+    rows: list[list[Any]] = []
     for name in sorted(dict.fromkeys([*reasons, *methods]), key=lambda name: bool(obstacles[name])):
         if obstacle := obstacles[name]:
             rows.append([name, "no", obstacle, *[math.nan] * 4, None, 0.0])

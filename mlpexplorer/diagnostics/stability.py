@@ -110,7 +110,7 @@ def calculator_of(model: Any, atoms: Atoms) -> Any:
 def _sigmas(calculator: Any) -> np.ndarray | None:
     try:
         return calculator.results["force_sigmas"]  # a model computes them only when they are read by key
-    except AttributeError, KeyError:
+    except (AttributeError, KeyError):
         return None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.plots.charts.chart import Chart, Line, Points, bars
+from mlpexplorer.plots.charts.chart import Chart, Layer, Line, Points, bars
 from mlpexplorer.plots.figure import Axis, SeriesStyle, log_axis
 from mlpexplorer.plots.style import GREY, INK, PREDICTED
 from mlpexplorer.plots.units import energy_scale, error_scale, error_unit
@@ -113,7 +113,8 @@ def training_curve(
     y = f"Validation {quantity} RMSE ({unit}{'/Å' if quantity == 'force' else ' per frame'})"
     lowest = Line(numbers, np.minimum.accumulate(errors), SeriesStyle(PREDICTED))
     across = Axis(x, limits=(0, max(int(numbers.max()) + 1, 10)))
-    layers, levels = [lowest, _cloud(numbers, errors, 6)], [*errors]
+    layers: list[Layer] = [lowest, _cloud(numbers, errors, 6)]
+    levels = [*errors]
     if reference:
         levels.append(energy_scale(unit) * reference[1])
         layers.append(Line(across.limits, levels[-1:] * 2, SeriesStyle(INK, dash="dotted"), reference[0]))

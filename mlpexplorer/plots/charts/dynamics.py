@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mlpexplorer.plots.charts.chart import Chart, Line, bars
+from mlpexplorer.plots.charts.chart import Chart, Layer, Line, bars
 from mlpexplorer.plots.figure import Axis, SeriesStyle
 from mlpexplorer.plots.style import PREDICTED, TRUE
 
@@ -23,7 +23,7 @@ def distribution(run: pd.Series, data: pd.Series, label: str, ticks: range | Non
     half = (centres[1] - centres[0]) / 2
     edges = np.append(centres - half, centres[-1] + half)
     outline = bars(edges, 100 * data.to_numpy(), TRUE, 1)
-    layers = [
+    layers: list[Layer] = [
         bars(edges, 100 * run.to_numpy(), PREDICTED, 0.55, "this run"),
         Line(outline.x, outline.high, SeriesStyle(TRUE), "the test frames", 1.2),
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import batched
 from typing import Any
 
@@ -117,8 +117,10 @@ class StudyForm:
             self._enter(self._entries[subject])
         elif curves and curves.calls:
             call = curves.calls[0]
-            first = (call[name] for name in ("labels", "sizes", "repeats", "forces", "max_seconds"))
-            self.fill(StudyRequest(*first, stability=run and asdict(run)))
+            first = StudyRequest(
+                *(call[name] for name in ("labels", "sizes", "repeats", "forces", "max_seconds"))
+            )
+            self.fill(replace(first, stability=asdict(run) if run else None))
         else:
             self.fill(_FIRST_REQUEST)
 
