@@ -64,7 +64,9 @@ class Fit:
         stated = {
             name: value for name, value in record["given"].items() if name in row["given"] or name in changed
         }
-        if row["given"] != stated:
+        # One that the method now chooses by itself had a default then, as the row's label shows.
+        chosen = {name: None for name, value in stated.items() if value is None}
+        if row["given"] | chosen != stated:
             return False
         budget = {"timeout": "max_seconds", "memory": "max_memory"}.get(row["status"])
         if self.stability and row["status"] == "ok":
