@@ -63,7 +63,9 @@ class TrainingCurves(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.viewable.Viewable:
         if self._panes:
-            remark = "The line is the lowest error so far. Validation frames come out of the training frames."
+            remark = (
+                "The solid line is the lowest error so far. Validation frames are among the training ones."
+            )
             title = html(muted(f"{self._fit.method} on {_trained_on(self._fit)}"))
             return column(title, side_by_side(*map(captioned, self._panes.values())), html(muted(remark)))
         if self._running():
