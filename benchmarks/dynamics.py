@@ -1,6 +1,6 @@
 """Whether models of 100 frames survive 20 ps: python benchmarks/dynamics.py [NAME ...] [--method auto]
 
-The molecules' frames are rMD17's, from 500 K, and need MLPEXPLORER_TEST_DATA. The alloy's are those of ace.py.
+The molecules' frames are rMD17's, from 500 K, and need MLPEXPLORER_TEST_DATA. The alloy is that of ace.py.
 After each run, 1 ps without a thermostat shows whether the total energy drifts.
 """
 

@@ -18,7 +18,7 @@ SAME_GEOMETRY = 1e-6  # Å in every coordinate; a closer geometry takes the stor
 _OPTIONAL = ("folder", "seconds", "structure", "stress")
 
 # Where to make a call: positions for a run's one template, or a whole structure if its atoms or cells vary.
-Geometry = np.ndarray | Atoms
+type Geometry = np.ndarray | Atoms
 
 
 @dataclass(frozen=True, eq=False)

@@ -158,7 +158,8 @@ def _learner(method: str | Method | type[Method], baseline: Any, seed: int) -> L
 
 def _given_records(seeds: Seeds, calculator: Any) -> list[Record]:
     """A data set keeps no magnetic moments or tags, so a frame takes those of a start with its atoms."""
-    like, records = {start.atoms.numbers.tobytes(): start.atoms for start in seeds.starts}, []
+    like = {start.atoms.numbers.tobytes(): start.atoms for start in seeds.starts}
+    records: list[Record] = []
     for frame in seeds.given:
         atoms = storable(like.get(frame.numbers.tobytes(), frame))
         atoms.positions, atoms.cell, atoms.pbc = frame.positions, frame.cell, frame.pbc

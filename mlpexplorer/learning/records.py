@@ -98,11 +98,13 @@ class LearningRound:
     numbers: dict[int, int] = field(default_factory=dict)
 
     def record(self) -> Record:
+        """The plan as the journal keeps it."""
         parts = {name: list(map(encode, getattr(self, name))) for name in ("walks", "requests", "places")}
         return {"record": "round", "frames": self.frames} | parts
 
     @classmethod
     def of(cls, record: Record) -> Self:
+        """Read a plan from the journal's `record`."""
         return cls(
             frames=record["frames"],
             walks=[decode(Walk, each) for each in record["walks"]],
@@ -111,7 +113,7 @@ class LearningRound:
         )
 
     def answered(self, *roles: Role) -> list[tuple[Request, SinglePoint]]:
-        """The requests in these roles, or in any, that have a result."""
+        """The requests in these `roles`, or in any, that have a result."""
         pairs = ((self.requests[index], outcome) for index, outcome in sorted(self.outcomes.items()))
         return [
             (request, call)

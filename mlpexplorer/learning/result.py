@@ -129,7 +129,7 @@ class LearningRun:
         return model
 
     def sound(self, each: LearningRound, *roles: Any) -> list[tuple[Request, SinglePoint]]:
-        """The requests of one round in some `roles` with their results, less those that are left out."""
+        """The requests of the round `each` in some `roles` with their results, less any left out."""
         return [pair for pair in each.answered(*roles) if not _fault(*pair, each.frames)]
 
     @cached_property
@@ -141,7 +141,7 @@ class LearningRun:
         return Dataset.from_labelled(frames) if frames else None
 
     def score(self, each: LearningRound) -> Score | None:
-        """The errors on one round's test frames, or None if none has a result."""
+        """The errors on the test frames of the round `each`, or None if none has a result."""
         if not (pairs := self.sound(each, "test")):
             return None
         errors = [(call.energy - (request.energy or 0)) / len(call.forces) for request, call in pairs]
@@ -178,7 +178,7 @@ class LearningRun:
         return found
 
     def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:
-        """The kept frames of one `walk` of a round, as structures."""
+        """The kept frames of one `walk` of the round `each`, as structures."""
         found = each.walks[walk]
         frames = [self.starts[found.start].copy() for _ in found.energies]
         for atoms, positions, cell in zip(frames, found.positions, found.cells, strict=True):

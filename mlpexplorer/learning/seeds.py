@@ -46,19 +46,13 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
     searches = [each for each in parts if isinstance(each, Search)]
     if len(searches) > 1:
         raise InputError("One search can seed a run. Pass the others' folders as data= (--data).")
-    structures, path, given = [], [], _labelled(data)
+    structures, path, given = list[Atoms](), list[np.ndarray](), _labelled(data)
     for search in searches:
-        if not (found := search.confirmed):
-            raise InputError(f"A search that seeds a run must have converged. {search.message}")
-        saddles = [level.atoms for level in found.levels if level.is_saddle] or [found.saddle]
-        structures = [found.minimum or found.initial, *found.intermediates, found.final, *saddles]
-        path = [image.positions for image in found.images[1:-1]] if found.kind == "neb" else []
+        structures, path = _reaction(search)
         given = [*search.evaluated, *given]
     for part in parts:
-        structures += (
-            [] if isinstance(part, Search) else [part] if isinstance(part, Atoms) else part[: MOST_STARTS + 1]
-        )
-    structures = [atoms for atoms in structures if atoms is not None]
+        if not isinstance(part, Search):
+            structures += [part] if isinstance(part, Atoms) else part[: MOST_STARTS + 1]
     if not 0 < len(structures) <= MOST_STARTS:
         raise InputError(
             f"A run takes 1 to {MOST_STARTS} starting structures. Pass labelled frames as data=."
@@ -70,6 +64,15 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
         atoms.info = {key: value for key, value in atoms.info.items() if key not in ("predicted", "sigma")}
         starts.append(Start(atoms, route.molecule, FreeCoordinates(atoms, route.molecule)))
     return Seeds(starts, path, given)
+
+
+def _reaction(search: Search) -> tuple[list[Atoms], list[np.ndarray]]:
+    """Return a search's minima and saddles, and the inner images of its band."""
+    if not (found := search.confirmed):
+        raise InputError(f"A search that seeds a run must have converged. {search.message}")
+    states = [level.atoms for level in found.levels] or [found.minimum or found.initial, found.saddle]
+    images = found.images[1:-1] if found.kind == "neb" else []
+    return [atoms for atoms in states if atoms is not None], [image.positions for image in images]
 
 
 def _opened(source: Any, reading: dict[str, Any]) -> Atoms | Search | Dataset:

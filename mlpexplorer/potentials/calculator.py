@@ -20,6 +20,15 @@ class _Results(dict[str, Any]):
         super().__init__(forces=prediction.flat_forces)
         self._prediction = prediction
 
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or (name == "force_sigmas" and self.get(name) is not None)
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
     def __missing__(self, name: str) -> np.ndarray:
         if name != "force_sigmas" or (sigmas := self._prediction.flat_force_sigmas) is None:
             raise KeyError(name)
@@ -30,7 +39,7 @@ class PotentialCalculator(Calculator):
     """Gives `energy`, `free_energy`, `forces` and, for a local model in a cell, `stress`.
 
     Where the model has them, `results["energy_sigma"]` and `results["force_sigmas"]` give its uncertainty.
-    The second is computed only when it is read in this way.
+    The second is computed only when it is asked for by name.
 
     Its parameters `extrapolate` and `relative` are those of `Potential.calculator`.
     """

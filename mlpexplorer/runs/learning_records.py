@@ -61,14 +61,14 @@ class LearningRecords:
             shapes = {"femtoseconds": (), "positions": (atoms, 3), "cells": (3, 3), "uncertainties": (atoms,)}
             check(walk, template | {name: array(frames, *rest) for name, rest in shapes.items()}, "a walk")
         for request in record["requests"]:
-            template = {
+            fields = {
                 "role": {"repeat", "start", "pick", "test"},
                 "walk": Nullable(range(len(record["walks"]))),
                 "weight": Optional(range(1, 2**63)),
                 "energy": Nullable(float),
                 "forces": Nullable(array(len(request["structure"]), 3)),
             }
-            check(request, template, "a request")
+            check(request, fields, "a request")
             if request["walk"] is not None:
                 frames = len(record["walks"][request["walk"]]["energies"])
                 check(request, {"frame": range(frames)}, "a request")

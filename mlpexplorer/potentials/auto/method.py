@@ -36,6 +36,7 @@ _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
 _LEAST_NETWORK_SHARE = 0.3  # of a time budget; it gets all that the expansion should not need
 _SECOND_CORE = 0.5  # how much more a fit does with several threads than with one
 _FEATURES, _RATE = 32, 0.015  # a wider network takes a lower learning rate, in proportion
+_ON_BASELINE = 64  # features; a baseline's call takes most of a prediction's time anyway
 # Under a time budget, the network is as wide as the last of these whose epochs a core would reach at 32.
 _WIDTHS, _ATOM_EPOCHS = ((64, 70), (96, 500)), 4500  # and the atoms that it takes in a second
 
@@ -112,7 +113,7 @@ class Auto(NetworkMethod):
     )
     cutoff: float | None = setting(None, "range of a pair, Å; 5, or more for large atoms")
     features: int | None = setting(
-        None, "length of a pair's feature vector; 32, or more if minutes allows", within=(4, 512)
+        None, "length of a pair's feature vector; 32, or more with a baseline or minutes", within=(4, 512)
     )
     layers: int = setting(2, "message-passing layers", within=(1, 8))
     functions: int = setting(5000, "most functions of the cluster expansion", within=(100, 50_000))
@@ -127,7 +128,7 @@ class Auto(NetworkMethod):
         frames = in_a_step / dataset.sizes.mean() / batches_in_a_step(self.device)
         work = 60 * (self.minutes or 0) * self._network_share(dataset) * _cores()
         widths = [width for width, epochs in _WIDTHS if work * _ATOM_EPOCHS / atoms >= epochs]
-        features = self.features or max(widths, default=_FEATURES)
+        features = self.features or max(widths, default=_ON_BASELINE if self.baseline_share else _FEATURES)
         chosen = replace(
             self,
             batch_size=self.batch_size or max(round(frames), 1),
