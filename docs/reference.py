@@ -13,6 +13,7 @@ import mlpexplorer as mx
 # Each page's title, and the parts of the package whose names it holds. The last page takes all others.
 PAGES = {
     "search": ("Searches", ["search", "calculators"]),
+    "learning": ("Active learning", ["learning"]),
     "data": ("Data sets", ["data"]),
     "potentials": ("Potentials", ["potentials", "settings"]),
     "curves": ("Studies, advice and checks", ["curves", "advice", "diagnostics"]),
@@ -30,6 +31,8 @@ MODULE_NAMES = {
     "data.writing": ["write_dataset"],
     "diagnostics.distributions": ["distance_shares", "dihedral_shares"],
     "diagnostics.stability": ["Snapshot"],
+    "learning.records": ["LearningRound", "Request", "Walk"],
+    "learning.result": ["Score"],
     "plots.advice": ["Advice"],
     "plots.browsing": ["only", "plotted_points", "with_chemical_accuracy"],
     "plots.conformers": ["dihedral_histogram"],
