@@ -192,6 +192,12 @@ def pictures(browser, folder):
         save("trainer.png", VIEW)
         press(page, "Compare potentials")
         save("curve-browser.png", CURVES)
+        press(page, "Learn actively")
+        page.get_by_label("Start from").select_option(label="Ethanol")
+        expect(page.get_by_label("Calculator")).to_have_value("xtb")
+        press(page, "Run")
+        expect(page.get_by_text("that it had not seen")).to_be_visible(timeout=600_000)
+        save("learner.png", ".active-curve canvas")
 
 
 def large(browser, folder):

@@ -1,4 +1,4 @@
-"""Does what each tutorial's text says, in a fresh JupyterLab: python benchmarks/tutorials.py [1] [2] ... [6]
+"""Does what each tutorial's text says, in a fresh JupyterLab: python benchmarks/tutorials.py [1] [2] ... [7]
 
 Each takes a minute or two. A step that does not work ends the run with an error.
 """
@@ -134,7 +134,22 @@ def original_ml_neb(page):
     step_from_the_start(output(page, "mx.NEBStepper"))
 
 
-STEPS = first_potential, neb_on_a_surface, your_own_reaction, learning_curves, conformer_trap, original_ml_neb
+def active_learning(page):
+    expect(output(page, "mx.stability")).to_contain_text("Stable for 2000 fs.")
+    learner = output(page, "mx.ActiveLearner")
+    expect(learner.get_by_text("was not reached in 24 true calls")).to_be_visible()
+    expect(learner.locator(VIEW)).to_be_visible()
+    trace = learner.locator(".uncertainty-trace")
+    trace.click(position={"x": 0.5 * trace.bounding_box()["width"], "y": 15})
+    expect(learner.get_by_text(re.compile(r"Call \d+: uncertain pick"))).to_be_visible()
+    press(learner, "Run")
+    expect(learner.get_by_text(re.compile(r"least sure of Cu\d+"))).to_be_visible(timeout=PATIENCE)
+    press(learner, "Stop")
+    expect(learner.get_by_role("button", name="Resume")).to_be_enabled()
+
+
+STEPS = [first_potential, neb_on_a_surface, your_own_reaction, learning_curves, conformer_trap]
+STEPS += [original_ml_neb, active_learning]
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:

@@ -42,6 +42,17 @@ CLAIMS = {
     "for (name, _), (found, classic) in whole_band.items():\n"
     "    assert abs(one_image[name].barrier - classic.barrier) < 2e-3\n"
     "    assert 2 * one_image[name].calls < found.calls",
+    "7-active-learning": "assert check.stable and run.fell_short and learner.result.calls == run.calls\n"
+    "assert 1 / 4 < run.force_rmse / separate < 4",
+}
+# Changes to the code of a tutorial that would take too long here. benchmarks/tutorials.py runs it in full.
+SHORTER = {
+    "7-active-learning": {
+        "max_calls=24": "max_calls=8",
+        '"steps": 150': '"steps": 20',
+        "femtoseconds=2000": "femtoseconds=100",
+        "[:200]": "[:30]",
+    }
 }
 
 
@@ -52,6 +63,9 @@ def test_a_tutorial_runs_offline_and_shows_what_it_says(path, tmp_path, monkeypa
     assert not any(cell.outputs or cell.execution_count for cell in code)
     if any("tblite" in cell.source for cell in code):
         pytest.importorskip("tblite")
+    for full, short in SHORTER.get(path.stem, {}).items():
+        (cell,) = (cell for cell in code if full in cell.source)
+        cell.source = cell.source.replace(full, short)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     first, *last = map(nbformat.v4.new_code_cell, [OFFLINE, CLAIMS[path.stem], PEAK])
     book.cells = [first, *book.cells, *last]

@@ -41,7 +41,8 @@ class Trace:
         low, high = y.limits
         self._foot = low / (high / low) ** _FOOT, low
         ticks = y.ticks if (values > 0).any() else [(low, "")]
-        self._x = Axis("Frame", limits=(-1, len(values)))
+        margin = max(0.01 * len(values), 1)
+        self._x = Axis("Frame", limits=(-margin, len(values) - 1 + margin))
         self._y = replace(y, limits=(self._foot[0], high), ticks=ticks)
         self.heights = np.where(values > 0, values, np.sqrt(np.prod(self._foot)))
 

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import panel as pn
+import param
+from panel.custom import JSComponent
 
 from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.common.layout import column, row
@@ -224,3 +227,12 @@ def player(name: str, interval: int | None = None, **params: Any) -> pn.widgets.
     )
     widget.jscallback(end=_PLAYER_END)
     return widget
+
+
+class Thumb(JSComponent):
+    """It shows nothing. In the layout of a player that opens beyond 100, it puts the slider in its place."""
+
+    height = param.Integer(0)
+    margin: Any = param.Parameter(0)
+
+    _bundle = Path(__file__).with_name("thumb.js")

@@ -60,7 +60,10 @@ class LearningForm:
         self.steps = controls.integer("Steps for each call", placeholder="automatic", **_limits("steps"))
         self.max_calls = controls.integer("Most true calls", value=1, **_limits("max_calls"))
         self.target = controls.number("Target (eV/Å)", value=0, start=0)
-        self.method, self.baseline = controls.select("Method", list(METHODS)), calculator_menu("Baseline")
+        self.method, self.baseline = (
+            controls.select("Method", {name: name for name in METHODS}),
+            calculator_menu("Baseline"),
+        )
         self.fields = {name: getattr(self, name) for name in _OPTIONS}
         self.items = [html(heading("Structures")), self.source, self._upload, self.path, self.search]
         self.items += [self.every_frame, *true.items, html(heading("Dynamics"))]

@@ -7,6 +7,8 @@ from mlpexplorer.learning.result import LearningRun
 from mlpexplorer.plots.learning import call_table, curve_table, headline
 from mlpexplorer.widgets.common.layout import alert, heading, muted, note, table, tiles
 
+_MOST_WARNINGS = 3  # that stand open; more would push the plots off the screen
+
 
 def headline_html(
     run: LearningRun,
@@ -33,6 +35,8 @@ def headline_html(
     else:
         verdict = note(reword(run.message))
     warnings = "".join(alert(reword(text)) for text in run.warnings)
+    if len(run.warnings) > _MOST_WARNINGS:
+        warnings = f"<details><summary>Many calls failed or were left out</summary>{warnings}</details>"
     return tiles(headline(run, target, unit), *remarks) + verdict + warnings
 
 

@@ -51,7 +51,7 @@ def draw_frame(structure: FrameView, timeline: Timeline, index: int, unit: str) 
 
 def arranged(player: Any, caption: Any, structure: FrameView, legend: Any, trace: Any, curve: Any) -> Any:
     """The one layout of the page and the report."""
-    molecule = column(player, caption, structure.view, legend, html(muted(MOUSE_HINT)))
+    molecule = column(player, controls.Thumb(), caption, structure.view, legend, html(muted(MOUSE_HINT)))
     return column(side_by_side(molecule, curve), captioned(trace), html(muted(_TRACE_KEY)))
 
 
