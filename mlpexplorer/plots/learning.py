@@ -153,6 +153,6 @@ def learning_summary(run: LearningRun, unit: str = "eV", calls: bool = False) ->
     """The outcome and the learning curve as text, and if asked every call."""
     lines = [run.message, *run.warnings, *map(": ".join, headline(run, run.target, unit).items())]
     for titles, rows in [curve_table(run, unit), *([call_table(run, unit)] if calls else [])]:
-        widths = [len(title) for title in titles]
-        lines += ["", *("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in [titles, *rows])]
+        lines += ["", "  ".join(titles)]
+        lines += ["  ".join(str(cell).ljust(len(title)) for cell, title in zip(row, titles, strict=True)) for row in rows]
     return "\n".join(lines)

@@ -196,6 +196,7 @@ def test_a_report_steps_and_follows_a_click_offline(finished, page, tap, tmp_pat
     index = (timeline := Timeline(finished)).called[FAILED - 1]
     tap(page, "uncertainty-trace", index, Trace(timeline, "eV").heights[index])
     expect(page.get_by_text(f"Call {FAILED}: failed or left out")).to_be_visible()
+    expect(page.locator(".ramp")).to_be_visible()
     page.locator(".frame-player input").fill("0")
     expect(page.get_by_text("Call 1: distorted start")).to_be_visible()
 

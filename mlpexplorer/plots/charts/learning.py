@@ -22,9 +22,10 @@ _MOST_TICKS = 10  # of the curve, each of which is two lines of text
 _MARKER_SIZES = 6.0, 12.0  # of a score from one test frame, and from five or more
 
 
-def _points(places: list[tuple[float, float]], style: SeriesStyle, label: str) -> Points:
+def _points(places: list[tuple[int, float]], style: SeriesStyle, label: str) -> Points:
     """It ends in a gap, so that no layer is empty and a live chart keeps its layers and its legend."""
-    return Points(*np.array([*places, (np.nan, np.nan)]).T, style, label)
+    x, y = np.array([*places, (np.nan, np.nan)]).T
+    return Points(x, y, style, label)
 
 
 class Trace:
@@ -79,7 +80,8 @@ class Trace:
             if frame.walk and frame.walk.hot == hot and self._values[index] > 0:
                 paths.setdefault(id(frame.walk), []).append((index, self._values[index]))
         style, label = (_HOT, "hotter dynamics") if hot else (SeriesStyle(PREDICTED), "dynamics")
-        return Line(*joined(paths.values()).T, style, label, 1.1)
+        x, y = joined(paths.values()).T
+        return Line(x, y, style, label, 1.1)
 
 
 def learning_curve(run: LearningRun, target: float | None, unit: str) -> Chart:

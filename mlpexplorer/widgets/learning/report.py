@@ -47,7 +47,7 @@ class _SavedTrace(ChartPane):
 
     marks: list[list[float]]
 
-    def _register_events(self, *events: str, model: Any, **_: Any) -> None:  # type: ignore[override]
+    def _register_events(self, *events: str, model: Any, **_: Any) -> None:
         for event in events:
             model.js_on_event(event, CustomJS(args={"marks": self.marks}, code=_GO_TO_MARK))
 
@@ -68,7 +68,8 @@ def learning_report(run: LearningRun, unit: str) -> bytes:
     trace, kept, latest = Trace(timeline, unit), _kept(timeline), timeline.called[-1]
     scenes, states = dict[str, int](), []
     for index in kept:
-        state: dict[str, Any] = {"legend": draw_frame(structure, timeline, index, unit)}
+        # A pane's `text` is its HTML, escaped.
+        state: dict[str, Any] = {"legend": escape(draw_frame(structure, timeline, index, unit))}
         state["scene"] = scenes.setdefault(json.dumps(structure.view.scene), len(scenes))
         state |= {"frames": structure.view.frames, "caption": escape(timeline.caption(index, unit))}
         states.append(json.dumps(state | {"ring": [index, trace.heights[index]]}))

@@ -65,12 +65,9 @@ class RunList(RunMenu[Run]):
         calculators: Mapping[str, CalculatorSource],
         given: LearningRun | None,
     ) -> None:
-        self._given = given and Run("The given run", None, False, workspace, calculators, given)
+        self._given = [Run("The given run", None, False, workspace, calculators, given)] if given else []
         super().__init__(workspace, served, calculators)
 
     def _find(self) -> list[Run]:
-        runs = [
-            *filter(None, [self._given]),
-            *self._entries(Run, SECTION, runs_in(self.served, learning=True)),
-        ]
+        runs = self._given + self._entries(Run, SECTION, runs_in(self.served, learning=True))
         return runs or [Run("None yet", None, False, self._workspace, self._calculators)]
