@@ -88,7 +88,10 @@ class LearningRun:
         model: "Potential | None" = None,
         baseline: CalculatorSource | None = None,
     ) -> None:
-        """Read the `header` and the `records` of the journal in `folder`. Users call `load` instead."""
+        """Read the `header` and the `records` of the journal in `folder`. Users call `load` instead.
+
+        The `model` is read from there, with its `baseline`, unless it is given.
+        """
         self.history = history = LearningHistory(records)
         self.folder, self._model, self._baseline = folder, model, baseline
         self.starts, self.rounds, self.calls = header["starts"], history.rounds, history.calls

@@ -70,7 +70,8 @@ def _reaction(search: Search) -> tuple[list[Atoms], list[np.ndarray]]:
     """Return a search's minima and saddles, and the inner images of its band."""
     if not (found := search.confirmed):
         raise InputError(f"A search that seeds a run must have converged. {search.message}")
-    states = [level.atoms for level in found.levels] or [found.minimum or found.initial, found.saddle]
+    states: list[Atoms | None] = [level.atoms for level in found.levels]
+    states = states or [found.minimum or found.initial, found.saddle]
     images = found.images[1:-1] if found.kind == "neb" else []
     return [atoms for atoms in states if atoms is not None], [image.positions for image in images]
 

@@ -1,6 +1,7 @@
 """Whole runs. Most use a quick kernel on a small cluster, since the loop is the same for every method."""
 
 import json
+import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -195,19 +196,7 @@ def test_a_baseline_without_a_name_is_kept_through_a_resumed_run(tmp_path):
 def test_ask_and_tell_make_the_calls(tmp_path, capsys):
     cluster().write(start := tmp_path / "start.xyz")
     folder = str(tmp_path / "run")
-    options = [
-        "--method",
-        "sgdml",
-        "--setting",
-        "sigma=10",
-        "--steps",
-        "40",
-        "--max-calls",
-        "14",
-        "--target",
-        "0",
-        "--json",
-    ]
+    options = shlex.split("--method sgdml --setting sigma=10 --steps 40 --max-calls 14 --target 0 --json")
     for turn in range(6):
         code = main(["ask", "--learn", str(start), "--out", folder, *options])
         printed = json.loads(capsys.readouterr().out)
@@ -229,21 +218,9 @@ def test_ask_and_tell_make_the_calls(tmp_path, capsys):
 
 
 def test_the_command_says_that_it_missed_its_target(tmp_path, capsys):
-    words = [
-        "learn",
-        "H2O",
-        "--calculator",
-        "emt",
-        "--method",
-        "kreg",
-        "--steps",
-        "10",
-        "--max-calls",
-        "6",
-        "--target",
-        "1e-9",
-        "--out",
-    ]
+    words = shlex.split(
+        "learn H2O --calculator emt --method kreg --steps 10 --max-calls 6 --target 1e-9 --out"
+    )
     assert main([*words, str(tmp_path)]) == 1 and "was not reached" in capsys.readouterr().out
 
 
