@@ -259,6 +259,8 @@ class Replay(threading.local):
 
     def __call__[T](self, function: Callable[..., T], *args: Any) -> T:
         leaves = _leaves(args)
+        if not next(leaf for leaf in leaves if isinstance(leaf, Tensor)).is_cpu:
+            return function(*args)  # a GPU's operators differ, and no replay of them has been checked
         key = tuple((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         if key not in self._tapes:
             self._calls[key] += 1

@@ -70,7 +70,8 @@ def active_learn(
         pressure: In GPa, for bulk, whose cell then swells and shrinks. By default the cell stays fixed.
         method: A method's name, or a `Method` with its settings.
         baseline: What to learn on top of, as for `train`.
-        data: Earlier results of the same calculator: a Dataset, or files. One call checks the first of them.
+        data: Earlier results of the same calculator: a Dataset, files, a search or a run. One call checks
+            the first of them.
         batch: The true calls in each round. By default a round adds 30% to the calls so far.
         steps: The steps of dynamics for each true call. By default 400, or fewer for a large structure.
         seed: The seed of every random choice.

@@ -146,6 +146,8 @@ class Explorer:
         positions = np.array([sample.frames.positions[rows] for sample in samples])
         if start.space.rotates:  # which keeps a molecule in the middle of its box
             positions = np.array([superpose(each, start.atoms.positions) for each in positions])
+        elif start.space.unconstrained and self.options.pressure is None:  # or a free slab in its vacuum
+            positions -= (positions - start.atoms.positions).mean(1, keepdims=True)
         return Walk(
             start=origin,
             temperature=walker.temperature,

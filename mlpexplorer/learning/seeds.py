@@ -15,6 +15,7 @@ from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.structures import Structure, read_structure
 from mlpexplorer.errors import InputError
+from mlpexplorer.learning.result import LearningRun
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import NAME
 from mlpexplorer.search.folder.checks import storable
@@ -59,6 +60,8 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
         )
     starts = []
     for atoms in structures:
+        if len(atoms) == 1:
+            raise InputError("One atom has no forces to learn. Repeat its cell, as with atoms * 2.")
         route = read_start(atoms, state)
         atoms = storable(route.waypoints[0])
         atoms.info = {key: value for key, value in atoms.info.items() if key not in ("predicted", "sigma")}
@@ -87,6 +90,9 @@ def _opened(source: Any, reading: dict[str, Any]) -> Atoms | Search | Dataset:
 def _labelled(data: Any) -> list[Atoms]:
     if data is None:
         return []
+    if isinstance(data, Search):
+        return data.evaluated
+    data = data.data or [] if isinstance(data, LearningRun) else data
     if isinstance(data, list | tuple) and all(isinstance(each, Atoms) for each in data):
         data = Dataset.from_labelled(data)
     data = (data if isinstance(data, Dataset) else read_dataset(data)).labelled()

@@ -182,7 +182,7 @@ def test_earlier_data_of_another_calculator_costs_one_call(finished):
             super().calculate(*arguments)
 
     with pytest.raises(mx.InputError, match="another calculator"):
-        learn(Other, data=finished.folder)
+        learn(Other, data=finished)
     assert Other.calls == 1
 
 
@@ -240,6 +240,7 @@ def held():
         ({"pressure": 1, "method": "ace", "start": held()}, "no fixed atoms"),
         ({"start": [cluster(), molecule("H2O")]}, "same atoms"),
         ({"start": [cluster()] * 3, "max_calls": 2}, "takes 3 true calls"),
+        ({"start": bulk("Cu")}, "Repeat its cell"),
         ({"start": [3]}, "not a int"),
         ({"start": Atoms("Cu2")}, "overlap"),
         ({"method": make_method("kreg", forces=False)}, "trains on forces"),
