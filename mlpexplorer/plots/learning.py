@@ -154,5 +154,8 @@ def learning_summary(run: LearningRun, unit: str = "eV", calls: bool = False) ->
     lines = [run.message, *run.warnings, *map(": ".join, headline(run, run.target, unit).items())]
     for titles, rows in [curve_table(run, unit), *([call_table(run, unit)] if calls else [])]:
         lines += ["", "  ".join(titles)]
-        lines += ["  ".join(str(cell).ljust(len(title)) for cell, title in zip(row, titles, strict=True)) for row in rows]
+        lines += [
+            "  ".join(str(cell).ljust(len(title)) for cell, title in zip(row, titles, strict=True))
+            for row in rows
+        ]
     return "\n".join(lines)

@@ -188,7 +188,8 @@ def test_the_python_starts_from_what_the_job_does(tmp_path, monkeypatch):
 
 def test_a_report_steps_and_follows_a_click_offline(finished, page, tap, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MOST_POSITIONS", 25 * len(CLUSTER))
-    assert main(["report", str(finished.folder), "--out", str(file := tmp_path / "run.html")]) == 0
+    file = tmp_path / "run.html"
+    assert main(["report", str(finished.folder), "--out", str(file)]) == 0
     page.goto(file.as_uri())
     expect(page.get_by_text("was not reached in 14")).to_be_visible()
     expect(page.get_by_text("To keep this file small")).to_be_visible()
