@@ -194,7 +194,7 @@ def pictures(browser, folder):
         save("curve-browser.png", CURVES)
         press(page, "Learn actively")
         page.get_by_label("Start from").select_option(label="Ethanol")
-        expect(page.get_by_label("Calculator")).to_have_value("xtb")
+        expect(page.get_by_label("Calculator")).to_have_value("GFN2-xTB")
         press(page, "Run")
         expect(page.get_by_text("that it had not seen")).to_be_visible(timeout=600_000)
         save("learner.png", ".active-curve canvas")
