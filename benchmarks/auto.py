@@ -40,11 +40,14 @@ def measure(method, training, test, **settings):
     model = mx.train(method, training, **settings)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    prediction = model.predict(test)
+    prediction = model.predict(test, relative=True)
     errors = np.abs(prediction.energies - test.energies)
-    covered = (
-        "" if prediction.sigmas is None else f"{np.mean(errors <= 1.96 * prediction.sigmas):.1%} covered, "
-    )
+    covered = ""
+    if prediction.sigmas is not None:
+        covered = f"{np.mean(errors <= 1.96 * prediction.sigmas):.1%} covered, "
+    if (sigmas := prediction.flat_force_sigmas) is not None:
+        inside = np.abs(prediction.flat_forces - test.flat_forces) <= 1.96 * sigmas[:, None]
+        covered += f"{inside.mean():.1%} of forces, "
     share = f", {model.method.baseline_share} of the baseline" if model.method.baseline else ""
     if settings.get("minutes") and method == "auto":
         share += (
