@@ -10,8 +10,17 @@ function followAddress(model) {
     return url.href;
   };
   history.replaceState(null, "", address());
-  model.on("place", () => address() === location.href || history.pushState(null, "", address()));
-  addEventListener("popstate", () => model.send_msg(Object.fromEntries(new URLSearchParams(location.search))));
+  // The server's answer to Back may come after the next Back, and must not enter the history then.
+  let asked = [];
+  model.on("place", () => {
+    const answered = asked.indexOf(address());
+    asked = answered < 0 ? [] : asked.slice(answered + 1);
+    if (answered < 0 && address() !== location.href) history.pushState(null, "", address());
+  });
+  addEventListener("popstate", () => {
+    asked.push(location.href);
+    model.send_msg(Object.fromEntries(new URLSearchParams(location.search)));
+  });
 }
 
 function followConnection() {
