@@ -82,7 +82,7 @@ class LearningLoop:
         record = on_first_rank(self._next_record, self.run())
         if record["record"] == "verdict":
             return record
-        self.true.journal.append(record)
+        self.true.journal.append(record | {"target": self.options.target})
         return None
 
     def _check_given(self, run: LearningRun) -> None:

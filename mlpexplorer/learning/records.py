@@ -28,7 +28,7 @@ class Walk:
         energies: The model's, in eV.
         uncertainties: Of each atom, shaped (frames, atoms).
         calibrated: True if those are deviations of a force component in eV/Å. A model without such gives how
-            far each atom's neighbours lie from any in training, as a share of a bond's length.
+            far each atom's surroundings lie from any in training, which has no unit.
         restarts: How often it reached a frame that the model could not be trusted with, and began again.
     """
 
@@ -137,9 +137,11 @@ class LearningHistory:
         self.fitted = False  # whether the last fit has seen every result
         self.verdict: Record | None = None  # unless the run has gone on since
         self.forgiven = 0  # the rounds before the last verdict, whose failures may have been mended
+        self.target: float | None = None
         self.calls = 0  # failed ones included
         self._asked: dict[bytes, tuple[LearningRound, int]] = {}
         for record in records:
+            self.target = record.get("target", self.target)
             match record["record"]:
                 case "given":
                     self.given += record["frames"]

@@ -25,7 +25,8 @@ MODEL_FILE, DATA_FILE = FILES = "model.mlp", LEARNT
 UNFINISHED = "The run is still going, or was interrupted."
 _HUGE_FORCE = 100.0  # eV/Å; such a frame would outweigh all others in a fit
 # An energy is odd if the model missed it by so many eV, plus the work of the missed forces over so many Å.
-_ODD_ENERGY, _ODD_REACH, _ODD_FROM = 0.5, 2.0, 10  # and the model had so many frames
+_ODD_ENERGY, _ODD_REACH = 0.5, 2.0
+_ODD_FACTOR = 10  # and by so many times what it typically missed in this round, and in the one before
 
 
 class Score(NamedTuple):
@@ -53,15 +54,30 @@ def force_rmse(pairs: list[tuple[Request, SinglePoint]]) -> float:
     return float(np.average(squares, weights=[each.weight * len(call.forces) for each, call in pairs]) ** 0.5)
 
 
-def _fault(request: Request, call: SinglePoint, frames: int) -> str | None:
-    """Say why a result must not be trained on."""
-    if (largest := np.abs(call.forces).max()) > _HUGE_FORCE:
-        return f"has a force of {largest:.3g} eV/Å"
-    if request.energy is not None and frames >= _ODD_FROM:
-        missed = call.energy - request.energy
-        if abs(missed) > _ODD_ENERGY + _ODD_REACH * np.linalg.norm(call.forces - request.forces):
-            return f"lies {missed:+.2f} eV off where its forces put it, as in another electronic state"
-    return None
+def _misses(each: LearningRound) -> dict[SinglePoint, float]:
+    """Return how far each true energy lies above the model's."""
+    return {call: call.energy - asked.energy for asked, call in each.answered() if asked.energy is not None}
+
+
+def _faults(each: LearningRound, before: LearningRound) -> dict[SinglePoint, str]:
+    """Say which results of a round must not be trained on, and why."""
+    found, misses, earlier = {}, _misses(each), list(_misses(before).values())
+    for request, call in each.answered():
+        if (largest := np.abs(call.forces).max()) > _HUGE_FORCE:
+            found[call] = f"has a force of {largest:.3g} eV/Å"
+            continue
+        missed = misses.get(call, 0)
+        if not missed or abs(missed) < _ODD_ENERGY + _ODD_REACH * np.linalg.norm(
+            call.forces - request.forces
+        ):
+            continue
+        # A model that misses other energies too is itself at fault, and needs this frame.
+        witnesses = earlier, [miss for other, miss in misses.items() if other is not call]
+        if all(
+            len(group) > 1 and abs(missed) > _ODD_FACTOR * np.median(np.abs(group)) for group in witnesses
+        ):
+            found[call] = f"lies {missed:+.2f} eV off where its forces put it, as in another electronic state"
+    return found
 
 
 class LearningRun:
@@ -76,7 +92,7 @@ class LearningRun:
         temperature (tuple[float, ...]): The one in K, or the lowest and the highest.
         pressure (float | None): In GPa.
         method (str): The name of the method.
-        target (float | None): The force RMSE that it was to reach, in eV/Å. None until it stops.
+        target (float | None): The force RMSE that it is to reach, in eV/Å. None before the first round.
         folder (Path | None): The run folder.
     """
 
@@ -98,8 +114,8 @@ class LearningRun:
         self.choices, self.calculator = header["choices"], header["calculator"]
         self.temperature = tuple(map(float, self.choices["temperature"]))
         self.pressure, self.method = self.choices["pressure"], self.choices["method"]
-        verdict = history.verdict or {"status": "unfinished", "message": UNFINISHED, "target": None}
-        self.status, self.message, self.target = verdict["status"], verdict["message"], verdict["target"]
+        verdict = history.verdict or {"status": "unfinished", "message": UNFINISHED}
+        self.status, self.message, self.target = verdict["status"], verdict["message"], history.target
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], baseline: CalculatorSource | None = None) -> Self:
@@ -131,9 +147,14 @@ class LearningRun:
         model.trained_on = self.data if self.history.fitted else None
         return model
 
+    @cached_property
+    def _left_out(self) -> dict[SinglePoint, str]:
+        pairs = zip(self.rounds, [*self.rounds[:1], *self.rounds], strict=False)
+        return {call: why for pair in pairs for call, why in _faults(*pair).items()}
+
     def sound(self, each: LearningRound, *roles: Any) -> list[tuple[Request, SinglePoint]]:
         """The requests of the round `each` in some `roles` with their results, less any left out."""
-        return [pair for pair in each.answered(*roles) if not _fault(*pair, each.frames)]
+        return [pair for pair in each.answered(*roles) if pair[1] not in self._left_out]
 
     @cached_property
     def data(self) -> Dataset | None:
@@ -173,7 +194,7 @@ class LearningRun:
             for index, outcome in each.outcomes.items():
                 if isinstance(outcome, Failure):
                     failed[each.numbers[index]] = outcome.message
-                elif fault := _fault(each.requests[index], outcome, each.frames):
+                elif fault := self._left_out.get(outcome):
                     found.append(f"Call {each.numbers[index]} {fault}, so it was left out.")
         if failed:
             numbers = ", ".join(map(str, sorted(failed)))

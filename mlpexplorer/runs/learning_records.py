@@ -44,7 +44,7 @@ class LearningRecords:
             "round": {"frames": int, "walks": [dict], "requests": [{"structure": _is_structure}]},
             "verdict": {"status": {"converged", "out-of-calls", "failed"}, "message": str, "target": float},
         }
-        check(record, {"record": set(templates)}, "a record")
+        check(record, {"record": set(templates), "target": Optional(float)}, "a record")
         check(record, templates[kind := record["record"]], "a record")
         self._calls += kind == "call" and "replaces" not in record
         if kind == "round":

@@ -133,6 +133,11 @@ def test_failed_calls_and_another_electronic_state_stay_out_of_the_data():
     np.testing.assert_allclose(run.data.energies, [EMT().get_potential_energy(each) for each in run.data])
 
 
+def test_a_model_with_poor_energies_does_not_blame_the_calculator():
+    run = learn(method="kreg", steps=10, temperature=500, max_calls=40)
+    assert (len(run.data), run.warnings) == (40, [])
+
+
 @pytest.mark.parametrize("works_for", [0, 7])
 def test_a_broken_calculator_stops_the_run_until_it_is_mended(tmp_path, works_for):
     broken = [True]
