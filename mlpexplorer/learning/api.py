@@ -3,6 +3,7 @@
 import os
 import warnings
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,10 @@ from mlpexplorer.learning.result import FILES, MODEL_FILE, LearningRun
 from mlpexplorer.learning.seeds import Seeds, Sources, check_seeds, read_seeds
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.potentials.registry import make_method
-from mlpexplorer.runs.journal import Journal, Record
+from mlpexplorer.runs.journal import Record
 from mlpexplorer.runs.ranks import agreed, is_first_rank
 from mlpexplorer.search.external import External
-from mlpexplorer.search.folder.checks import difference, header_for, storable
+from mlpexplorer.search.folder.checks import check_folder, difference, header_for, storable
 from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
 from mlpexplorer.search.loop import Log, run_loops
 from mlpexplorer.settings import changed_settings
@@ -128,7 +129,8 @@ def active_learn(
     check_seeds(seeds._replace(given=[each["structure"] for each in given]), learner.method, options.pressure)
 
     header = _header(starts, given, made, options, learner)
-    with true_calculator(calculator, made, starts[0], executor, folder, header, _check_folder) as true:
+    check = partial(check_folder, differs=_difference, files=FILES)
+    with true_calculator(calculator, made, starts[0], executor, folder, header, check) as true:
         check_same_calculator(true, made, say)
         parallel = executor is not None or isinstance(made, External)
         loop = LearningLoop(true, seeds, options, learner, _POOLED_BATCH if parallel else _LEAST_BATCH)
@@ -193,21 +195,6 @@ def _header(
         "choices": choices,  # which the calls so far and the measured errors rest on
         "calculator": identity(calculator),
     }
-
-
-def _check_folder(journal: Journal, header: Record) -> None:
-    if journal.resumed:
-        problem = _difference(journal.header, header)
-    else:
-        taken = [name for name in FILES if journal.folder and (journal.folder / name).exists()]
-        problem = f"a {taken[0]} that this run would overwrite" if taken else None
-    if problem := agreed(problem):
-        reuse = " Its frames can go on there, as data= (--data)." * (
-            journal.resumed and "kind" not in problem
-        )
-        raise InputError(
-            f"{journal.folder} holds {problem}. Nothing in it was changed; use another folder.{reuse}"
-        )
 
 
 def _difference(stored: Record, header: Record) -> str | None:

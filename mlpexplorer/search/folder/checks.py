@@ -52,13 +52,18 @@ def header_for(kind: str, waypoints: list[Atoms], calculator: Identity, choices:
     }
 
 
-def check_folder(journal: Journal, header: Record) -> None:
-    """All but the calculator, which may take a call to tell."""
+def check_folder(
+    journal: Journal,
+    header: Record,
+    differs: Callable[[Record, Record], str | None] | None = None,
+    files: tuple[str, ...] = FILES,
+) -> None:
+    """All but the calculator, which may take a call to tell. The defaults are those of a search."""
     if journal.resumed:
-        problem = difference(journal.header, header)
+        problem = (differs or difference)(journal.header, header)
     else:
-        taken = [name for name in FILES if journal.folder and (journal.folder / name).exists()]
-        problem = f"a {taken[0]} that this search would overwrite" if taken else None
+        taken = [name for name in files if journal.folder and (journal.folder / name).exists()]
+        problem = f"a {taken[0]} that this run would overwrite" if taken else None
     if problem := agreed(problem):
         raise InputError(f"{journal.folder} holds {problem}. Nothing in it was changed; use another folder.")
 

@@ -108,7 +108,7 @@ class DynamicsView(pn.viewable.Viewer):
         self._show(last if self._live else self._player.value)
 
     def __panel__(self) -> pn.viewable.Viewable:
-        structure = column(self._player, self._caption, self._structure.view, self._legend)
+        structure = column(self._player, controls.Thumb(), self._caption, self._structure.view, self._legend)
         return column(self._verdict, side_by_side(structure, column(*self._traces.values())), *self._below)
 
     def follow(self) -> None:
