@@ -35,16 +35,20 @@ class Case(NamedTuple):
         return self.start.initial if isinstance(self.start, mx.Search) else self.start
 
     def trajectory(self, frames, steps_between, seed, settling=0):
+        """For a reaction, half of the frames are from either side."""
+        starts = [self.start.initial, self.start.final] if isinstance(self.start, mx.Search) else [self.start]
         times = {"interval": steps_between * self.timestep, "equilibration": settling * self.timestep}
         sampler = Sampler(
-            frames=frames,
+            frames=frames // len(starts),
             temperature=self.temperature,
             timestep=self.timestep,
             friction=0.005,
             seed=seed,
             **times,
         )
-        return mx.Dataset.from_labelled(sampler.run(self.atoms, self.calculator()))
+        return mx.Dataset.from_labelled(
+            frame for atoms in starts for frame in sampler.run(atoms, self.calculator())
+        )
 
 
 def aspirin():

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms, units
+from scipy.stats import chi2
 
 from mlpexplorer.data.dataset import Dataset
 from mlpexplorer.errors import CalculatorError
@@ -23,6 +24,7 @@ STRIDE = 10  # steps between the frames that are kept
 _STEP, _LEAST_MASS, _HEAVIER = 2.0, 4.0, 0.4
 _THERMAL_MOVE, _LONGEST_MOVE = 0.035, 0.3  # Å in a step: of a typical atom along one axis, and of any atom
 _FRICTION = 0.01  # of the velocity, in each step
+_RARELY = 0.002  # the chance that a walker in equilibrium has more kinetic energy than is allowed
 _STRANGE = 0.25  # of a bond's length, by which no neighbour may differ from all in training
 _DOUBTFUL, _LEAST_DOUBT = 0.6, 0.25  # the most uncertainty: of the training forces' RMS, or in eV/Å if more
 _STIFFNESS = 0.5  # eV/Å³, a typical bulk modulus, which sets the size of a trial change of the volume
@@ -72,6 +74,9 @@ class Dynamics:
             :, None
         ]
         self._free = np.concatenate([FreeCoordinates(each.atoms).projectors() for each in walkers])
+        self._most_heat = chi2.isf(
+            _RARELY, np.bincount(owners, np.trace(self._free, axis1=1, axis2=2)).clip(1)
+        )
         self._velocities = self._thermal_velocities()
         self._predict()
 
@@ -88,10 +93,20 @@ class Dynamics:
     def _kick(self) -> None:
         self._velocities += self._steps / 2 * self._allowed(self._prediction.flat_forces) / self._masses
 
+    def _braking(self) -> np.ndarray:
+        """Return the factors that take away more heat than the temperature explains.
+
+        A walker that rolls off a saddle would otherwise spend its round far above that temperature.
+        """
+        owners = self._home.owners
+        heat = np.bincount(owners, (self._masses * self._velocities**2).sum(1)) / self._thermal
+        return np.sqrt(self._most_heat / np.maximum(heat, self._most_heat))[owners, None]
+
     def _step(self) -> None:
         self._kick()
         kept, before = 1 - _FRICTION, self._velocities
         self._velocities = kept * before + math.sqrt(1 - kept**2) * self._thermal_velocities()
+        self._velocities *= self._braking()
         moves = self._steps / 2 * (before + self._velocities)
         moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True) / _LONGEST_MOVE, 1)
         self._frames = replace(self._frames, positions=self._frames.positions + moves)

@@ -31,6 +31,8 @@ from mlpexplorer.settings import setting
 # The default epochs are this over √(atoms in a frame), within the range. More gain accuracy and cost time.
 _EPOCHS, _EPOCH_RANGE = 330, (60, 110)
 _MANY_ATOMS, _SHORTENING, _FEWEST_EPOCHS = 25_000, 0.6, 5  # with more atoms, epochs fall by this power
+# What a baseline leaves is small and smooth, so few frames of it gain from up to this times the epochs.
+_LONGER, _FEW_ATOMS = 3, 3600
 # A step takes this times √(all atoms), within the range. Larger steps are quicker per atom, and fewer.
 _STEP_ATOMS, _STEP_RANGE = 1.3, (80, 200)
 _LEAST_NETWORK_SHARE = 0.3  # of a time budget; it gets all that the expansion should not need
@@ -120,6 +122,8 @@ class Auto(NetworkMethod):
 
     def default_epochs(self, dataset: Dataset) -> int:
         epochs = np.clip(_EPOCHS / math.sqrt(dataset.sizes.mean()), *_EPOCH_RANGE)
+        if self.baseline_share:
+            epochs *= np.clip(_FEW_ATOMS / len(dataset.numbers), 1, _LONGER)
         return max(round(epochs * min(1, _MANY_ATOMS / len(dataset.numbers)) ** _SHORTENING), _FEWEST_EPOCHS)
 
     def with_defaults(self, dataset: Dataset) -> Self:
