@@ -27,6 +27,7 @@ _HUGE_FORCE = 100.0  # eV/Å; such a frame would outweigh all others in a fit
 # An energy is odd if the model missed it by so many eV, plus the work of the missed forces over so many Å.
 _ODD_ENERGY, _ODD_REACH = 0.5, 2.0
 _ODD_FACTOR = 10  # and by so many times what it typically missed in this round, and in the one before
+_USUAL_MISS = 0.1  # eV; a model that typically misses by more cannot judge the calculator
 
 
 class Score(NamedTuple):
@@ -73,9 +74,8 @@ def _faults(each: LearningRound, before: LearningRound) -> dict[SinglePoint, str
             continue
         # A model that misses other energies too is itself at fault, and needs this frame.
         witnesses = earlier, [miss for other, miss in misses.items() if other is not call]
-        if all(
-            len(group) > 1 and abs(missed) > _ODD_FACTOR * np.median(np.abs(group)) for group in witnesses
-        ):
+        usual = max(np.median(np.abs(group)) if len(group) > 1 else np.inf for group in witnesses)
+        if usual < min(abs(missed) / _ODD_FACTOR, _USUAL_MISS):
             found[call] = f"lies {missed:+.2f} eV off where its forces put it, as in another electronic state"
     return found
 

@@ -301,10 +301,8 @@ def test_an_archive_keeps_to_the_limits(jobs, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in SEARCHES if name != "waiting-1"])
 def test_a_run_folder_of_any_release_gives_its_true_calls(name):
-    data, expected = (
-        mx.read_dataset(STORED / name),
-        mx.Dataset.from_labelled(mx.load(STORED / name).evaluated),
-    )
+    data, run = mx.read_dataset(STORED / name), mx.load(STORED / name)
+    expected = run.data if isinstance(run, mx.LearningRun) else mx.Dataset.from_labelled(run.evaluated)
     assert np.array_equal(data.energies, expected.energies)
     assert np.array_equal(data.flat_forces, expected.flat_forces)
 

@@ -100,7 +100,7 @@ def _write_run(name, checksums, folder):
 def _read_run(path):
     run = mx.load(path)
     repr(run)
-    (_use_search if isinstance(run, mx.Search) else _use_study)(run)
+    {mx.Search: _use_search, mx.LearningCurves: _use_study, mx.LearningRun: _use_learning}[type(run)](run)
     return list(map(jsonio.encode, read_journal(path)))
 
 
@@ -116,6 +116,17 @@ def _use_search(search):
         if search.plane:
             _finite(search.plane.project(step.positions))
             assert step.surface.shape == (len(search.plane.y), len(search.plane.x))
+
+
+def _use_learning(run):
+    json.dumps(run.summary(), allow_nan=False)
+    if run.data:
+        _finite(run.data.positions, run.data.energies, run.data.flat_forces)
+    for each in run.rounds:
+        for index, walk in enumerate(each.walks):
+            assert (
+                np.shape([atoms.numbers for atoms in run.frames_of(each, index)]) == walk.uncertainties.shape
+            )
 
 
 def _use_study(curves):

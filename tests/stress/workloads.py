@@ -67,7 +67,7 @@ class _InThisProcess:
     def __init__(self, data, limits):
         self.datasets = pickle.loads(data)
 
-    def fit(self, dataset, method, frames):
+    def fit(self, dataset, method, frames, stability):
         known, test = self.datasets[dataset]
         return fit_and_test(pickle.loads(method), known[frames], test, lambda stage: None)
 

@@ -128,7 +128,7 @@ def test_a_folder_is_followed_record_by_record(finished, tmp_path, capsys):
         views.add(learner._view)
         if learner.result and learner.result.calls:
             assert f"Call {learner.result.calls}:" in learner._view._caption.object
-    assert root and len(views - {None}) == 2  # the camera stays, until the verdict brings the target
+    assert root and len(views - {None}) == 1  # so the camera stays
     assert "was not reached in 14" in learner._headline.object and "<b>no" not in learner._headline.object
     learner.param.update(tab="Calls", unit="kcal/mol")
     exec(learner.python(), {})
