@@ -26,7 +26,7 @@ from mlpexplorer.runs.journal import Record
 from mlpexplorer.runs.ranks import on_first_rank
 from mlpexplorer.search.folder.checks import SAME_SCF, result_gap
 
-_FIRST_CALLS = 6  # with which `auto` can hold a frame out, and so has an uncertainty
+_FIRST_CALLS = 6  # before any dynamics; fewer give a model whose walkers are soon lost
 _GROWTH = 0.3  # of the calls so far, in a round. Less picks better, and spends more time on fits
 _TEST_ONE_IN = 8  # calls of a round, for the learning curve
 _FINAL_TESTS, _FEWEST_TESTS = 5, 3  # in a round of tests alone; fewer cannot confirm a target
