@@ -14,6 +14,7 @@ from mlpexplorer.descriptors.arrays import chunks
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.accuracy import energy_variances
 from mlpexplorer.potentials.ace.basis import AceBasis
+from mlpexplorer.potentials.ace.scans import Scans
 from mlpexplorer.potentials.linalg.cholesky import IllConditionedError
 from mlpexplorer.potentials.linalg.regression import BayesianLinearRegression, independent_forces
 from mlpexplorer.potentials.pairwise.stress import true_virials
@@ -109,6 +110,13 @@ class AcePosterior:
         for frames, rows, columns in self._batches(labels):
             forces = 0 if frames.flat_forces is None else independent_forces(frames)
             self._equations.add(rows, columns, len(frames) + forces + 6 * len(_stressed(frames)))
+
+    def add_scans(self, scans: Scans, network: np.ndarray) -> None:
+        """Expect the scans to keep their shapes. `network` has the network's energies of their frames."""
+        contrasts = self._tensor(self.noise * scans.contrasts)
+        rows = contrasts @ self.basis.expansion.rows(scans.frames, forces=False)
+        columns = contrasts @ self._tensor(np.c_[np.zeros_like(network), network])
+        self._equations.add(rows, columns - rows @ self._prior_means, len(rows))
 
     def solve(self) -> None:
         """Find the posterior, with more noise if rounding leaves no other way."""

@@ -16,6 +16,7 @@ from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
 from mlpexplorer.potentials.ace.shaping import likeliest_shape
+from mlpexplorer.potentials.ace.scans import scans_of
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.linear import calibration
@@ -240,6 +241,9 @@ def fit_expansion(
                 break
     if not parts.related:
         fit.add(unseen)
+    if forces and (scans := scans_of(trial.true)):  # energies alone do not fix the curves' depth
+        zeros = np.zeros(len(scans.frames))
+        fit.add_scans(scans, network._predict(scans.frames).energies if network else zeros)
     fit.optimise(trust, recipe.updates)
     left_out = fit.left_out(unseen, added=not parts.related)
     trust = calibration.trust_in_network(left_out) if network else 0.0
