@@ -80,7 +80,7 @@ class InProcessEvaluator:
         folder = on_first_rank(new_folder, self._parent)
         previous, self._previous = self._previous, None
         try:
-            with working_in(self._calculator, folder, previous, self._shared):
+            with working_in(self._calculator, folder, previous, self._shared, self._wants_stress(geometry)):
                 outcome = self._single_point(geometry)
         except InputError as error:
             raise InputError(str(error) + f" Its files are in {folder}." * folder.exists()) from None
@@ -91,13 +91,17 @@ class InProcessEvaluator:
         self._previous = folder
         return replace(outcome, folder=f"{folder.parent.name}/{folder.name}")
 
+    def _wants_stress(self, geometry: Geometry) -> bool:
+        asked = isinstance(geometry, Atoms) and geometry.info.get(WANTS_STRESS, False)
+        return asked and programs.gives_stress(self._calculator)
+
     def _single_point(self, geometry: Geometry) -> Outcome:
         atoms, asked = (structure_at(self._template, geometry) for _ in range(2))
         place = fields_at(geometry)
         name, start = display_name(self._calculator), time.perf_counter()
         try:
             atoms.calc = self._calculator  # where some refuse an element
-            if atoms.info.get(WANTS_STRESS) and "stress" in getattr(atoms.calc, "implemented_properties", ()):
+            if self._wants_stress(geometry):
                 with suppress(PropertyNotImplementedError):  # energies and forces will do
                     atoms.get_stress()  # first, since it brings the forces along
             forces = np.array(atoms.get_forces(apply_constraint=False), float)

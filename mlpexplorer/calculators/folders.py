@@ -64,10 +64,11 @@ def remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def working_in(calculator: Any, folder: Path, previous: Path | None, shared: bool) -> Iterator[None]:
+def working_in(calculator: Any, folder: Path, previous: Path | None, shared: bool, stress: bool) -> Iterator[None]:
     """Send the calculator's files to `folder`, and restore the user's object afterwards.
 
-    The wave functions in `previous` become the guess. `shared` says that other calls run at the same time.
+    The wave functions in `previous` become the guess. `shared` says that other calls run at the same time,
+    and `stress` that this one should give a stress.
     """
     with ExitStack() as stack:
         stack.callback(on_first_rank, remove_if_empty, folder)
@@ -78,7 +79,9 @@ def working_in(calculator: Any, folder: Path, previous: Path | None, shared: boo
             home = Path(part.directory).resolve()
             on_first_rank(_copy_inputs, part, home, folder / name)
             stack.callback(on_first_rank, remove_if_empty, folder / name)
-            _redirect(part, home, folder / name, shared, stack)
+            _redirect(part, home, folder / name, stack)
+            if is_a(part, "Espresso"):
+                _swap(stack, part, "parameters", _pw_parameters(part, home, folder / name, shared, stress))
         for number, part in enumerate(filter(is_gpaw, parts_of(calculator))):
             log = stack.enter_context(paropen(folder / f"gpaw{number or ''}.txt", "w", encoding="utf-8"))
             _swap(stack, part.log, "fd" if "fd" in vars(part.log) else "_fd", log)
@@ -113,7 +116,7 @@ def _copy_inputs(part: Any, home: Path, folder: Path) -> None:
                 shutil.copy(home / name, folder / name)
 
 
-def _redirect(part: Any, home: Path, folder: Path, shared: bool, stack: ExitStack) -> None:
+def _redirect(part: Any, home: Path, folder: Path, stack: ExitStack) -> None:
     if is_a(part, "PureDFTD3"):  # ASE hands it the whole path, which may be too long for its Fortran
         scratch = stack.enter_context(TemporaryDirectory())
         stack.callback(shutil.copytree, scratch, folder, dirs_exist_ok=True)
@@ -122,8 +125,6 @@ def _redirect(part: Any, home: Path, folder: Path, shared: bool, stack: ExitStac
     runner = getattr(part, "profile", part)
     if isinstance(getattr(runner, "command", None), str):
         _swap(stack, runner, "command", _with_absolute_paths(runner.command, home))
-    if is_a(part, "Espresso"):
-        _swap(stack, part, "parameters", _pw_parameters(part, home, folder, shared))
 
 
 def _with_absolute_paths(command: str, home: Path) -> str:
@@ -137,7 +138,7 @@ def _with_absolute_paths(command: str, home: Path) -> str:
     return re.sub(r"(?<!\S)[\w.][\w./+-]*(?!\S)", absolute, command)
 
 
-def _pw_parameters(espresso: Any, home: Path, folder: Path, shared: bool) -> dict[str, Any]:
+def _pw_parameters(espresso: Any, home: Path, folder: Path, shared: bool, stress: bool) -> dict[str, Any]:
     """Return a copy of the parameters, which ASE rewrites, that prints forces and has no relative path."""
     namelists = Namelist(espresso.parameters.get("input_data"))
     namelists.to_nested("pw")
@@ -145,7 +146,7 @@ def _pw_parameters(espresso: Any, home: Path, folder: Path, shared: bool) -> dic
     control = {
         "tprnfor": True,
         "pseudo_dir": str(home / settings.get("pseudo_dir", espresso.profile.pseudo_dir)),
-    }
+    } | ({"tstress": True} if stress else {})
     for key in {"outdir", "wfcdir"} & set(settings) if shared else ():
         if Path(settings[key]).is_absolute() or ".." in settings[key]:
             with writing_to(scratch := home / settings[key]):

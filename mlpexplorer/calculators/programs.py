@@ -91,6 +91,16 @@ def _switch_off_point_group(gpaw: Any) -> None:
         gpaw.parameters["symmetry"] = symmetry
 
 
+def gives_stress(calculator: Any) -> bool:
+    """Return whether it can compute a stress. GPAW says so in every mode, and can only with plane waves."""
+    modes = (
+        part.params.mode if hasattr(part, "params") else part.parameters["mode"]
+        for part in filter(is_gpaw, parts_of(calculator))
+    )
+    names = (mode["name"] if isinstance(mode, dict) else getattr(mode, "name", mode) for mode in modes)
+    return "stress" in getattr(calculator, "implemented_properties", ()) and set(names) <= {"pw"}
+
+
 def recover(calculator: Any) -> None:
     """Reset the calculator after a failed call, since a diverged density is a bad guess for the next."""
     for part in parts_of(calculator):

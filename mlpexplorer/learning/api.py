@@ -23,7 +23,7 @@ from mlpexplorer.learning.options import LearningOptions
 from mlpexplorer.learning.result import FILES, MODEL_FILE, LearningRun
 from mlpexplorer.learning.seeds import Seeds, Sources, check_seeds, read_seeds
 from mlpexplorer.potentials.base import Method
-from mlpexplorer.potentials.registry import make_method
+from mlpexplorer.potentials.registry import on_baseline
 from mlpexplorer.runs.journal import Record
 from mlpexplorer.runs.ranks import agreed, is_first_rank
 from mlpexplorer.search.external import External
@@ -99,7 +99,7 @@ def active_learn(
         steps=steps,
         seed=seed,
     )
-    learner = _learner(method, baseline, seed)
+    learner = Learner(*on_baseline(method, baseline, **{} if isinstance(method, Method) else {"seed": seed}))
     seeds = read_seeds(
         structures, data, checked_state(charge, multiplicity), format=format, elements=elements
     )
@@ -119,7 +119,7 @@ def active_learn(
         ):
             raise InputError(
                 "A template holds one list of atoms in one cell, and these jobs will differ in those. "
-                "Give only a name for each job's file, such as POSCAR or geometry.xyz."
+                "Give only a name for each job's file, such as geometry.vasp or geometry.xyz."
             )
         for note in made.writer.notes:
             say(f"Note: {note}")
@@ -150,13 +150,6 @@ def active_learn(
         for text in run.warnings + [run.message] * run.fell_short:
             warnings.warn(text, stacklevel=2)
     return run
-
-
-def _learner(method: str | Method | type[Method], baseline: Any, seed: int) -> Learner:
-    settings: dict[str, Any] = {} if isinstance(method, Method) else {"seed": seed}
-    if isinstance(baseline, str):
-        settings["baseline"], baseline = baseline, None
-    return Learner(make_method(method, **settings), baseline)
 
 
 def _given_records(seeds: Seeds, calculator: Any) -> list[Record]:

@@ -188,17 +188,22 @@ class LearningRun:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Calls that failed, and results that were left out."""
+        """Calls that failed, and results that were left out or lack a stress."""
         found, failed = [], {}
         for each in self.rounds:
             for index, outcome in each.outcomes.items():
                 if isinstance(outcome, Failure):
                     failed[each.numbers[index]] = outcome.message
                 elif fault := self._left_out.get(outcome):
-                    found.append(f"Call {each.numbers[index]} {fault}, so it was left out.")
+                    where = f" (in {outcome.folder})" * bool(outcome.folder)
+                    found.append(f"Call {each.numbers[index]}{where} {fault}, so it was left out.")
         if failed:
             numbers = ", ".join(map(str, sorted(failed)))
             found.append(f"No result came from call {numbers}. {failed[max(failed)]}")
+        if self.pressure is not None and self.data and self.data.stresses is None:
+            found.append(
+                "The calls gave no stress, so the volume rests on energies alone. Have the calculator compute it."
+            )
         return found
 
     def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:

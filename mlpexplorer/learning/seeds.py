@@ -12,6 +12,8 @@ from ase import Atoms
 from mlpexplorer.calculators.electrons import ElectronicState
 from mlpexplorer.data.checks.states import require_one_state
 from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.gathering.run_folders import kind_of
+from mlpexplorer.data.parsing.journal_lines import LEARNING
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.structures import Structure, read_structure
 from mlpexplorer.errors import InputError
@@ -81,7 +83,11 @@ def _reaction(search: Search) -> tuple[list[Atoms], list[np.ndarray]]:
 
 def _opened(source: Any, reading: dict[str, Any]) -> Atoms | Search | Dataset:
     if isinstance(source, str | os.PathLike):
-        return Search.load(source) if Path(source, NAME).exists() else read_structure(source, **reading)
+        if not Path(source, NAME).exists():
+            return read_structure(source, **reading)
+        if kind_of(Path(source)) == LEARNING:
+            raise InputError(f"{source} holds active learning, and no search. Pass it as data= (--data).")
+        return Search.load(source)
     if not isinstance(source, Atoms | Search | Dataset):
         raise InputError(f"A run starts from structures, files or a search, not a {type(source).__name__}.")
     return source

@@ -174,6 +174,15 @@ def working_methods(**settings: Any) -> dict[str, Method]:
     return methods
 
 
+def on_baseline(
+    method: str | Method | type[Method], baseline: CalculatorSource | str | None, /, **settings: Any
+) -> tuple[Method, CalculatorSource | None]:
+    """Make a method. A named baseline becomes one of its settings, and any other is returned beside it."""
+    if isinstance(baseline, str):
+        return make_method(method, **settings, baseline=baseline), None
+    return make_method(method, **settings), baseline
+
+
 def train(
     method: str | Method | type[Method],
     data: Dataset,
@@ -200,9 +209,7 @@ def train(
     Returns:
         The fitted model.
     """
-    if isinstance(baseline, str):
-        settings["baseline"], baseline = baseline, None
-    method = make_method(method, **settings)
+    method, baseline = on_baseline(method, baseline, **settings)
     try:
         return method.fit(data, progress, baseline=baseline, start=start)
     except UnsupportedDataError as error:

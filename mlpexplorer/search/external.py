@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -49,11 +50,11 @@ File = str | os.PathLike[str]
 
 
 class Waiting(Exception):
-    """The search needs the results of the geometries in `files`."""
+    """A run needs the results of the geometries in `files`."""
 
     def __init__(self, files: list[Path], reason: str = "") -> None:
         super().__init__(
-            f"The search waits for the results of {', '.join(map(str, files))}. {reason}".strip()
+            f"The run waits for the results of {', '.join(map(str, files))}. {reason}".strip()
         )
         self.files, self.reason = files, reason
 
@@ -109,7 +110,7 @@ class JobRequests:
 
     def __init__(self, external: External, template: Atoms, journal: Journal) -> None:
         if journal.folder is None:
-            raise InputError("A search on your own jobs needs a folder.")
+            raise InputError("A run on your own jobs needs a folder.")
         self._writer, self._template, self._journal = external.writer, template, journal
 
     def __call__(self, geometries: Sequence[Geometry]) -> Iterator[Outcome]:
@@ -171,7 +172,7 @@ def tell(
     header, folder = read_header(folder), Path(folder)
     if header.get("kind") == "analysis":
         return tell(folder.resolve().parent, outputs, failed, format)
-    refusal = InputError(f"{folder} holds no search that waits for your own jobs. Start one with `ask`.")
+    refusal = InputError(f"{folder} holds no run that waits for your own jobs. Start one with `ask`.")
     if header.get("kind") not in (*SEARCHES, LEARNING):
         raise refusal
     with ExitStack() as stack:
@@ -252,6 +253,8 @@ def _enter(record: Record, job: SubmittedJob, journal: Journal) -> None:
     record = record | ({"replaces": earlier[0]} if earlier else {})
     if journal.header["kind"] != LEARNING:
         remove_outdated_files(journal, record)
+    elif record["record"] == "call":  # calls are numbered as they come in, and so not as their jobs
+        record = record | {"folder": f"{JOBS}/{job.number:04}"}
     journal.append(record)
 
 
@@ -331,17 +334,22 @@ def _same_result(first: Record, second: Record) -> bool:
 
 
 def _near(frames: list[Atoms], template: Atoms) -> Callable[[Geometry], bool]:
-    """A quick test that `_match` may succeed, since an analysis has hundreds of jobs."""
-    same = [frame for frame in frames if len(frame) == len(template)]
-    if not template.pbc.any() or not same:
-        return lambda positions: True
-    places, inverse = np.array([frame.positions for frame in same]), np.linalg.inv(template.cell.complete())
+    """A quick test that `_match` may succeed, since a run can have hundreds of jobs."""
+    boxed = any(frame.pbc.any() for frame in frames)
 
-    def near(positions: Geometry) -> bool:
-        if isinstance(positions, Atoms):  # which may have other atoms or another cell
-            return True
-        shifts = ((places - positions) @ inverse).round() * template.pbc
-        return bool(np.abs(places - positions - shifts @ template.cell.array).max((1, 2)).min() < SAME)
+    @cache
+    def places(atoms: int) -> np.ndarray:
+        return np.array([frame.positions for frame in frames if len(frame) == atoms]).reshape(-1, atoms, 3)
+
+    def near(geometry: Geometry) -> bool:
+        like, positions = (geometry, geometry.positions) if isinstance(geometry, Atoms) else (template, geometry)
+        found = places(len(like))
+        if like.pbc.any():
+            shifts = ((found - positions) @ np.linalg.inv(like.cell.complete())).round() * like.pbc
+            return bool((np.abs(found - positions - shifts @ like.cell.array).max((1, 2)) < SAME).any())
+        # A molecule may have been turned, which leaves the distances from its first atom as they were.
+        new, old = (np.linalg.norm(each - each[..., :1, :], axis=-1) for each in (found, positions))
+        return boxed or bool((np.abs(new - old).max(1) < 2 * SAME).any())
 
     return near
 
@@ -367,7 +375,7 @@ def _match(frames: list[Atoms], template: Atoms, geometry: Geometry, output: obj
         if reason := frame.info.get("unconverged"):
             return Failure(message=f"The SCF in {output} did not converge: {reason.rstrip('.')}.", **place)
         if np.isfinite([call.energy, call.forces.sum()]).all():
-            agree({"the search": state_in_info(template), str(output): state_in_info(frame)})
+            agree({"the run": state_in_info(template), str(output): state_in_info(frame)})
             stress = stress_in(frame, geometry) if template.pbc.any() else None
             return SinglePoint(energy=float(call.energy), forces=call.forces, stress=stress, **place)
         bare = True

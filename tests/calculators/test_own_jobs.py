@@ -229,7 +229,7 @@ def test_a_folder_that_a_calculator_took_over_takes_no_jobs(cluster, hop):
     job = cluster.ask()["jobs"][0]
     barrier = mx.ml_neb(*hop, EMT, folder="run").barrier
     code, _, err = cluster.run("tell", "run", cluster.compute(job, error=0.01))
-    assert (code, "no search that waits" in err, mx.load("run").barrier) == (2, True, barrier)
+    assert (code, "no run that waits" in err, mx.load("run").barrier) == (2, True, barrier)
 
 
 def test_an_analysis_goes_through_jobs_too(cluster, hop):

@@ -107,7 +107,7 @@ def single_point(text: str, folder: Path, convert: bool, notes: list[str]) -> st
             edits.append((_span_of(centre), ""))
             notes.append("The jobs leave out &CENTER_COORDINATES, which would shift the atoms.")
         elif geometry.frames[0].pbc.any():
-            raise InputError("&CENTER_COORDINATES shifts the atoms. Remove it, and centre the end points.")
+            raise InputError("&CENTER_COORDINATES shifts the atoms. Remove it, and centre the structures.")
     if not geometry.coordinates:
         block = f"    &COORD\n{xyz_rows(*_coordinate_file(subsys, folder))}\n    &END COORD"
         edits.append((_span_of(old), block) if (old := subsys / "COORD").name else _append_to(subsys, block))

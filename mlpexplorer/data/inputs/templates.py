@@ -72,7 +72,7 @@ class _Template(JobWriter):
             if key in info and info[key] != self.state.get(key, neutral):
                 remedy = self.remedies.get(key, "the same").format(value=info[key], unpaired=info[key] - 1)
                 raise InputError(
-                    f"The search has {key} {info[key]}, but the template "
+                    f"The run has {key} {info[key]}, but the template "
                     f"{f'has {self.state[key]}' if key in self.state else 'states none'}. Set {remedy} in it."
                 )
         return self
@@ -170,12 +170,12 @@ def _template(path: Path, name: str, format: str, atoms: Atoms, convert: bool) -
     geometry = program.locate(text, None)
     _check_structure(geometry.frames[0], atoms)
     if len(loose := np.flatnonzero((frozen_in(geometry.frames[0]) & ~frozen_in(atoms)).any(1))):
-        fault = f"freezes atom {loose[0]} (counted from 0), which the end points leave free"
+        fault = f"freezes atom {loose[0]} (counted from 0), which the given structure leaves free"
         if program in (cp2k, gaussian):
             raise InputError(
                 f"It {fault}, so its force may be printed as zero. Freeze the same atoms in both."
             )
-        notes.append(f"The template {fault}. The search follows the end points.")
+        notes.append(f"The template {fault}. The run follows that structure.")
     settings = _settings(text, geometry)  # before paths are made absolute, so that a project can be moved
     text = program.relocate(text, path.parent, notes)
     geometry = program.locate(text, None)
@@ -217,18 +217,18 @@ def _settings(text: str, geometry: Geometry) -> str:
 def _check_structure(own: Atoms, atoms: Atoms) -> None:
     if not np.array_equal(own.numbers, atoms.numbers):
         raise InputError(
-            f"Its atoms are {own.symbols}, but the end points' are {atoms.symbols}. "
+            f"Its atoms are {own.symbols}, but the given structure's are {atoms.symbols}. "
             "It needs the same elements in the same order."
         )
     if (atoms.pbc & ~own.pbc).any():
-        raise InputError("The end points are periodic in a direction in which it is not.")
+        raise InputError("The given structure is periodic in a direction in which it is not.")
     gaps = np.abs(own.cell.array - atoms.cell.array).max(1)
     if (gap := gaps[atoms.pbc].max(initial=0)) > SAME_CELL:
-        raise InputError(f"Its cell differs from the end points' by {gap:.2g} Å. Give it their cell.")
+        raise InputError(f"Its cell differs from the given structure's by {gap:.2g} Å. Give it that cell.")
     if (boxed := own.pbc & (gaps > SAME_CELL)).any():
         heights = 1 / own.cell.reciprocal().lengths()
         vacuum = (1 - np.ptp(own.cell.scaled_positions(atoms.positions), axis=0)) * heights
         if vacuum[boxed].min() < MIN_VACUUM:
             raise InputError(
-                "It is periodic, and the end points fill its cell but lack it. Give them the cell."
+                "It is periodic, and the given structure fills its cell but lacks it. Give that the cell."
             )

@@ -57,7 +57,7 @@ def _element(label: str) -> str:
 
 def _poscar(atoms: Atoms) -> str:
     if atoms.cell.rank < 3:
-        raise InputError("VASP needs a cell, and the end points have none. Put a POSCAR beside the INCAR.")
+        raise InputError("VASP needs a cell, and the structure has none. Put a POSCAR beside the INCAR.")
     atoms.write(text := StringIO(), format="vasp")
     return text.getvalue()
 

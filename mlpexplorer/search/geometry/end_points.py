@@ -263,7 +263,7 @@ def check_distinct(start: Atoms, end: Atoms) -> None:
 
 def _check_structure(atoms: Atoms, which: str) -> None:
     if not 2 <= len(atoms) <= MAX_ATOMS:
-        raise InputError(f"The search takes 2 to {MAX_ATOMS} atoms, and {which} has {len(atoms)}.")
+        raise InputError(f"A run takes 2 to {MAX_ATOMS} atoms, and {which} has {len(atoms)}.")
     if fault := structure_fault(atoms):
         raise InputError(f"In {which}, {fault}.")
 
@@ -272,7 +272,7 @@ def _check_freedom(atoms: Atoms) -> None:
     moving = FreeCoordinates(atoms).moving.sum()
     if not 0 < moving <= MAX_MOVING_ATOMS:
         raise InputError(
-            f"{moving} atoms are free to move, and the search takes 1 to {MAX_MOVING_ATOMS}. "
+            f"{moving} atoms are free to move, and a run takes 1 to {MAX_MOVING_ATOMS}. "
             "Fix those far from the reaction, and only those."
         )
 

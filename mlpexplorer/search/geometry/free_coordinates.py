@@ -24,7 +24,7 @@ def _held_directions(atoms: Atoms, constraint: object) -> np.ndarray:
     if isinstance(constraint, FixedLine):
         return np.eye(3) - np.outer(constraint.dir, constraint.dir)
     raise InputError(
-        f"The search cannot honour the constraint {type(constraint).__name__}. "
+        f"A run cannot honour the constraint {type(constraint).__name__}. "
         "It supports FixAtoms, FixCartesian, FixScaled, FixedPlane and FixedLine."
     )
 
