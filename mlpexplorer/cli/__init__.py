@@ -15,11 +15,12 @@ COMMANDS = {
     "dimer": ("search.dimer", "find a saddle from one structure"),
     "minimize": ("search.minimize", "relax a structure in few true calls"),
     "learn": ("search.learn", "let a potential collect its own training data"),
-    "ask": ("search.ask", "ML-NEB or active learning on your own jobs: write the next geometries"),
-    "tell": ("search.tell", "ML-NEB or active learning on your own jobs: read the finished outputs"),
+    "ask": ("search.ask", "ML-NEB on your own jobs: write the next geometries"),
+    "ask --learn": ("search.ask_to_learn", "active learning on your own jobs: write the next geometries"),
+    "tell": ("search.tell", "read the finished outputs of the jobs that ask wrote"),
     "dashboard": ("dashboard", "find barriers, train potentials and compare them in the browser"),
     "lab": ("lab", "open the tutorial notebooks in JupyterLab"),
-    "report": ("report", "write a search or a study as one offline HTML file, or a figure for a paper"),
+    "report": ("report", "write a run folder as one offline HTML file, or a figure for a paper"),
     "inspect": ("training.inspect", "show what a data set holds"),
     "train": ("training.train", "train a potential on a data set"),
     "predict": ("training.predict", "predict energies and forces with a trained potential"),
@@ -37,6 +38,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command. The exit code is 2 for a mistake in the input, and 1 for a calculator that failed."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["ask"] and "--learn" in words:  # which has other options than a band
+        words[0] = "ask --learn"
     parser = argparse.ArgumentParser(prog="mlpexplorer", description="A lab for machine-learning potentials.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module, summary) in COMMANDS.items():

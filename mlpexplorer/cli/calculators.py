@@ -64,15 +64,18 @@ def electronic_state(arguments: argparse.Namespace, structures: list[Atoms]) -> 
     return state
 
 
-def calculator_source(arguments: argparse.Namespace, structures: list[Atoms]) -> Any:
-    """The calculator for a search, which checks it and settles charge and spin itself.
+def calculator_source(arguments: argparse.Namespace, structures: list[Atoms], one_system: bool = True) -> Any:
+    """The calculator for a run, which checks it and settles charge and spin itself.
 
-    With --scheduler it is a function that makes one, so that each worker has its own.
+    With --scheduler it is a function that makes one, so that each worker has its own. Unless the structures
+    are of `one_system`, the state of one says nothing about the others.
     """
     if not arguments.calculator:
         raise InputError(f"Choose a calculator with --calculator: {_CHOICES}.")
     check_elements(arguments.calculator, {symbol for atoms in structures for symbol in atoms.symbols})
-    factory = partial(_build, arguments.calculator, arguments.param, electronic_state(arguments, structures))
+    shared = one_system or len({electronic_state(arguments, [atoms]) for atoms in structures}) == 1
+    state = electronic_state(arguments, structures if shared else [])
+    factory = partial(_build, arguments.calculator, arguments.param, state)
     return factory if getattr(arguments, "scheduler", None) else factory()
 
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=2,
         metavar="N",
-        help="long jobs, such as searches and fits, that run at once (default: 2)",
+        help="long jobs, such as searches, fits and active learning, that run at once (default: 2)",
     )
     add(
         "--calculator",

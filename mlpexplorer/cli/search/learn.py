@@ -89,7 +89,8 @@ def learn(arguments: argparse.Namespace, make_calculator: Callable[[list[Atoms]]
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return print_run(learn(arguments, partial(calculator_source, arguments)), arguments.json)
+    make_calculator = partial(calculator_source, arguments, one_system=False)
+    return print_run(learn(arguments, make_calculator), arguments.json)
 
 
 def print_run(run: LearningRun, as_json: bool, **more: Any) -> int:

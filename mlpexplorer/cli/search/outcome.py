@@ -27,10 +27,10 @@ def command_line(*words: object) -> str:
 def finished_jobs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The energy and the largest force on a free atom of each submitted job, or why it failed."""
     header, *records = read_journal(folder)
-    search = read_header(Path(folder).parent) if header["kind"] == "analysis" else header
+    run = read_header(Path(folder).parent) if header["kind"] == "analysis" else header
 
     def force_at(call: SinglePoint) -> float:
-        return FreeCoordinates(call.structure or search["initial"]).force_at(call)
+        return FreeCoordinates(call.structure or run["initial"]).force_at(call)
 
     return [
         {"job": job.number, "energy": outcome.energy, "force": force_at(outcome), "check": bool(job.check)}
