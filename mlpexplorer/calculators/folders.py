@@ -64,7 +64,9 @@ def remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def working_in(calculator: Any, folder: Path, previous: Path | None, shared: bool, stress: bool) -> Iterator[None]:
+def working_in(
+    calculator: Any, folder: Path, previous: Path | None, shared: bool, stress: bool
+) -> Iterator[None]:
     """Send the calculator's files to `folder`, and restore the user's object afterwards.
 
     The wave functions in `previous` become the guess. `shared` says that other calls run at the same time,

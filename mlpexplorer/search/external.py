@@ -53,9 +53,7 @@ class Waiting(Exception):
     """A run needs the results of the geometries in `files`."""
 
     def __init__(self, files: list[Path], reason: str = "") -> None:
-        super().__init__(
-            f"The run waits for the results of {', '.join(map(str, files))}. {reason}".strip()
-        )
+        super().__init__(f"The run waits for the results of {', '.join(map(str, files))}. {reason}".strip())
         self.files, self.reason = files, reason
 
 
@@ -342,7 +340,9 @@ def _near(frames: list[Atoms], template: Atoms) -> Callable[[Geometry], bool]:
         return np.array([frame.positions for frame in frames if len(frame) == atoms]).reshape(-1, atoms, 3)
 
     def near(geometry: Geometry) -> bool:
-        like, positions = (geometry, geometry.positions) if isinstance(geometry, Atoms) else (template, geometry)
+        like, positions = (
+            (geometry, geometry.positions) if isinstance(geometry, Atoms) else (template, geometry)
+        )
         found = places(len(like))
         if like.pbc.any():
             shifts = ((found - positions) @ np.linalg.inv(like.cell.complete())).round() * like.pbc

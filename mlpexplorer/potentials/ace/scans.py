@@ -29,7 +29,7 @@ _LEEWAY = 0.3  # eV times a step's square: how far off the curve a point is expe
 _UNUSUAL = 0.1  # Å from the usual length, beyond which a bond may be taking part in a reaction
 _ANGLES = np.radians([95, 140])  # those of strained rings and of straight chains close otherwise
 _CLEAR = 1.8  # Å within which the halves may not approach elsewhere, as a proton does along a hydrogen bond
-_SEARCHED = 300  # atoms among which bonds are looked for
+_SEARCHED, _LARGEST = 300, 200  # atoms among which bonds are looked for, and of a molecule that is scanned
 _ATOMS, _PER_ATOM = 6000, 10  # in all scans: at most, and for each atom of the data. More cost time
 
 
@@ -82,7 +82,7 @@ def _molecules(frames: Dataset) -> Iterator[tuple[Atoms, nx.Graph]]:
     for frame in unbox(frames):
         graph = nx.Graph([] if frame.pbc.any() else sorted(bond_set(frame)))
         for members in map(sorted, nx.connected_components(graph)):
-            if np.isin(frame.numbers[members], NONMETALS).all():
+            if len(members) <= _LARGEST and np.isin(frame.numbers[members], NONMETALS).all():
                 bonds = nx.convert_node_labels_to_integers(graph.subgraph(members), ordering="sorted")
                 yield Atoms(frame.numbers[members], frame.positions[members]), bonds
 

@@ -15,8 +15,8 @@ from mlpexplorer.potentials.ace.basis import AceBasis
 from mlpexplorer.potentials.ace.environments import DEGREES, NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import ATOMS, AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import ORDERS, AcePrior
-from mlpexplorer.potentials.ace.shaping import likeliest_shape
 from mlpexplorer.potentials.ace.scans import scans_of
+from mlpexplorer.potentials.ace.shaping import likeliest_shape
 from mlpexplorer.potentials.base import Potential, Reporter, Step
 from mlpexplorer.potentials.holding_out import Validation
 from mlpexplorer.potentials.linear import calibration
