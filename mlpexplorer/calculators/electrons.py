@@ -61,6 +61,11 @@ class ElectronicState(NamedTuple):
         """Return what differs from a neutral singlet, which every calculator assumes."""
         return {name: value for name, value in self.stated().items() if value != (name == "multiplicity")}
 
+    def announcement(self) -> str:
+        if not self.stated():
+            return "No charge or spin is stated, so the calculator's defaults hold."
+        return f"Running with {self}."
+
     def __str__(self) -> str:
         return ", ".join(f"{name} {value:g}" for name, value in self.stated().items())
 

@@ -25,7 +25,7 @@ from mlpexplorer.learning.seeds import Seeds, Sources, check_seeds, read_seeds
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.potentials.registry import on_baseline
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.runs.ranks import agreed, is_first_rank
+from mlpexplorer.runs.ranks import agreed, is_first_rank, log_once
 from mlpexplorer.search.external import External
 from mlpexplorer.search.folder.checks import check_folder, difference, header_for, storable
 from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
@@ -107,11 +107,7 @@ def active_learn(
         raise InputError(f"The first model of these structures takes {least} true calls. Raise max_calls.")
     made, starts = resolve_calculator(calculator), [start.atoms for start in seeds.starts]
     check_settings(made)
-
-    def say(line: str) -> None:
-        if log and is_first_rank():
-            log(line)
-
+    say = partial(log_once, log)
     if isinstance(made, External):
         made.read_template(starts[0])
         if made.writer.settings and (
@@ -123,14 +119,15 @@ def active_learn(
             )
         for note in made.writer.notes:
             say(f"Note: {note}")
-    for atoms in starts:
-        settle_state(atoms, made)
+    states = dict.fromkeys([settle_state(atoms, made) for atoms in starts])
     given = _given_records(seeds, made)
     check_seeds(seeds._replace(given=[each["structure"] for each in given]), learner.method, options.pressure)
 
     header = _header(starts, given, made, options, learner)
     check = partial(check_folder, differs=_difference, files=FILES)
     with true_calculator(calculator, made, starts[0], executor, folder, header, check) as true:
+        for state in states:
+            say(state.announcement())
         check_same_calculator(true, made, say)
         parallel = executor is not None or isinstance(made, External)
         loop = LearningLoop(true, seeds, options, learner, _POOLED_BATCH if parallel else _LEAST_BATCH)
@@ -158,7 +155,11 @@ def _given_records(seeds: Seeds, calculator: Any) -> list[Record]:
     records: list[Record] = []
     for frame in seeds.given:
         atoms = storable(like.get(frame.numbers.tobytes(), frame))
-        atoms.positions, atoms.cell, atoms.pbc = frame.positions, frame.cell, frame.pbc
+        if frame.pbc.any() or not np.allclose(
+            atoms.cell, frame.cell
+        ):  # reading takes a molecule out of its box
+            atoms.pbc = frame.pbc
+        atoms.positions, atoms.cell = frame.positions, frame.cell
         atoms.info |= {key: frame.info[key] for key in frame.info.keys() & {"charge", "multiplicity"}}
         if not records:
             settle_state(atoms, calculator)

@@ -31,7 +31,7 @@ _GROWTH = 0.3  # of the calls so far, in a round. Less picks better, and spends 
 _TEST_ONE_IN = 8  # calls of a round, for the learning curve
 _FINAL_TESTS, _FEWEST_TESTS = 5, 3  # in a round of tests alone; fewer cannot confirm a target
 _RETUNE = 2  # a fit starts afresh once the frames have grown by this factor
-_BARREN_ROUNDS = 2  # in a row with no result, after which the calculator needs mending
+_BARREN_ROUNDS, _BARREN_START = 2, 3  # rounds in a row with no result, or first calls, that stop a run
 
 
 class Learner(NamedTuple):
@@ -145,7 +145,7 @@ class LearningLoop:
         if left <= 0:
             missed = f"was not {'confirmed' if promising else 'reached'} in"
             text = f"The target of {options.target:g} eV/Å {missed}" if options.target else "It made all"
-            text += f" {run.calls} true calls; raise max_calls (--max-calls) to go on."
+            text += f" {run.calls} true call{'s' * (run.calls > 1)}; raise max_calls (--max-calls) to go on."
             return self._verdict("out-of-calls", text, run.curve[-1] if run.curve else None)
 
         random = np.random.default_rng([options.seed, len(run.rounds)])
@@ -173,22 +173,25 @@ class LearningLoop:
 
     def _breakdown(self, run: LearningRun, recent: list[LearningRound]) -> str | None:
         """Say why the calculator needs mending, if the last rounds have brought nothing."""
-        last = recent[-_BARREN_ROUNDS:]
+        # One that has never worked gets no second round, unless the first was too small to tell.
+        hopeless = not any(each.answered() for each in run.rounds) and run.calls >= _BARREN_START
+        last = recent[-(needed := 1 if hopeless else _BARREN_ROUNDS) :]
         stuck = not self._covered(run) and any(
             len(run.sound(each)) < len(each.requests) for each in last[-1:]
         )
-        if len(last) < _BARREN_ROUNDS or not (stuck or not any(map(run.sound, last))):
+        if len(last) < needed or not (stuck or not any(map(run.sound, last))):
             return None
         return (
-            f"The calculator keeps failing. {run.warnings[-1]} "
-            "The finished calls are kept, and the same run goes on from them."
+            f"The calculator keeps failing. {' '.join(run.warnings)} "
+            "Once it is mended, the same run goes on from the calls that have finished."
         )
 
     def _verdict(self, status: str, text: str, score: Score | None) -> Record:
         if score:
             text += (
                 f" On {score.tests} frame{'s' * (score.tests > 1)} from its dynamics that it had not seen, "
-                f"the model of {score.frames} frames had a force RMSE of {score.force_rmse:.3g} eV/Å."
+                f"the model of {score.frames} frame{'s' * (score.frames > 1)} had a force RMSE of "
+                f"{score.force_rmse:.3g} eV/Å."
             )
             if score.restarts:
                 text += " Its dynamics left what it can be trusted with, so the true error may be larger."

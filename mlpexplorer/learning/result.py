@@ -201,9 +201,7 @@ class LearningRun:
             numbers = ", ".join(map(str, sorted(failed)))
             found.append(f"No result came from call {numbers}. {failed[max(failed)]}")
         if self.pressure is not None and self.data and self.data.stresses is None:
-            found.append(
-                "The calls gave no stress, so the volume rests on energies alone. Have the calculator compute it."
-            )
+            found.append("The calls gave no stress, so the volume is poorly learnt. Have them compute it.")
         return found
 
     def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:

@@ -10,6 +10,11 @@ def is_first_rank() -> bool:
     return bool(parallel.world.rank == 0)
 
 
+def log_once(log: Callable[[str], object] | None, line: str) -> None:
+    if log and is_first_rank():
+        log(line)
+
+
 def on_first_rank[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Every rank must come here, and gets the first one's result or exception."""
     return parallel.parallel_function(lambda: function(*arguments))()

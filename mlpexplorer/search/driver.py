@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from mlpexplorer.calculators.electrons import ElectronicState, settle_state
+from mlpexplorer.calculators.electrons import settle_state
 from mlpexplorer.calculators.identity import identity
 from mlpexplorer.calculators.named import AUTO, NO_GUIDE, canonical
 from mlpexplorer.calculators.programs import check_settings
@@ -18,7 +18,7 @@ from mlpexplorer.calculators.source import CalculatorSource, resolve_calculator
 from mlpexplorer.calculators.true_calculator import SinglePoint, TrueCalculator
 from mlpexplorer.errors import InputError
 from mlpexplorer.potentials.base import Method
-from mlpexplorer.runs.ranks import is_first_rank, on_first_rank
+from mlpexplorer.runs.ranks import is_first_rank, log_once, on_first_rank
 from mlpexplorer.search.external import External, JobRequests
 from mlpexplorer.search.folder.checks import check_folder, header_for
 from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
@@ -74,7 +74,7 @@ class Driver:
         )
         with out_of_memory_as_error(), opened as true:
             journal = true.journal
-            self._log(_state_line(state))
+            self._log(state.announcement())
             check_same_calculator(true, calculator, self._log)
             builder = StartBuilder(true, route, space, self.options, self._log)
             guide = cache(partial(self._guide, surrogate.guide, guides, true, builder.given))
@@ -168,8 +168,7 @@ class Driver:
         return search.status == "out-of-calls" and search.calls >= options.max_calls
 
     def _log(self, line: str) -> None:
-        if self.log and is_first_rank():
-            self.log(line)
+        log_once(self.log, line)
 
     def _announce(self, notes: list[str], alarms: list[str], announced: set[str]) -> None:
         for text in (text for text in notes + alarms if text not in announced):
@@ -177,9 +176,3 @@ class Driver:
             if text in alarms and not self.log and is_first_rank():
                 warnings.warn(text, stacklevel=4)
         announced |= {*notes, *alarms}
-
-
-def _state_line(state: ElectronicState) -> str:
-    if not state.stated():
-        return "No charge or spin is stated, so the calculator's defaults hold."
-    return f"Running with {state}."

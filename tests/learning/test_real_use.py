@@ -33,7 +33,7 @@ SMALL_ACE = "--method ace --setting functions=50 --setting l_max=1 --steps 10 --
 
 
 def test_pw_at_a_pressure_gives_each_cell_its_own_stress(pw):  # noqa: F811
-    calculator = pw(ecutwfc=6, occupations="smearing", degauss=0.05, tstress=True)
+    calculator = pw(ecutwfc=6, occupations="smearing", degauss=0.05)
     method = make_method("ace", functions=50, l_max=1)
     options = {"pressure": 1, "max_calls": 4, "steps": 10, "target": 0, "method": method}
     data = mx.active_learn(bulk("Al") * (2, 1, 1), calculator, folder="run", **options).data
@@ -51,11 +51,14 @@ from ase.build import molecule
 from ase.parallel import world
 from gpaw import GPAW, PW
 import mlpexplorer as mx
+from mlpexplorer.calculators.programs import gives_stress
 
 atoms, calculator, report = molecule("H2", vacuum=1.7), GPAW(mode=PW(150), txt=None), []
 for calls in 1, 2:
     run = mx.active_learn(atoms, calculator, max_calls=calls, steps=10, folder="run", log=print)
     report.append([run.force_rmse, run.model.predict(run.data).energies.tolist()])
+modes = calculator, GPAW(mode="fd", txt=None), GPAW(mode="lcao", txt=None)
+assert list(map(gives_stress, modes)) == [True, False, False]
 Path(f"rank-{world.rank}.json").write_text(json.dumps(report))
 """
 

@@ -149,7 +149,7 @@ def test_a_broken_calculator_stops_the_run_until_it_is_mended(tmp_path, works_fo
     calculator = counting(fail)
     with pytest.warns(UserWarning) if works_for else pytest.raises(mx.CalculatorError, match="no licence"):
         learn(calculator, max_calls=24, folder=tmp_path)
-    assert mx.load(tmp_path).status == "failed" and calculator.calls <= 16
+    assert mx.load(tmp_path).status == "failed" and calculator.calls <= (16 if works_for else 6)
     broken.clear()
     run = learn(calculator, max_calls=24, folder=tmp_path, log=print)
     assert run.status == "out-of-calls" and len(run.model.trained_on) >= 8
@@ -280,3 +280,30 @@ def test_a_model_of_the_user_is_not_overwritten(tmp_path):
     (tmp_path / "model.mlp").write_text("mine")
     with pytest.raises(mx.InputError, match="would overwrite"):
         learn(folder=tmp_path)
+
+
+def test_a_pressure_without_a_stress_warns():
+    class NoStress(EMT):
+        implemented_properties = ("energy", "forces")
+
+        def calculate(self, *arguments):
+            super().calculate(*arguments)
+            self.results.pop("stress", None)
+
+    with pytest.warns(UserWarning, match="no stress"):
+        learn(NoStress, bulk("Cu", cubic=True), method=SMALL_ACE, pressure=0, max_calls=2)
+
+
+def test_earlier_data_of_a_boxed_molecule_is_checked_in_its_box(tmp_path):
+    boxed, lines = cluster(), []
+    boxed.center(vacuum=5)
+    boxed.pbc = True
+    learn(start=boxed, max_calls=2, folder=tmp_path)
+    periodic = counting(lambda _, calculator: lines.append(calculator.atoms.pbc.all()))
+    learn(periodic, boxed, max_calls=2, data=tmp_path)
+    assert lines == [True, True]
+
+
+def test_a_run_of_active_learning_is_no_start(finished):
+    with pytest.raises(mx.InputError, match="Pass it as data="):
+        learn(start=finished.folder)

@@ -20,7 +20,8 @@ from mlpexplorer.potentials.auto.network import Equivariant
 from mlpexplorer.potentials.auto.potential import PREFIX, AutoPotential
 from mlpexplorer.potentials.base import LAST_STEP, Potential, Progress, Reporter
 from mlpexplorer.potentials.holding_out import Validation
-from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds
+from mlpexplorer.potentials.linear.fitting import Recipe, fit_expansion, fit_memory, fit_seconds, is_few_cells
+from mlpexplorer.potentials.linear.method import Ace
 from mlpexplorer.potentials.model_file import Arrays, section
 from mlpexplorer.potentials.neural.method import FEWEST_STEPS, NetworkMethod, trained_labels
 from mlpexplorer.potentials.neural.network import Network
@@ -175,11 +176,16 @@ class Auto(NetworkMethod):
         densities = NeighbourDensities(np.unique(dataset[training].numbers), method.cutoff, self.device)
         recipe = Recipe(densities, self.functions, self.functions // 2, stress_weight=self.stress_weight)
         dataset = trained_labels(dataset, self.forces, self.stress_weight)
-        arrays, tuning = fit_expansion(
-            recipe, network, dataset, parts, self.seed, report, earlier.tuning if earlier else None
-        )
-        potential = AutoPotential(network, arrays, method.cutoff)
-        potential.tuning = tuning
+        tuning = earlier.tuning if earlier else None
+        fits = [fit_expansion(recipe, network, dataset, parts, self.seed, report, tuning)]
+        # A few cells may be too little to train a network on, or to learn channels that mix the elements.
+        if is_few_cells(dataset) and len(densities.elements) <= CHANNELS and len(held) and not report.stopped:
+            ace = Ace(device=self.device, stress_weight=self.stress_weight)
+            recipe = replace(ace, functions=min(ace.functions, self.functions)).recipe(dataset, method.cutoff)
+            fits.append(fit_expansion(recipe, None, dataset, parts, self.seed, report, tuning))
+        best = min(fits, key=lambda fit: fit.held_error)
+        potential = AutoPotential(network, best.arrays, method.cutoff)
+        potential.tuning = best.tuning
         return potential
 
     def restore(self, arrays: Arrays) -> AutoPotential:

@@ -30,6 +30,7 @@ from mlpexplorer.potentials.prediction import Prediction
 _TRIAL, _HELD, _FIT, _STAGE = 1800, 3000, 25_000, 2000
 _TRIAL_UPDATES = 3  # of a trial's amplitudes and noise
 _SHAPING, _SHAPING_FUNCTIONS = 600, 500  # atoms and functions of each fit that tries a shape of the prior
+_FEW_CELLS = 2500  # in the same atoms, as `_costs` counts them
 _CELL_COST = 3  # of an atom in a cell against one in a molecule, for its many neighbours
 _WITHOUT_FORCES = 8  # times as many atoms cost the same
 _FEWEST_FUNCTIONS, _FUNCTIONS_PER_LABEL = 300, 3  # more functions than this cost time and add nothing
@@ -122,6 +123,17 @@ class Tuning(NamedTuple):
     cost: float  # of the trial's frames
 
 
+class ExpansionFit(NamedTuple):
+    arrays: Arrays
+    tuning: Tuning | None
+    held_error: float  # the mean absolute one, on the frames that it was calibrated on
+
+
+def is_few_cells(dataset: Dataset) -> bool:
+    """Whether the frames are periodic, and so few that another fit costs little."""
+    return bool(dataset.pbc.any() and _costs(dataset).sum() <= _FEW_CELLS)
+
+
 def fit_seconds(dataset: Dataset) -> float:
     """Estimate the time that a fit with the usual effort takes on one core."""
     return _TUNING_SECONDS + _ATOM_SECONDS * min(_costs(dataset).sum(), _FIT + _HELD)
@@ -173,7 +185,7 @@ def _calibrated(
 
 def _alike(old: NeighbourDensities, new: NeighbourDensities) -> bool:
     """Whether the channels of one fit are functions of the other's densities too."""
-    settings = [(each.cutoff, each.degrees, each.device) for each in (old, new)]
+    settings = [(type(each), each.cutoff, each.degrees, each.device) for each in (old, new)]
     return np.array_equal(old.elements, new.elements) and settings[0] == settings[1]
 
 
@@ -185,7 +197,7 @@ def fit_expansion(
     seed: int,
     report: Reporter,
     earlier: Tuning | None = None,
-) -> tuple[Arrays, Tuning | None]:
+) -> ExpansionFit:
     """Fit an expansion, alone or beside a network. Trial fits to a few frames learn its channels.
 
     Neither the network nor the channels see the held frames, so leaving one out gives an honest error. Those
@@ -258,4 +270,5 @@ def fit_expansion(
     if tuning:
         prior = replace(tuning.prior, amplitudes=fit.amplitudes)
         tuning = tuning._replace(prior=prior, noise=fit.noise, trust=trust)
-    return fit.basis.expansion.arrays() | arrays, tuning
+    errors = np.concatenate([frame.residuals @ [1, -trust] for frame in left_out] or [[math.inf]])
+    return ExpansionFit(fit.basis.expansion.arrays() | arrays, tuning, float(np.abs(errors).mean()))

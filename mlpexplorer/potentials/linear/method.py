@@ -81,8 +81,7 @@ class Ace(Method):
     def _continue(self, dataset: Dataset, start: Potential | None, progress: Progress) -> AcePotential:
         dataset = dataset[np.flatnonzero(~repeated_frames(dataset))]  # a held copy would narrow the intervals
         dataset = trained_labels(dataset, self.forces, self.stress_weight)
-        isolated = isolated_frames(dataset)
-        bonded, random = np.flatnonzero(~isolated), np.random.default_rng(self.seed)
+        bonded, random = np.flatnonzero(~isolated_frames(dataset)), np.random.default_rng(self.seed)
         method = replace(self, cutoff=self.cutoff or default_cutoff(dataset, _CUTOFF, _SPACINGS))
         assert method.cutoff
         parts, earlier = split(dataset[bonded], _HELD_SHARE, random), None
@@ -92,10 +91,18 @@ class Ace(Method):
         parts = Validation(bonded[parts.training], bonded[parts.held], bonded[parts.between], parts.related)
         if not any(len(neighbour_list(dataset[[frame]], method.cutoff)) for frame in parts.training):
             raise InputError(f"No two atoms are within {method.cutoff} Å. Raise the setting cutoff.")
-        core = RepulsiveCore.of(dataset[bonded])
+        recipe = self.recipe(dataset, method.cutoff)
+        fit = fit_expansion(recipe, None, dataset, parts, self.seed, Reporter(progress), earlier)
+        potential = AcePotential(method, fit.arrays)
+        potential.tuning, potential.history = fit.tuning, history
+        return potential
+
+    def recipe(self, dataset: Dataset, cutoff: float) -> Recipe:
+        isolated = isolated_frames(dataset)
+        core = RepulsiveCore.of(dataset[np.flatnonzero(~isolated)])
         free = np.intersect1d(core.elements, dataset.numbers[dataset.starts[isolated]])
-        recipe = Recipe(
-            PaceDensities(core.elements, method.cutoff, self.device, core.onsets, self.l_max + 1),
+        return Recipe(
+            PaceDensities(core.elements, cutoff, self.device, core.onsets, self.l_max + 1),
             self.functions,
             max(self.functions // 2, _TRIAL_FUNCTIONS),
             atoms=math.inf,
@@ -105,10 +112,6 @@ class Ace(Method):
             free=Dataset.from_structures([Atoms([z]) for z in free]) if len(free) else None,
             stress_weight=self.stress_weight,
         )
-        arrays, tuning = fit_expansion(recipe, None, dataset, parts, self.seed, Reporter(progress), earlier)
-        potential = AcePotential(method, arrays)
-        potential.tuning, potential.history = tuning, history
-        return potential
 
     def restore(self, arrays: Arrays) -> AcePotential:
         return AcePotential(self, arrays)
