@@ -1,4 +1,6 @@
 import os
+import runpy
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +9,11 @@ from ase.build import add_adsorbate, fcc100
 from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 from ase.optimize import BFGS
+
+STARTUP = Path(__file__).with_name("startup")
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+sys.path.append(str(STARTUP))  # which a job or a fit inherits in place of the variable
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session")

@@ -47,12 +47,13 @@ CLAIMS = {
 }
 # Changes to the code of a tutorial that would take too long here. benchmarks/tutorials.py runs it in full.
 SHORTER = {
+    "4-learning-curves": {"sizes=[50, 200, 800]": "sizes=[50, 100]"},
     "7-active-learning": {
         "max_calls=24": "max_calls=8",
         '"steps": 150': '"steps": 20',
         "femtoseconds=2000": "femtoseconds=100",
         "[:200]": "[:30]",
-    }
+    },
 }
 
 

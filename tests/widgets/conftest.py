@@ -44,7 +44,9 @@ def until():
 
 @pytest.fixture(scope="session")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    # The first is the same engine without the browser's own interface, which takes seconds for each user.
+    names = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
+    path = next(filter(None, map(shutil.which, names)), None)
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
     with sync_playwright() as playwright:
@@ -55,7 +57,9 @@ def browser():
             "--disable-gpu-rasterization",
             "--disable-accelerated-2d-canvas",
         ]
-        yield playwright.chromium.launch(executable_path=path, args=webgl + plain)
+        # Unlike a route of Playwright's, this leaves the browser its cache of files and compiled scripts.
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=path, args=webgl + plain + offline)
 
 
 @pytest.fixture
@@ -63,14 +67,16 @@ def new_page(browser):
     """Makes pages of separate users. An outside request or a script error fails the test."""
     faults, contexts = [], []
 
-    def block(route):
-        faults.append(route.request.url)
-        route.abort()
+    def check(request):
+        if urlparse(request.url).hostname not in ("127.0.0.1", None):
+            faults.append(request.url)
 
     def make():
-        contexts.append(browser.new_context(viewport={"width": 1366, "height": 1100}))
+        # The layout is that of a full window, with a quarter of the pixels for the emulated GPU to fill.
+        window = {"viewport": {"width": 1366, "height": 1100}, "device_scale_factor": 0.5}
+        contexts.append(browser.new_context(**window))
         contexts[-1].set_default_timeout(1000 * PATIENCE)
-        contexts[-1].route(lambda url: urlparse(url).hostname not in ("127.0.0.1", None), block)
+        contexts[-1].on("request", check)
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error.stack or error.message))
         return page
