@@ -8,7 +8,5 @@ class Limits:
     """The cores of one fit, and its budgets of time and memory. None means no budget."""
 
     threads: int = 1
-    max_seconds: float | None = (
-        None  # for the training, and as much again for the prediction and for any dynamics
-    )
+    max_seconds: float | None = None  # for each of the training, the prediction and any dynamics
     max_memory: float | None = None  # GB

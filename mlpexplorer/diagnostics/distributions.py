@@ -17,6 +17,8 @@ _MOST_ATOMS = 10_000  # over the frames whose distances are counted; more take l
 def distance_shares(frames: Dataset, elements: tuple[str, str] | None = None) -> pd.Series:
     """Count the distances up to 6 Å, periodic images included. Long runs are sampled evenly.
 
+    An atom's own images are left out, as they would put a spike at the cell's length even in a melt.
+
     Args:
         frames: Any structures.
         elements: The symbols of a pair's two atoms. By default all pairs count.
@@ -28,6 +30,7 @@ def distance_shares(frames: Dataset, elements: tuple[str, str] | None = None) ->
         raise InputError(f"There is no element {unknown.pop()!r}.")
     frames = frames[:: len(frames.numbers) // _MOST_ATOMS + 1]
     pairs = neighbour_list(frames, _DISTANCES[-1])
+    pairs = pairs[pairs.centres != pairs.others]
     if elements:
         first, second = (atomic_numbers[symbol] for symbol in elements)
         pairs = pairs[(frames.numbers[pairs.centres] == first) & (frames.numbers[pairs.others] == second)]

@@ -21,6 +21,7 @@ from mlpexplorer.settings import Settings, positive, setting
 STRETCH = 0.5  # Å that a covalent bond may change by
 _COLLAPSE = 0.55  # of the summed covalent radii, within which two atoms have fused
 _DROP = 1.0  # eV per atom below the start, which no relaxation of a sensible structure gives
+_STILL = 1e-4  # Å; the rounding of a fixed atom's position in an output file
 CHECK_INTERVAL = 5.0  # fs between checks; a shorter one costs more neighbour lists
 LONGEST_RUN = 1_000_000  # fs, in a study or on a page; more is taken for a typing mistake
 
@@ -89,6 +90,18 @@ def starting_frames(data: Dataset) -> list[int]:
     return lowest.sort_values(["bonded", "count"], ascending=False).index.tolist()
 
 
+def unmoved_atoms(data: Dataset, frame: int) -> list[int]:
+    """The atoms of a periodic frame that stay put while others move, over the frames of its atoms and cell.
+
+    A data set keeps no constraints, and this is the trace that they leave, as in a slab's bottom layer.
+    """
+    alike = data[
+        np.flatnonzero((data.systems == data.systems[frame]) & (data.cells == data.cells[frame]).all((1, 2)))
+    ]
+    still = np.ptp(alike.positions.reshape(len(alike), -1, 3), axis=0).max(1) < _STILL
+    return np.flatnonzero(still).tolist() if data.pbc[frame].any() and not still.all() else []
+
+
 def calculator_of(model: Any, atoms: Atoms) -> Any:
     """The ASE calculator of a trained model, or the given one. It is tried once on the structure.
 
@@ -107,13 +120,6 @@ def calculator_of(model: Any, atoms: Atoms) -> Any:
     return calculator
 
 
-def _sigmas(calculator: Any) -> np.ndarray | None:
-    try:
-        return calculator.results["force_sigmas"]  # a model computes them only when they are read by key
-    except (AttributeError, KeyError):
-        return None
-
-
 def stability(
     model: Any,
     start: Atoms,
@@ -127,7 +133,7 @@ def stability(
 
     Args:
         model: A trained model, or an ASE calculator.
-        start: The structure to start from.
+        start: The structure to start from. Its constraints hold; a frame of a data set has none.
         temperature: In K. A reaction counts as a broken bond, so choose one at which none is due.
         femtoseconds: The length of the run.
         timestep: In fs.
@@ -149,7 +155,10 @@ def stability(
     zero, last, rows, reason = calculator.get_potential_energy(start.copy()), start, [(0.0, 0.0, 0.0)], ""
 
     def report() -> bool | None:
-        return progress and progress(Snapshot(rows[-1][0], last.copy(), rows[-1][1], _sigmas(calculator)))
+        if not progress:
+            return None
+        sigmas = getattr(calculator, "results", {}).get("force_sigmas")
+        return progress(Snapshot(rows[-1][0], last.copy(), rows[-1][1], sigmas))
 
     frames = () if report() else sampler.run(start, calculator)
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ase import Atoms
+from ase.constraints import FixAtoms
 
 from mlpexplorer.diagnostics.stability import CHECK_INTERVAL, Conditions, Snapshot, stability
 from mlpexplorer.jobs.job import Report
@@ -21,6 +22,7 @@ class DynamicsRequest:
     seed: int
     start: Atoms
     test_frame: int  # the start's place among the model's test frames
+    fixed: list[int]  # the atoms that are held in place
 
     @property
     def stride(self) -> int:
@@ -56,7 +58,8 @@ def run_dynamics(report: Report, request: DynamicsRequest, folder: Path) -> str:
         if not skipped:
             keep(snapshot)
 
-    run = stability(model, request.start, **asdict(request.conditions), seed=request.seed, progress=progress)
+    start = Atoms(request.start, constraint=FixAtoms(request.fixed))
+    run = stability(model, start, **asdict(request.conditions), seed=request.seed, progress=progress)
     for last in skipped:
         keep(last)
     return run.reason

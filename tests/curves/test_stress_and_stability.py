@@ -7,6 +7,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
+from ase import Atoms
 from ase.build import bulk, molecule
 from ase.calculators.emt import EMT
 from ase.units import GPa
@@ -15,7 +16,7 @@ import mlpexplorer as mx
 from mlpexplorer.cli import main
 from mlpexplorer.curves.scores import OUT_OF_TIME, score_stability
 from mlpexplorer.diagnostics.distributions import dihedral_shares, distance_shares
-from mlpexplorer.diagnostics.stability import Conditions, starting_frames
+from mlpexplorer.diagnostics.stability import Conditions, starting_frames, unmoved_atoms
 from mlpexplorer.plots.browsing import plotted_points
 from mlpexplorer.plots.charts.curves import stability_against_size
 from mlpexplorer.plots.curves import error_against_size
@@ -144,8 +145,20 @@ def test_each_system_starts_from_its_lowest_frame():
     assert starting_frames(labelled) == [7, 6, 1]
 
 
+def test_atoms_count_as_fixed_only_if_others_move_in_the_same_periodic_cell():
+    frames = [bulk("Cu", cubic=True) for _ in range(4)] + [bulk("Cu", a=4, cubic=True)]
+    frames += [Atoms(atoms.symbols[:3], atoms.positions[:3]) for atoms in frames[:2]]
+    for atom, atoms in zip([1, 1, 2, 1, 0, 1, 2], frames, strict=True):
+        atoms.positions[atom, 2] += 0.01
+    data = mx.Dataset.from_structures(frames)
+    assert [unmoved_atoms(data, frame) for frame in (0, 4, 5)] == [[0, 3], [], []]
+
+
 def test_distributions_of_a_crystal_and_a_dihedral(ethanol):
     shells = distance_shares(mx.Dataset.from_structures([bulk("NaCl", "rocksalt", 5.64)]), ("Na", "Cl"))
     assert shells[shells > 0].to_dict() == pytest.approx({2.825: 6 / 14, 4.875: 8 / 14})
+    pair = Atoms("Ar2", [(0, 0, 0), (1.22, 0, 0)], cell=[5, 20, 20], pbc=True)
+    shells = distance_shares(mx.Dataset.from_structures([pair]))
+    assert shells[shells > 0].to_dict() == pytest.approx({1.225: 0.5, 3.775: 0.5})  # and not the cell's 5 Å
     angles = np.array([(atoms.get_dihedral(0, 1, 2, 3) + 180) % 360 - 180 for atoms in ethanol[:200]])
     assert dihedral_shares(ethanol[:200])[65.0] == np.mean((angles >= 60) & (angles < 70)) > 0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.constraints import FixAtoms
 from ase.units import GPa
 
 import mlpexplorer as mx
@@ -38,6 +39,7 @@ def alloys():
     ]
     frames = [frame.copy() for frame in frames * 4]
     for seed, frame in enumerate(frames):
+        frame.constraints = FixAtoms([0, 2])
         frame.rattle(0.05, seed)
         frame.calc = EMT()
         frame.get_stress()
@@ -64,7 +66,9 @@ def test_mixed_solids_get_a_local_method_and_a_fit_that_is_finished_early_keeps_
     trainer.stop()
     job.wait()
     last = job.reports[-1].snapshot
-    assert f"had held for {last.femtoseconds:g} fs at 20 K" in texts(trainer.wait())
+    assert f"had held for {last.femtoseconds:g} fs at 20 K, with 2 of its" in texts(trainer.wait())
+    moved = (last.atoms.positions != job.about.start.positions).any(1)
+    assert np.flatnonzero(~moved).tolist() == [0, 2]  # which the data set's constraint held
     assert f"Last energy above the start {last.energy:.3g} eV" in printed(trainer.python())
 
     trainer.train("kreg", size=3).wait()

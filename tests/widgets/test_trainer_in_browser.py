@@ -53,7 +53,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(page.get_by_text("Frame 99: C2H6O")).to_be_visible()
 
     press(page, "Methods")
-    forces = page.locator(".bk-Checkbox", has_text="Train on forces too").get_by_role("checkbox")
+    forces = page.get_by_label("Train on forces too")
     forces.uncheck()
     expect(page.get_by_role("row").filter(has_text="sgdml needs forces")).to_contain_text("does not apply")
     forces.check()

@@ -8,6 +8,7 @@ from typing import Any
 
 import panel as pn
 import param
+from bokeh.models import CheckboxGroup
 from panel.custom import JSComponent
 
 from mlpexplorer.plots.units import ENERGY_UNITS
@@ -82,6 +83,27 @@ class _Select(pn.widgets.Select):
         return super()._init_params() | {"value": self.value}
 
 
+class _Checkbox(pn.widgets.Checkbox):
+    """A group of one. The text of Bokeh's lone checkbox is no label, to a screen reader or to a click."""
+
+    _widget_type = CheckboxGroup
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        props = super()._process_param_change(params)
+        if "label" in props:
+            props["labels"] = [props.pop("label")]
+        if "active" in props:
+            props["active"] = [0] * props["active"]
+        return props
+
+    def _process_property_change(self, props: dict[str, Any]) -> dict[str, Any]:
+        return {"value": bool(props["active"])} if "active" in props else {}
+
+    @property
+    def _linked_properties(self) -> tuple[str, ...]:
+        return ("active",)
+
+
 def _field(kind: type, label: str, **params: Any) -> Any:
     """A form field of a widget class. It is as wide as its form, unless it is given a `width`."""
     size: dict[str, Any] = (
@@ -91,7 +113,7 @@ def _field(kind: type, label: str, **params: Any) -> Any:
 
 
 integer, number = partial(_field, NumberField, whole=True), partial(_field, NumberField)
-text, checkbox = partial(_field, pn.widgets.TextInput), partial(_field, pn.widgets.Checkbox)
+text, checkbox = partial(_field, pn.widgets.TextInput), partial(_field, _Checkbox)
 
 
 def select(label: str, options: Any, **params: Any) -> pn.widgets.Select:

@@ -51,7 +51,7 @@ class LearningForm:
             workspace, MOST_BYTES, callback(self._receive), title="Structures", multiple=True
         )
         self.path, self.search = controls.text("File"), controls.select("Search", [])
-        self.every_frame = controls.checkbox("Every frame, as of a path, and not the last")
+        self.every_frame = controls.checkbox("Every frame, not only the last")
         self._true = true = CalculatorFields(own)
         self.calculator, self.charge, self.multiplicity = true.calculator, true.charge, true.multiplicity
         self.temperature = controls.number("Temperature (K)", value=500, **_limits("temperature"))

@@ -21,7 +21,7 @@ def headline_html(
     remarks = [f"{run.method} at {' to '.join(f'{each:g}' for each in run.temperature)} K"]
     remarks[0] += "" if run.pressure is None else f" and {run.pressure:g} GPa"
     remarks[0] += f", on top of {run.choices['baseline']}" * bool(run.choices["baseline"])
-    if run.curve:
+    if run.curve and (running or not run.converged):  # or else the verdict says so
         last = run.curve[-1]
         tests = f"{last.tests} test frame{'s' * (last.tests > 1)}"
         remarks.append(f"The error is that of the model of {last.frames} frames, on {tests}.")

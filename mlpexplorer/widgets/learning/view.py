@@ -12,7 +12,7 @@ from mlpexplorer.plots.learning import NOVELTY, Timeline
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import column, html, muted, side_by_side
 from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
-from mlpexplorer.widgets.viewer.frame_view import FrameView
+from mlpexplorer.widgets.viewer.frame_view import FrameView, wrapped
 from mlpexplorer.widgets.viewer.structure_view import MOUSE_HINT
 
 TRACE, TRACE_HEIGHT = "uncertainty-trace", 230
@@ -34,7 +34,7 @@ def draw_frame(structure: FrameView, timeline: Timeline, index: int, unit: str) 
         start = run.starts[walk.start] if walk else next(alike, atoms)
         if run.pressure is not None:  # the camera would jump back at every new cell
             atoms.set_cell(start.cell, scale_atoms=True)
-        atoms.wrap(center=start.get_scaled_positions(wrap=False).mean(0))  # a melt diffuses out of sight
+        atoms = wrapped(atoms, start)
     if walk:
         top = max(each.uncertainties.max() for each in run.rounds[frame.round].walks)
         structure.show(atoms, {}, walk.uncertainties[frame.index], float(top))

@@ -17,6 +17,13 @@ _RAMP = "#f1eef6", "#d4a5dc", "#c040b0"  # unlike any arrow, and light enough fo
 _ERROR_COLOURS = LinearSegmentedColormap.from_list("errors", _RAMP)
 
 
+def wrapped(atoms: Atoms, start: Atoms) -> Atoms:
+    """A copy with the atoms in the cell around where they started, as a melt diffuses out of sight."""
+    atoms = atoms.copy()
+    atoms.wrap(center=start.get_scaled_positions(wrap=False).mean(0))
+    return atoms
+
+
 class FrameView:
     """Shows frames one at a time. The camera stays put for as long as the atoms and the cell do."""
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from mlpexplorer.diagnostics.stability import Conditions, starting_frames
+from mlpexplorer.diagnostics.stability import Conditions, starting_frames, unmoved_atoms
 from mlpexplorer.errors import InputError
 from mlpexplorer.jobs.dynamics import DynamicsRequest, run_dynamics
 from mlpexplorer.jobs.job import LONG, Job
@@ -38,13 +38,15 @@ class DynamicsTab:
         }
         self.fields["seed"] = controls.integer("Seed", value=0, start=0, width=70)
         self._start = controls.select("Structure", {}, width=150)
+        self._hold = controls.checkbox("", value=True, visible=False)
+        self._unmoved: dict[int, list[int]] = {}  # by starting frame
         self._distribution, self._status = Distribution(changed), html("")
         bar.add("Run dynamics", self.start, starts=JOB, check=self._request, color="primary")
         self._stop = bar.add("Stop the run", partial(workspace.stop, JOB))
-        self.inputs = column(row(*self.fields.values(), self._start), bar, self._status)
+        self.inputs = column(row(*self.fields.values(), self._start), self._hold, bar, self._status)
         self._offered_for: TrainedModel | None = None
         self._view: DynamicsView | None = None
-        controls.on_change(changed, *self.fields.values(), self._start)
+        controls.on_change(changed, *self.fields.values(), self._start, self._hold)
 
     @property
     def _job(self) -> Job | None:
@@ -103,8 +105,14 @@ class DynamicsTab:
         if job and reports and job.state != "done":  # as far as it has come
             options["femtoseconds"] = reports[-1].snapshot.femtoseconds or options["femtoseconds"]
         lines = [*fit_lines(trained.fit, trained.stopped_at, []), "test, kept = data[split.test], []"]
+        lines += [f"start = test[{request.test_frame}]"]
+        if request.fixed:
+            lines += [
+                "from ase.constraints import FixAtoms",
+                f"start.constraints = FixAtoms({request.fixed})",
+            ]
         lines += [
-            call("run = mx.stability", Code("model"), Code(f"test[{request.test_frame}]"), **options),
+            call("run = mx.stability", Code("model, start"), **options),
             f"kept = kept[:-1:{request.stride}] + kept[-1:]" * (request.stride > 1),
             'print(f"{run.femtoseconds:,.0f} fs", run.reason or "Nothing failed.")',
             scale_line(unit),
@@ -122,9 +130,13 @@ class DynamicsTab:
         if trained is not self._offered_for:
             self._offered_for, frames = trained, starting_frames(trained.test)[:_MOST_STARTS]
             names = [f"{trained.test[i].get_chemical_formula()}, frame {trained.frames[i]}" for i in frames]
+            self._unmoved = {frame: unmoved_atoms(trained.test, frame) for frame in frames}
             controls.set_options(self._start, dict(zip(names, frames, strict=True)))
             self._start.param.update(value=frames[0], visible=len(frames) > 1)
+        unmoved = self._unmoved[self._start.value]
+        label = f"Fix the atoms that never move in the test frames ({len(unmoved)})"
+        self._hold.param.update(label=label, visible=bool(unmoved))
         values = {name: field.value for name, field in self.fields.items()} | given
         seed, start = whole("seed", values.pop("seed"), 0), trained.test[self._start.value]
         (conditions := Conditions(**values)).check(start)
-        return DynamicsRequest(conditions, seed, start.copy(), self._start.value)
+        return DynamicsRequest(conditions, seed, start.copy(), self._start.value, unmoved * self._hold.value)

@@ -21,7 +21,7 @@ from mlpexplorer.plots.units import ENERGY_UNITS
 from mlpexplorer.widgets.common import controls
 from mlpexplorer.widgets.common.layout import alert, column, html, muted, note, side_by_side
 from mlpexplorer.widgets.training.chart_pane import ChartPane, captioned
-from mlpexplorer.widgets.viewer.frame_view import FrameView
+from mlpexplorer.widgets.viewer.frame_view import FrameView, wrapped
 from mlpexplorer.widgets.viewer.structure_view import MOUSE_HINT
 
 _REDRAW_SECONDS = 1.0  # between redraws of a live run, each of which keeps the server from other pages
@@ -52,7 +52,7 @@ class Distribution:
         self._choices = {f"Dihedral {each}": each for each in dihedrals}
         self._choices["All distances"] = None
         for a, b in pairs:
-            if a != b or start.symbols.count(a) > 1 or start.pbc.any():
+            if a != b or start.symbols.count(a) > 1:
                 self._choices[f"{a}–{b} distances"] = a, b
         controls.set_options(self.menu, list(self._choices))
 
@@ -137,12 +137,18 @@ class DynamicsView(pn.viewable.Viewer):
     def _outcome(self) -> str:
         if self._live:
             return ""
-        run = f"{self._times[-1]:,.0f} fs at {self._job.about.conditions.temperature:g} K"
+        request = self._job.about
+        run = f"{self._times[-1]:,.0f} fs at {request.conditions.temperature:g} K"
+        if request.start.pbc.any():
+            run += f", with {len(request.fixed) or 'none'} of its {len(request.start)} atoms fixed"
         if self._job.state != "done":
             return note(f"The run had held for {run} when it ended.")
         if reason := self._job.result():
             return alert(f"The run failed after {run}. {reason} A real reaction also counts.", failure=True)
-        return note(f"Stable for all {run}. That is a lower bound: a longer run may still fail.")
+        return note(
+            f"Stable for all {run}: no bond between non-metals broke, no atoms fused, and the energy did not "
+            "collapse. A longer run may still fail."
+        )
 
     def _chart(self, name: str) -> Chart:
         labels = {"energy": f"Energy − start ({self._unit})", "uncertainty": f"Uncertainty ({self._unit}/Å)"}
@@ -169,7 +175,7 @@ class DynamicsView(pn.viewable.Viewer):
             )
             legend = "The lower plot has the uncertainty of the least sure atom."
         with pn.io.hold():
-            self._structure.show(snapshot.atoms, {}, sigmas, top)
+            self._structure.show(wrapped(snapshot.atoms, self._job.about.start), {}, sigmas, top)
             self._caption.object = "; ".join(words)
             colours = self._structure.colour_legend(unit, "Force uncertainty")
             legend += f" {MOUSE_HINT if self._structure.view.visible else self._structure.legend(unit)}"
