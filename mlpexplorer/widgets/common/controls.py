@@ -8,7 +8,7 @@ from typing import Any
 
 import panel as pn
 import param
-from bokeh.models import CheckboxGroup
+from bokeh.models.widgets.groups import CheckboxGroup
 from panel.custom import JSComponent
 
 from mlpexplorer.plots.units import ENERGY_UNITS
