@@ -23,9 +23,9 @@ from mlpexplorer.learning.options import LearningOptions
 from mlpexplorer.learning.result import FILES, MODEL_FILE, LearningRun
 from mlpexplorer.learning.seeds import Seeds, Sources, check_seeds, read_seeds
 from mlpexplorer.potentials.base import Method
-from mlpexplorer.potentials.registry import make_method
+from mlpexplorer.potentials.registry import on_baseline
 from mlpexplorer.runs.journal import Record
-from mlpexplorer.runs.ranks import agreed, is_first_rank
+from mlpexplorer.runs.ranks import agreed, is_first_rank, log_once
 from mlpexplorer.search.external import External
 from mlpexplorer.search.folder.checks import check_folder, difference, header_for, storable
 from mlpexplorer.search.folder.opening import check_same_calculator, true_calculator
@@ -99,7 +99,7 @@ def active_learn(
         steps=steps,
         seed=seed,
     )
-    learner = _learner(method, baseline, seed)
+    learner = Learner(*on_baseline(method, baseline, **{} if isinstance(method, Method) else {"seed": seed}))
     seeds = read_seeds(
         structures, data, checked_state(charge, multiplicity), format=format, elements=elements
     )
@@ -107,11 +107,7 @@ def active_learn(
         raise InputError(f"The first model of these structures takes {least} true calls. Raise max_calls.")
     made, starts = resolve_calculator(calculator), [start.atoms for start in seeds.starts]
     check_settings(made)
-
-    def say(line: str) -> None:
-        if log and is_first_rank():
-            log(line)
-
+    say = partial(log_once, log)
     if isinstance(made, External):
         made.read_template(starts[0])
         if made.writer.settings and (
@@ -119,18 +115,19 @@ def active_learn(
         ):
             raise InputError(
                 "A template holds one list of atoms in one cell, and these jobs will differ in those. "
-                "Give only a name for each job's file, such as POSCAR or geometry.xyz."
+                "Give only a name for each job's file, such as geometry.vasp or geometry.xyz."
             )
         for note in made.writer.notes:
             say(f"Note: {note}")
-    for atoms in starts:
-        settle_state(atoms, made)
+    states = dict.fromkeys([settle_state(atoms, made) for atoms in starts])
     given = _given_records(seeds, made)
     check_seeds(seeds._replace(given=[each["structure"] for each in given]), learner.method, options.pressure)
 
     header = _header(starts, given, made, options, learner)
     check = partial(check_folder, differs=_difference, files=FILES)
     with true_calculator(calculator, made, starts[0], executor, folder, header, check) as true:
+        for state in states:
+            say(state.announcement())
         check_same_calculator(true, made, say)
         parallel = executor is not None or isinstance(made, External)
         loop = LearningLoop(true, seeds, options, learner, _POOLED_BATCH if parallel else _LEAST_BATCH)
@@ -152,20 +149,17 @@ def active_learn(
     return run
 
 
-def _learner(method: str | Method | type[Method], baseline: Any, seed: int) -> Learner:
-    settings: dict[str, Any] = {} if isinstance(method, Method) else {"seed": seed}
-    if isinstance(baseline, str):
-        settings["baseline"], baseline = baseline, None
-    return Learner(make_method(method, **settings), baseline)
-
-
 def _given_records(seeds: Seeds, calculator: Any) -> list[Record]:
     """A data set keeps no magnetic moments or tags, so a frame takes those of a start with its atoms."""
     like = {start.atoms.numbers.tobytes(): start.atoms for start in seeds.starts}
     records: list[Record] = []
     for frame in seeds.given:
         atoms = storable(like.get(frame.numbers.tobytes(), frame))
-        atoms.positions, atoms.cell, atoms.pbc = frame.positions, frame.cell, frame.pbc
+        if frame.pbc.any() or not np.allclose(
+            atoms.cell, frame.cell
+        ):  # reading takes a molecule out of its box
+            atoms.pbc = frame.pbc
+        atoms.positions, atoms.cell = frame.positions, frame.cell
         atoms.info |= {key: frame.info[key] for key in frame.info.keys() & {"charge", "multiplicity"}}
         if not records:
             settle_state(atoms, calculator)
