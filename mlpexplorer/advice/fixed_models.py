@@ -56,7 +56,7 @@ def _missing(name: str) -> str:
 
 def _on_xtb(data: Dataset, forces: bool) -> tuple[str, str]:
     """The advice and its reason. One call shows whether xTB runs, and whether the labels are its own."""
-    gain = "GFN2-xTB as a baseline about halved auto's force error on 50 frames of seven organic molecules"
+    gain = "GFN2-xTB as a baseline at least halved auto's force error on 50 frames of seven organic molecules"
     if missing := _missing(_XTB):
         return "possible", gain + missing
     frame = data[[int(data.sizes.argmax())]]

@@ -244,7 +244,7 @@ def test_a_template_must_fit_the_end_points():
     for ends, message in [
         (atoms[::-1], "same order"),
         (stretched, "0.01 Å"),
-        (boxless, "Give them the cell"),
+        (boxless, "Give that the cell"),
     ]:
         with pytest.raises(InputError, match=message):
             job_writer("pw.in", ends)
