@@ -16,7 +16,10 @@ from mlpexplorer.data.units import Units
 from mlpexplorer.errors import InputError
 
 _BY_ATOM = "numbers", "positions", "flat_forces"
-_BY_FRAME = "sizes", "cells", "pbc", "energies", "stresses", "charges", "multiplicities", "files", "steps"
+_BY_FRAME = (
+    *("sizes", "cells", "pbc", "energies", "stresses"),
+    *("charges", "multiplicities", "files", "steps", "weights"),
+)
 _MAY_HAVE_GAPS = "stresses", "charges", "multiplicities"
 _NAMED = 12  # frames in one message
 
@@ -136,6 +139,8 @@ class Dataset:
         multiplicities: The spin multiplicities, in the same way.
         files: The name of the file that each frame was read from, shape (frames,), or None.
         steps: Each frame's number in its file, counting from 0, shape (frames,), or None.
+        weights: The factor on each frame's errors in the expansion of `auto` or `ace`, shape (frames,), or
+            None if all count alike. Active learning sets them, and no file keeps them.
         origin: The arguments of the `read_dataset` call that gives exactly these frames. It is None for a
             copy or a slice.
     """
@@ -153,6 +158,7 @@ class Dataset:
     multiplicities: np.ndarray | None = None
     files: np.ndarray | None = None
     steps: np.ndarray | None = None
+    weights: np.ndarray | None = None
     origin: dict[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:

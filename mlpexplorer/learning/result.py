@@ -1,6 +1,7 @@
 """What a run has learnt, read from the same records whether it is in memory, finished or still running."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -16,6 +17,7 @@ from mlpexplorer.data.gathering.run_folders import LEARNT
 from mlpexplorer.data.parsing.journal_lines import LEARNING
 from mlpexplorer.errors import InputError
 from mlpexplorer.learning.records import LearningHistory, LearningRound, Request
+from mlpexplorer.learning.weighting import thermal_weights
 from mlpexplorer.runs.journal import Record, read_journal
 
 if TYPE_CHECKING:
@@ -162,7 +164,10 @@ class LearningRun:
         calls = [outcome_of(record | {"record": "call"}) for record in self.history.given]
         calls += [call for each in self.rounds for _, call in self.sound(each, "start", "pick", "test")]
         frames = [labelled(self.starts[0], call) for call in calls if isinstance(call, SinglePoint)]
-        return Dataset.from_labelled(frames) if frames else None
+        if not frames:
+            return None
+        data = Dataset.from_labelled(frames)
+        return replace(data, weights=thermal_weights(data, self.starts, self.rounds))
 
     def score(self, each: LearningRound) -> Score | None:
         """The errors on the test frames of the round `each`, or None if none has a result."""

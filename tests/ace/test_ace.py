@@ -122,3 +122,15 @@ def test_the_commands_lead_from_a_teacher_to_lammps(tmp_path, monkeypatch, capsy
     assert "pair_style pace\npair_coeff * * model.yace H C O\n" in capsys.readouterr().out
     assert main(["export", report["model"], "model.yace"]) == 2
     assert "--overwrite" in capsys.readouterr().err
+
+
+def test_frames_of_little_weight_hardly_spoil_the_others():
+    clean, test = alloy(12, seed=5), alloy(8, seed=6)
+    spoilt = np.arange(len(clean)) % 3 == 0
+    noise = np.random.default_rng(0).normal(0, 0.1, clean.flat_forces.shape) * spoilt[clean.owners, None]
+    noisy = replace(clean, flat_forces=clean.flat_forces + noise)
+    plain, weighted = (
+        np.std(mx.train("ace", data, functions=200, l_max=2).predict(test).flat_forces - test.flat_forces)
+        for data in (noisy, replace(noisy, weights=np.where(spoilt, 0.1, 1)))
+    )
+    assert weighted < 0.75 * plain

@@ -102,6 +102,9 @@ class AcePosterior:
                 scales = np.r_[
                     scales, np.repeat(np.sqrt(weights / energy_variances(sizes)) / _VIRIAL_NOISE, 6)
                 ]
+            if part.true.weights is not None:
+                counts = [1, *[3 * sizes] * forces, *[6] * bool(len(stressed))]
+                scales *= np.concatenate([part.true.weights.repeat(count) for count in counts])
             columns = self._tensor(np.column_stack([_column(each, stressed) * scales for each in part]))
             rows *= self._tensor(scales[:, None])
             yield part.true, rows, columns - rows @ self._prior_means
@@ -188,5 +191,9 @@ class AcePosterior:
                     parts = inverse @ residuals[own], self.noise**2 * inverse.diagonal().clamp(min=1)
                 else:
                     parts = residuals[own], self.noise**2 * (1 + whitened[own].square().sum(1))
-                found.append(LeftOut(*(part[: 1 + stop - start].cpu().numpy() for part in parts)))
+                errors, variances = (part[: 1 + stop - start].cpu().numpy() for part in parts)
+                if frames.weights is not None:  # the intervals must hold for a frame's whole error
+                    weight, floor = frames.weights[frame], self.noise**2
+                    errors, variances = errors / weight, floor + (variances - floor) / weight**2
+                found.append(LeftOut(errors, variances))
         return found

@@ -25,7 +25,8 @@ from mlpexplorer.descriptors.bonds import NONMETALS, bond_set
 # should lie on it.
 _STEPS, _KNOWN = np.array([-0.1, 0.0, 0.1, 0.4, 0.8]), 3
 _DECAY = 2.0  # 1/Å, Morse's a. Most covalent bonds have 1.7 to 2.4
-_LEEWAY = 0.3  # eV times a step's square: how far off the curve a point is expected
+# eV times a step's square: how far off its curve a point is expected. Less costs accuracy within the data.
+_STRETCH_LEEWAY, _BEND_LEEWAY = 0.6, 0.3
 _UNUSUAL = 0.1  # Å from the usual length, beyond which a bond may be taking part in a reaction
 _ANGLES = np.radians([95, 140])  # those of strained rings and of straight chains close otherwise
 _CLEAR = 1.8  # Å within which the halves may not approach elsewhere, as a proton does along a hydrogen bond
@@ -118,7 +119,7 @@ def _motions(frames: Dataset) -> list[Iterator[tuple[bool, list[Atoms]]]]:
 def _contrasts(stretch: bool) -> np.ndarray:
     """A Morse curve is a parabola in exp(−a r), so both shapes are extrapolated as parabolas."""
     known, far = np.split(np.vander(np.exp(-_DECAY * _STEPS) if stretch else _STEPS, _KNOWN), [_KNOWN])
-    leeway = _LEEWAY * _STEPS[_KNOWN:, None] ** 2
+    leeway = (_STRETCH_LEEWAY if stretch else _BEND_LEEWAY) * _STEPS[_KNOWN:, None] ** 2
     return np.c_[-far @ np.linalg.inv(known), np.eye(len(far))] / leeway
 
 

@@ -1,0 +1,21 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+from ase import Atoms, units
+
+import mlpexplorer as mx
+from mlpexplorer.learning.weighting import thermal_weights
+
+
+def test_only_frames_above_every_well_of_their_atoms_count_less():
+    copper, gold = (Atoms(f"{symbol}6", np.arange(18).reshape(6, 3)) for symbol in ("Cu", "Au"))
+    deviation = 3 * units.kB * 500  # of six atoms
+    walks = [
+        SimpleNamespace(start=start, temperature=500, hot=hot, energies=[energy])
+        for start, hot, energy in [(1, False, 9), (0, False, 0), (1, False, 2), (1, True, 7)]
+    ]
+    data = mx.Dataset.from_structures([copper] * 4 + [gold])
+    data = replace(data, energies=np.array([0, 2 + deviation, 2 + 5 * deviation, 50, 50]))
+    weights = thermal_weights(data, [copper, copper], [SimpleNamespace(walks=walks)])
+    np.testing.assert_allclose(weights, [1, 1, 0.5, 0.2, 1])
