@@ -225,3 +225,17 @@ def test_the_report_of_a_study_works_from_a_file(study, page, tmp_path, fits):
     ).to_be_visible()
     expect(page.get_by_role("cell", name=NAME)).to_have_count(len(study.table))
     fits(page.locator("body"), 390)
+
+
+def test_the_form_waits_for_a_starting_study_to_say_what_it_fits(tmp_path):
+    mx.learning_curves(
+        mx.read_dataset("ethanol-xtb")[:40], ["kreg"], [5], 1, folder=(folder := tmp_path / "a")
+    )
+    lines = (journal := folder / "journal.jsonl").read_text().splitlines(keepends=True)
+    journal.write_text(
+        "".join(lines[: next(i for i, line in enumerate(lines) if '"record": "call"' in line)])
+    )
+    browser = mx.CurveBrowser(folder)
+    journal.write_text("".join(lines))
+    browser._update()
+    assert (browser.form.request.methods, browser.form.request.sizes) == (["kreg"], [5])

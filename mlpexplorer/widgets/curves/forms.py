@@ -115,7 +115,7 @@ class StudyForm:
         self._timestep = (run or Conditions).timestep
         if subject in self._entries:
             self._enter(self._entries[subject])
-        elif curves and curves.calls:
+        elif curves:
             call = curves.calls[0]
             first = StudyRequest(
                 *(call[name] for name in ("labels", "sizes", "repeats", "forces", "max_seconds"))

@@ -56,7 +56,7 @@ class StudyLauncher:
         if new and self.fold.link.value:
             self.form.offer_forces(not loaded or loaded.data.flat_forces is not None)
             self.form.turn_to("", None)
-        elif curves and not new:
+        elif curves and curves.calls and not new:  # a study that is starting has not said yet what it fits
             self.form.offer_forces(any(has_forces(curves, name) for name in curves.datasets))
             self.form.turn_to(self._studies.menu.value, curves)
 
