@@ -34,12 +34,6 @@ def test_rings_metals_and_crystals_are_left_alone_and_a_box_changes_nothing():
     assert len(scans_of(copies(boxed)).frames) == len(scans_of(copies(molecule("CH4"))).frames)
 
 
-def test_a_reaction_is_left_to_its_own_frames():
-    keto, enol = mx.example("keto-enol")[:2]
-    assert scans_of(copies(keto)) and scans_of(copies(enol))
-    assert scans_of(mx.Dataset.from_structures([keto, enol] * 30)) is None
-
-
 @pytest.mark.parametrize("method, settings", [("ace", {}), ("auto", {"epochs": 20})])
 def test_a_bond_that_training_hardly_stretched_keeps_most_of_its_strength(method, settings):
     start, xtb, frames = molecule("CH3OH"), named_calculator("xtb"), []

@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 
 from mlpexplorer.data.boxes import unbox
 from mlpexplorer.data.dataset import Dataset
-from mlpexplorer.descriptors.bonds import NONMETALS, bond_set, changed_bonds
+from mlpexplorer.descriptors.bonds import NONMETALS, bond_set
 
 # Å from a bond's usual length, or radians from an angle. The first points fix the curve, and the others
 # should lie on it.
@@ -123,23 +123,8 @@ def _contrasts(stretch: bool) -> np.ndarray:
     return np.c_[-far @ np.linalg.inv(known), np.eye(len(far))] / leeway
 
 
-def _reacts(frames: Dataset) -> bool:
-    """Whether a bond breaks or forms between two frames of the same molecule."""
-    frames = unbox(frames)
-    firsts = np.unique(frames.systems, return_index=True)[1][frames.systems]
-    return any(
-        any(changed_bonds(frames[int(firsts[index])], frames[int(index)].positions))
-        for index in np.flatnonzero(~frames.pbc.any(1) & (firsts != np.arange(len(frames))))
-    )
-
-
 def scans_of(dataset: Dataset) -> Scans | None:
-    """Scan the bonds and angles of the first frames, each kind in turn. Return None if there are none.
-
-    A reaction's frames say themselves how its bonds give way, and scans would only cost it accuracy.
-    """
-    if _reacts(dataset):
-        return None
+    """Scan the bonds and angles of the first frames, each kind in turn. Return None if there are none."""
     first = dataset[: max(int((dataset.sizes.cumsum() <= _SEARCHED).sum()), 1)]
     frames, blocks, left = list[Atoms](), [], min(_ATOMS, _PER_ATOM * len(dataset.numbers))
     for stretch, scan in filter(None, chain.from_iterable(zip_longest(*_motions(first)))):
