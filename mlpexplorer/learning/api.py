@@ -155,9 +155,8 @@ def _given_records(seeds: Seeds, calculator: Any) -> list[Record]:
     records: list[Record] = []
     for frame in seeds.given:
         atoms = storable(like.get(frame.numbers.tobytes(), frame))
-        if frame.pbc.any() or not np.allclose(
-            atoms.cell, frame.cell
-        ):  # reading takes a molecule out of its box
+        # Reading takes a molecule out of its box, which the calculator may need.
+        if frame.pbc.any() or not np.allclose(atoms.cell, frame.cell):
             atoms.pbc = frame.pbc
         atoms.positions, atoms.cell = frame.positions, frame.cell
         atoms.info |= {key: frame.info[key] for key in frame.info.keys() & {"charge", "multiplicity"}}

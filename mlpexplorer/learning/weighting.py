@@ -12,7 +12,7 @@ from mlpexplorer.learning.records import LearningRound
 
 # In thermal deviations of the energy: the excess that is usual, and the further one that halves a weight.
 _USUAL, _HALVING = 1, 4
-_LEAST = 0.2  # less would loosen a high barrier
+_LEAST = 0.2  # so that the frames of a high barrier still count
 
 
 def thermal_weights(data: Dataset, starts: list[Atoms], rounds: list[LearningRound]) -> np.ndarray:
