@@ -1,7 +1,9 @@
 import os
 import runpy
 import sys
+from contextlib import ExitStack
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -11,9 +13,35 @@ from ase.constraints import FixAtoms
 from ase.optimize import BFGS
 
 STARTUP = Path(__file__).with_name("startup")
-runpy.run_path(str(STARTUP / "sitecustomize.py"))
 sys.path.append(str(STARTUP))  # which a job or a fit inherits in place of the variable
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+fork_server = import_module("fork_server")
+
+
+def pytest_configure(config):
+    if sys.platform == "linux" and not hasattr(config, "workerinput"):  # xdist's workers share one server
+        stack = ExitStack()
+        stack.enter_context(fork_server.serving())
+        config.add_cleanup(stack.close)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first and the shortest last, so that all workers end together."""
+    places = {"widgets": 0, "notebooks": 1, "stress": 1, "calculators": 1, "data": 3}
+    items.sort(key=lambda item: places.get(item.path.parent.name, 2))
+
+
+@pytest.fixture
+def new_interpreters(monkeypatch):
+    """Starts each job, fit and server as it starts for a user, and not as a fork."""
+    monkeypatch.delenv(fork_server.ADDRESS, raising=False)
+
+
+@pytest.fixture(scope="session")
+def start_python():
+    """`start_python(*words, cwd=..., env=...)` starts a script or a module, as a fork if it can."""
+    return fork_server.start
 
 
 @pytest.fixture(scope="session")

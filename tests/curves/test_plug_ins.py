@@ -43,7 +43,7 @@ assert trained.prediction.energies[0] == sorted(data.energies[:5])[1]
 
 
 @pytest.mark.parametrize("home", ["module", "notebook"])
-def test_a_registered_method_in_studies_jobs_and_scripts(home, ethanol, tmp_path):
+def test_a_registered_method_in_studies_jobs_and_scripts(home, ethanol, start_python, tmp_path):
     pytest.importorskip("distributed")
     if home == "module":
         (tmp_path / "quantile.py").write_text(PLUG_IN)
@@ -60,6 +60,6 @@ def test_a_registered_method_in_studies_jobs_and_scripts(home, ethanol, tmp_path
     study.export(tmp_path)
     script = tmp_path / "reproduce.py"
     script.write_text(script.read_text().replace("# Paste your class Quantile here.", PLUG_IN))
-    subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
+    assert start_python(str(script), cwd=tmp_path).wait() == 0
     again = mx.load(tmp_path / "reproduced").table
     assert again.energy_mae.tolist() == pytest.approx(study.table.energy_mae.tolist())

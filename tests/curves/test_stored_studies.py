@@ -6,8 +6,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -19,11 +17,6 @@ from mlpexplorer.jobs.studying import StudyRequest, copy_study, extend_study
 
 STORED = Path(__file__).with_name("stored-by-0.1")
 COLUMNS = ["dataset", "method", "forces", "size", "repeat", "status", "energy_rmse", "force_rmse"]
-
-
-def run_script(folder):
-    subprocess.run([sys.executable, "reproduce.py"], cwd=folder, check=True)
-    return mx.load(folder / "reproduced")
 
 
 @pytest.mark.parametrize("source", [STORED / "own-study", STORED / "bundled-copy", BUNDLED["ethanol-study"]])
@@ -46,7 +39,11 @@ def test_a_stored_study_opens_resumes_and_exports(source, tmp_path):
     ]
 
 
-def test_a_stored_script_runs_and_so_does_the_one_that_replaces_it(tmp_path):
+def test_a_stored_script_runs_and_so_does_the_one_that_replaces_it(start_python, tmp_path):
+    def run_script(folder):
+        assert start_python("reproduce.py", cwd=folder).wait() == 0
+        return mx.load(folder / "reproduced")
+
     folder = shutil.copytree(STORED / "own-study", tmp_path / "study")
     (folder / "reproduce.txt").rename(folder / "reproduce.py")  # as .py, a formatter would change it
     study = mx.load(folder)

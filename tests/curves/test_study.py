@@ -146,12 +146,14 @@ def test_faults_are_rows_and_the_study_goes_on(ethanol, mean_method, tmp_path):
     assert ([row["method"] for row in retried[1]], len(retried[0].table)) == (["mean:fault=raise"], 4)
 
 
+@pytest.mark.usefixtures("new_interpreters")
 def test_the_memory_budget_ends_a_fit(ethanol, mean_method):
     row = mx.learning_curves(ethanol[:100], mean_method(fault="hoard"), [10], 1, max_memory=0.7).table.iloc[0]
     assert (row.status, "0.7 GB" in row.reason) == ("memory", True)
     assert row.peak_memory_mb >= 700
 
 
+@pytest.mark.usefixtures("new_interpreters")
 def test_progress_forecasts_and_can_stop(ethanol, mean_method):
     seen, running = [], []
 
@@ -171,6 +173,7 @@ def test_progress_forecasts_and_can_stop(ethanol, mean_method):
     assert not fit_processes()
 
 
+@pytest.mark.usefixtures("new_interpreters")
 def test_a_killed_study_keeps_its_fits_and_leaves_no_process(ethanol, tmp_path):
     script = "import mlpexplorer as mx; mx.learning_curves('ethanol-xtb', 'kreg', [5, 1500], 1, folder='run')"
     with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.DEVNULL) as process:

@@ -9,9 +9,10 @@ from mlpexplorer.cli.lab import TUTORIALS
 
 BOOKS = sorted(TUTORIALS.glob("*.ipynb"))
 OFFLINE = """
-import sys
+import socket, sys
 def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo"):
+    to_a_host = event == "socket.connect" and arguments[0].family != socket.AF_UNIX  # unlike the fork server
+    if to_a_host or event == "socket.getaddrinfo":
         raise OSError("A tutorial must run offline.")
 sys.addaudithook(refuse)
 """

@@ -6,6 +6,13 @@ among the objects of torch, SciPy and Panel.
 
 import atexit
 import gc
+import os
+import sys
 
 gc.set_threshold(*gc.get_threshold()[:2], 200)  # only the full collections become rarer
 atexit.register(gc.freeze)
+
+if os.environ.get("MLPEXPLORER_TEST_PREFIX") == sys.prefix:
+    import fork_server
+
+    fork_server.install()

@@ -3,8 +3,6 @@ import os
 import re
 import shutil
 import socket
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ from urllib.parse import urlparse
 
 import nbformat
 import numpy as np
+import psutil
 import pytest
 from ase.build import add_adsorbate, fcc100
 from ase.calculators.emt import EMT
@@ -93,17 +92,17 @@ def page(new_page):
 
 
 @contextmanager
-def running(words, python=sys.executable, port=0, **options):
+def running(start_python, words, port=0, **options):
     """Runs `python -m WORDS --port N` until the block ends, and gives its address."""
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
-    process = subprocess.Popen(
-        [python, "-m", *(str(word).format(port=port) for word in words), f"--port={port}"], **options
+    process = start_python(
+        "-m", *(str(word).format(port=port) for word in words), f"--port={port}", **options
     )
     try:
         deadline = time.monotonic() + PATIENCE
         while True:
-            assert process.poll() is None, "the server stopped"
+            assert process.is_running() and process.status() != psutil.STATUS_ZOMBIE, "the server stopped"
             with socket.socket() as client:
                 if not client.connect_ex(("127.0.0.1", port)):
                     break
@@ -111,20 +110,23 @@ def running(words, python=sys.executable, port=0, **options):
             time.sleep(0.1)
         yield f"http://127.0.0.1:{port}"
     finally:
-        process.terminate()
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
         process.wait()
 
 
 @pytest.fixture
-def dashboard(tmp_path):
+def dashboard(start_python, tmp_path):
     """For a test that stops its server: `with dashboard(port) as url`."""
-    return lambda port=0: running(["mlpexplorer", "dashboard"], port=port, cwd=tmp_path)
+    return lambda port=0: running(start_python, ["mlpexplorer", "dashboard"], port=port, cwd=tmp_path)
 
 
 @pytest.fixture
-def serve(tmp_path):
+def serve(start_python, tmp_path):
     with ExitStack() as stack:
-        yield lambda *words, **options: stack.enter_context(running(words, **{"cwd": tmp_path} | options))
+        yield lambda *words, **options: stack.enter_context(
+            running(start_python, words, **{"cwd": tmp_path} | options)
+        )
 
 
 @pytest.fixture

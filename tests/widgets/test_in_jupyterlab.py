@@ -45,6 +45,7 @@ def test_each_widget_alone_and_inside_ipywidgets(page, notebook, press, use_step
     expect(launcher.get_by_text("h.xyz")).to_be_visible()
 
 
+@pytest.mark.usefixtures("new_interpreters")
 def test_a_class_does_the_first_tutorial_and_opens_the_dashboard_from_one_link(
     page, jupyter, press, fits, is_dark, until
 ):

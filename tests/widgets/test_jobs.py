@@ -15,6 +15,8 @@ from mlpexplorer.jobs import workspace as workspaces
 from mlpexplorer.jobs.job import Job, Pool
 from mlpexplorer.jobs.workspace import Workspace
 
+pytestmark = pytest.mark.usefixtures("new_interpreters")
+
 
 @pytest.fixture
 def sleeper():

@@ -47,6 +47,18 @@ def test_the_true_surface_has_the_barrier_as_its_pass(search):
     assert surface.min(0)[between].max() == pytest.approx(search.barrier, abs=0.02)
 
 
+def test_the_true_surface_of_a_growing_run_is_calculated_once(tmp_path, monkeypatch):
+    def grown(**options):
+        mx.ml_neb(*mx.example("au-on-al"), fmax=0.01, folder=tmp_path, **options)
+        return mx.load(tmp_path)
+
+    early, late = grown(max_calls=1), grown()
+    surface, calls, calculate = true_surface(early), [], EMT.calculate
+    monkeypatch.setattr(EMT, "calculate", lambda *arguments: calls.append(calculate(*arguments)))
+    np.testing.assert_array_equal(true_surface(late), surface)
+    assert len(calls) <= len(late.images)
+
+
 def test_emt_is_not_shown_as_the_true_surface_of_another_calculator():
     initial, final, _ = mx.example("au-on-al")
     other = mx.ml_neb(initial, final, EMT(asap_cutoff=True))

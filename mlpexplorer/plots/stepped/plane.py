@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from ase import Atoms
 from ase.calculators.emt import EMT
 from bokeh.models import LinearColorMapper
 from bokeh.models.annotations.labels import Title
@@ -46,20 +47,31 @@ def true_surface(search: Search) -> np.ndarray | None:
     atoms = search.initial
     if search.plane is None or len(atoms) > _MOST_ATOMS:
         return None
-    atoms.calc = EMT()
-
-    def energy(positions: np.ndarray) -> float:
-        atoms.positions = positions
-        return atoms.get_potential_energy()
-
     known = [image for image in search.images if not image.info["predicted"]]
+    true = np.array([image.get_potential_energy() for image in known])
     try:
-        if any(abs(energy(image.positions) - image.get_potential_energy()) > _SAME_ENERGY for image in known):
-            return None
+        emt = _emt_energies(atoms, np.array([image.positions for image in known]))
     except NotImplementedError:  # an element that EMT lacks
         return None
-    energies = np.array([energy(positions) for positions in search.plane.geometries(known[0].positions)])
-    return energies.reshape(len(search.plane.y), -1) - known[0].get_potential_energy()
+    if np.abs(emt - true).max() > _SAME_ENERGY:
+        return None
+    grid = _emt_energies(atoms, search.plane.geometries(known[0].positions))
+    return grid.reshape(len(search.plane.y), -1) - true[0]
+
+
+def _emt_energies(atoms: Atoms, geometries: np.ndarray) -> np.ndarray:
+    """Cached by value, since a run that grows is read anew after each call, and keeps its plane."""
+    system = tuple(atoms.numbers), tuple(map(tuple, atoms.cell.array)), tuple(atoms.pbc)
+    return _cached_energies(*system, geometries.tobytes())
+
+
+@lru_cache(maxsize=16)
+def _cached_energies(numbers: tuple, cell: tuple, pbc: tuple, geometries: bytes) -> np.ndarray:
+    atoms, energies = Atoms(numbers=numbers, cell=cell, pbc=pbc, calculator=EMT()), []
+    for positions in np.frombuffer(geometries).reshape(-1, len(atoms), 3):
+        atoms.positions = positions
+        energies.append(atoms.get_potential_energy())
+    return np.array(energies)
 
 
 def surface_figure(title: str) -> figure:
