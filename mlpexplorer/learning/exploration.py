@@ -27,6 +27,7 @@ _SETTLING = 0.2  # the share of a walk that gives no test frames, since a start 
 _SHOWN = 60  # frames of a round that its record keeps, beside those that are labelled
 _RATTLE, _RATTLED_AT, _STRAIN = 0.025, 500.0, 0.02  # of the atomic spacing, at so many K; and of a cell
 _ON_PATH_ONE_IN = 4  # picks that come from a reaction's path, which dynamics seldom reaches
+_LEAST_RATTLE, _SAME_TOP = 0.05, 0.3  # squared, the share of heat's distortion on a path; and Å for any atom
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,8 @@ class Explorer:
         doubts = Doubts.joined(sample.doubts for sample in samples)
         settled = np.arange(len(frames)).reshape(strides, -1)[int(_SETTLING * strides) :, : len(numbers)]
         tested = self._test_frames(frames, doubts, settled.ravel(), tests)
-        on_path = self._path_picks(model, picks)
-        picked = greedy_picks(frames, doubts, picks - len(on_path), tested)
-        walks, requests = [], [self._request(atoms, "pick") for atoms in on_path]
+        walks, requests = [], self._path_picks(model, data, picks)
+        picked = greedy_picks(frames, doubts, picks - len(requests), tested)
         for index, (walker, origin) in enumerate(zip(walkers, origins, strict=True)):
             own = {each // len(walkers): each for each in [*tested, *picked] if each % len(walkers) == index}
             shown = np.unique([*np.linspace(0, strides - 1, _SHOWN // len(walkers), dtype=int), *own])
@@ -130,15 +130,28 @@ class Explorer:
         ends = np.maximum.accumulate(ends - ranks).clip(0, len(order) - count) + ranks  # none is empty
         return {int(self.random.choice(stratum)): len(stratum) for stratum in np.split(eligible[order], ends)}
 
-    def _path_picks(self, model: Potential, picks: int) -> list[Atoms]:
-        """Choose among a reaction's images, from hardly distorted to as much as heat would."""
-        if not (self.seeds.path and picks):
+    def _path_picks(self, model: Potential, data: Dataset, picks: int) -> list[Request]:
+        """Choose the top of each doubtful band on the model, and then among the images of all its bands.
+
+        Those are from hardly distorted to as much as heat would.
+        """
+        if not ((reaction := self.seeds.reaction) and picks):
             return []
-        share = self.random.uniform(0.05, 1) ** 2
-        images = [self._rattled(self.seeds.starts[0], each, share) for each in self.seeds.path]
-        frames = Dataset.from_structures(images)
-        count = max(picks // _ON_PATH_ONE_IN, 1)
-        return [images[index] for index in greedy_picks(frames, Doubts.of(model, frames), count)]
+        start, bands = self.seeds.starts[0], reaction.bands(model, data)
+        tops: list[np.ndarray] = []
+        for band in bands:
+            if band.doubtful and all(start.space.distance(band.top, top) > _SAME_TOP for top in tops):
+                tops.append(band.top)
+        share, tops = self.random.uniform(_LEAST_RATTLE, 1) ** 2, tops[: -(-picks // 2)]
+        offered = [(self._rattled(start, top, _LEAST_RATTLE**2), True) for top in tops]
+        for images, doubtful in [band[2:] for band in bands] or [(reaction.path[1:-1], False)]:
+            offered += [(self._rattled(start, image, share), doubtful) for image in images]
+        frames = Dataset.from_structures(atoms for atoms, _ in offered)
+        first, count = range(len(tops)), max(picks // _ON_PATH_ONE_IN, 1)
+        chosen = [*first, *greedy_picks(frames, Doubts.of(model, frames), max(count - len(tops), 0), first)]
+        return [
+            replace(self._request(offered[each][0], "pick"), off_path=offered[each][1]) for each in chosen
+        ]
 
     def _walk(self, walker: Walker, origin: int, index: int, samples: list[Sample]) -> Walk:
         start, first = self.seeds.starts[origin], samples[0].frames

@@ -137,8 +137,12 @@ class LearningLoop:
         promising = bool(score and score.force_rmse <= options.target and not score.restarts)
         # A score that chose its own moment would flatter, so a round of fresh tests alone must confirm it.
         confirming = bool(score) and not run.rounds[-1].answered("pick")
-        if score and promising and confirming and score.tests >= _FEWEST_TESTS:
-            return self._verdict("converged", f"The target of {options.target:g} eV/Å is reached.", score)
+        confirmed = bool(score and promising and confirming and score.tests >= _FEWEST_TESTS)
+        barrier, doubtful = self._barrier(run) if confirmed or left <= 0 else ("", False)
+        if confirmed and not doubtful:
+            return self._verdict(
+                "converged", f"The target of {options.target:g} eV/Å is reached.", score, barrier
+            )
         recent = run.rounds[run.history.forgiven :]
         if cause := self._breakdown(run, recent):
             return self._verdict("failed", cause, None)
@@ -146,7 +150,8 @@ class LearningLoop:
             missed = f"was not {'confirmed' if promising else 'reached'} in"
             text = f"The target of {options.target:g} eV/Å {missed}" if options.target else "It made all"
             text += f" {run.calls} true call{'s' * (run.calls > 1)}; raise max_calls (--max-calls) to go on."
-            return self._verdict("out-of-calls", text, run.curve[-1] if run.curve else None)
+            verdict = self._verdict("out-of-calls", text, run.curve[-1] if run.curve else None, barrier)
+            return verdict | {"warnings": [barrier] * doubtful}
 
         random = np.random.default_rng([options.seed, len(run.rounds)])
         explorer = Explorer(self.seeds, options, run.history, random)
@@ -159,6 +164,12 @@ class LearningLoop:
         assert isinstance(run.data, Dataset)
         sizes = self._sizes(run.calls, left, promising and not confirming)
         return explorer.next_round(self._last_model(run), run.data, *sizes).record()
+
+    def _barrier(self, run: LearningRun) -> tuple[str, bool]:
+        """Say what the model makes of the reaction that seeded it, and whether that is in doubt."""
+        if not ((reaction := self.seeds.reaction) and run.data and run.history.fits):
+            return "", False
+        return reaction.judgement(reaction.bands(self._last_model(run), run.data))
 
     def _sizes(self, spent: int, left: int, confirm: bool) -> tuple[int, int]:
         """Return the numbers of picks and of tests. The last calls are kept for a round of tests alone."""
@@ -186,7 +197,7 @@ class LearningLoop:
             "Once it is mended, the same run goes on from the calls that have finished."
         )
 
-    def _verdict(self, status: str, text: str, score: Score | None) -> Record:
+    def _verdict(self, status: str, text: str, score: Score | None, barrier: str = "") -> Record:
         if score:
             text += (
                 f" On {score.tests} frame{'s' * (score.tests > 1)} from its dynamics that it had not seen, "
@@ -197,4 +208,5 @@ class LearningLoop:
                 text += " Its dynamics left what it can be trusted with, so the true error may be larger."
         elif status != "failed":
             text += " No call was left to test on, so the error is unknown."
+        text = f"{text} {barrier}".strip()
         return {"record": "verdict", "status": status, "message": text, "target": self.options.target}

@@ -70,9 +70,9 @@ def _faults(each: LearningRound, before: LearningRound) -> dict[SinglePoint, str
             found[call] = f"has a force of {largest:.3g} eV/Å"
             continue
         missed = misses.get(call, 0)
-        if not missed or abs(missed) < _ODD_ENERGY + _ODD_REACH * np.linalg.norm(
-            call.forces - request.forces
-        ):
+        if not missed or request.off_path:  # in a false valley, the model's energy is the odd one
+            continue
+        if abs(missed) < _ODD_ENERGY + _ODD_REACH * np.linalg.norm(call.forces - request.forces):
             continue
         # A model that misses other energies too is itself at fault, and needs this frame.
         witnesses = earlier, [miss for other, miss in misses.items() if other is not call]
@@ -193,7 +193,7 @@ class LearningRun:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Calls that failed, and results that were left out or lack a stress."""
+        """Calls that failed, results that were left out or lack a stress, and a barrier that is in doubt."""
         found, failed = [], {}
         for each in self.rounds:
             for index, outcome in each.outcomes.items():
@@ -207,7 +207,7 @@ class LearningRun:
             found.append(f"No result came from call {numbers}. {failed[max(failed)]}")
         if self.pressure is not None and self.data and self.data.stresses is None:
             found.append("The calls gave no stress, so the volume is poorly learnt. Have them compute it.")
-        return found
+        return found + (self.history.verdict or {}).get("warnings", [])
 
     def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:
         """The kept frames of one `walk` of the round `each`, as structures."""

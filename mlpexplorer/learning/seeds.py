@@ -17,6 +17,7 @@ from mlpexplorer.data.parsing.journal_lines import LEARNING
 from mlpexplorer.data.reading import read_dataset
 from mlpexplorer.data.structures import Structure, read_structure
 from mlpexplorer.errors import InputError
+from mlpexplorer.learning.reaction import Reaction
 from mlpexplorer.learning.result import LearningRun
 from mlpexplorer.potentials.base import Method
 from mlpexplorer.runs.journal import NAME
@@ -39,7 +40,7 @@ class Start(NamedTuple):
 
 class Seeds(NamedTuple):
     starts: list[Start]
-    path: list[np.ndarray]  # the images of a reaction, with the atoms of the first start
+    reaction: Reaction | None  # with the atoms of the first start
     given: list[Atoms]  # with their labels
 
 
@@ -49,10 +50,11 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
     searches = [each for each in parts if isinstance(each, Search)]
     if len(searches) > 1:
         raise InputError("One search can seed a run. Pass the others' folders as data= (--data).")
-    structures, path, given = list[Atoms](), list[np.ndarray](), _labelled(data)
+    structures, found, given = list[Atoms](), None, _labelled(data)
     for search in searches:
-        structures, path = _reaction(search)
-        given = [*search.evaluated, *given]
+        if not (found := search.confirmed):
+            raise InputError(f"A search that seeds a run must have converged. {search.message}")
+        structures, given = _stationary(found), [*search.evaluated, *given]
     for part in parts:
         if not isinstance(part, Search):
             structures += [part] if isinstance(part, Atoms) else part[: MOST_STARTS + 1]
@@ -68,17 +70,21 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
         atoms = storable(route.waypoints[0])
         atoms.info = {key: value for key, value in atoms.info.items() if key not in ("predicted", "sigma")}
         starts.append(Start(atoms, route.molecule, FreeCoordinates(atoms, route.molecule)))
-    return Seeds(starts, path, given)
+    return Seeds(starts, found and _reaction(found, starts[0]), given)
 
 
-def _reaction(search: Search) -> tuple[list[Atoms], list[np.ndarray]]:
-    """Return a search's minima and saddles, and the inner images of its band."""
-    if not (found := search.confirmed):
-        raise InputError(f"A search that seeds a run must have converged. {search.message}")
-    states: list[Atoms | None] = [level.atoms for level in found.levels]
-    states = states or [found.minimum or found.initial, found.saddle]
-    images = found.images[1:-1] if found.kind == "neb" else []
-    return [atoms for atoms in states if atoms is not None], [image.positions for image in images]
+def _stationary(search: Search) -> list[Atoms]:
+    """Return a search's minima and saddles."""
+    states: list[Atoms | None] = [level.atoms for level in search.levels]
+    states = states or [search.minimum or search.initial, search.saddle]
+    return [atoms for atoms in states if atoms is not None]
+
+
+def _reaction(search: Search, start: Start) -> Reaction | None:
+    if search.kind != "neb" or search.barrier is None:
+        return None
+    path = np.array([image.positions for image in search.images])
+    return Reaction(start.atoms, start.space, path, search.initial.get_potential_energy(), search.barrier)
 
 
 def _opened(source: Any, reading: dict[str, Any]) -> Atoms | Search | Dataset:

@@ -7,7 +7,7 @@ import numpy as np
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.geometry.path import PARTS, refine, respace
 from mlpexplorer.search.surrogate.curvature import ALONG
-from mlpexplorer.search.surrogate.model import Model, Preconditioner, trust_radius
+from mlpexplorer.search.surrogate.model import Preconditioner, Surface, trust_radius
 from mlpexplorer.search.surrogate.stationary import climbed
 
 BAND_FORCE = 0.1  # eV/Å on the images that do not climb; less gives a smoother band, for more steps
@@ -86,7 +86,7 @@ def _tension(band: np.ndarray, depths: np.ndarray, tangent: np.ndarray) -> np.nd
     return pull - tangent * (pull * tangent).sum(1, keepdims=True)
 
 
-def curve_through(model: Model, band: np.ndarray) -> np.ndarray:
+def curve_through(model: Surface, band: np.ndarray) -> np.ndarray:
     """The refined band. Where it has a peak between two images, it is relaxed across the path.
 
     A spline cuts corners, and squeezes the bonds of a group that turns. Such a peak is not real.
@@ -111,7 +111,7 @@ def curve_through(model: Model, band: np.ndarray) -> np.ndarray:
 
 
 def _saddle_near(
-    model: Model, space: FreeCoordinates, band: np.ndarray, top: int, tangent: np.ndarray, tolerance: float
+    model: Surface, space: FreeCoordinates, band: np.ndarray, top: int, tangent: np.ndarray, tolerance: float
 ) -> np.ndarray | None:
     """The top's saddle by Newton's method, which FIRE takes hundreds of steps to reach along soft modes."""
     if space.size > NEWTON_SIZE:
@@ -127,7 +127,12 @@ def _saddle_near(
 
 
 def relax(
-    model: Model, space: FreeCoordinates, start: np.ndarray, tolerance: float, limits: tuple[float, float]
+    model: Surface,
+    space: FreeCoordinates,
+    start: np.ndarray,
+    tolerance: float,
+    limits: tuple[float, float],
+    steps: int = MAX_STEPS,
 ) -> Relaxed:
     """Relax the band until the force on its top is under `tolerance`.
 
@@ -140,7 +145,7 @@ def relax(
     floor, ceiling = min(limits[0], model(band)[0].min() - HOLE), limits[1]
     top: int | None = None  # no image climbs until the band has found its valley
     resting = False
-    for step in range(MAX_STEPS):
+    for step in range(steps):
         if step % RESPACE_EVERY == 0:
             band, top = respace(model.pairs, band, top, len(band))
             rigid = space.rigid_motions(band[1:-1])

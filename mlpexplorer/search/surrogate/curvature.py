@@ -8,7 +8,7 @@ import numpy as np
 from mlpexplorer.calculators.true_calculator import SinglePoint
 from mlpexplorer.potentials.gp.model import GPPosterior
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates, largest_force
-from mlpexplorer.search.surrogate.model import Model, Preconditioner
+from mlpexplorer.search.surrogate.model import Preconditioner, Surface
 
 PROBE = 0.1  # Å, the step over which curvature is judged
 RIDGE = -0.03  # eV/Å²; a second curvature below this is a way down
@@ -26,14 +26,14 @@ STRIDE_FORCE = 0.04  # eV/Å that a step down a ridge should raise; more is sure
 RIGID = 100.0  # eV/Å², given to rigid motions so that nothing follows them
 
 
-def hessian_at(model: Model, space: FreeCoordinates, point: np.ndarray, step: float = 2e-3) -> np.ndarray:
+def hessian_at(model: Surface, space: FreeCoordinates, point: np.ndarray, step: float = 2e-3) -> np.ndarray:
     moves, rigid = step * np.eye(len(point)), space.rigid_motions(point[None])[0]
     hessian = (model(point + moves)[1] - model(point - moves)[1]) / (2 * step)
     internal = np.eye(len(point)) - rigid.T @ rigid
     return internal @ (hessian + hessian.T) @ internal / 2 + RIGID * rigid.T @ rigid
 
 
-def modes_at(model: Model, space: FreeCoordinates, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def modes_at(model: Surface, space: FreeCoordinates, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Curvatures in rising order, and their modes as rows."""
     curvatures, modes = np.linalg.eigh(hessian_at(model, space, point))
     return curvatures, modes.T

@@ -18,17 +18,22 @@ WIDENING = 1.5
 BOND_STIFFNESS, BOND_DECAY, BOND_LENGTHS = 5.0, 3.0, (0.8, 1.4)
 
 
-class Model(Protocol):
-    """A learned surface. Each method takes a batch of free coordinates, shaped (points, size)."""
+class Surface(Protocol):
+    """What a relaxation moves on. Each method takes a batch of free coordinates, shaped (points, size)."""
 
     pairs: Pairs
-    guide: GPPosterior | None  # the learned guide that it adds to
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The energies in eV, and their gradients."""
 
     def novelty(self, coordinates: np.ndarray) -> np.ndarray:
         """The distance to the nearest true call, in feature space."""
+
+
+class Model(Surface, Protocol):
+    """A surface that is learned from a search's calls, and knows its errors."""
+
+    guide: GPPosterior | None  # the learned guide that it adds to
 
     def sigmas(self, coordinates: np.ndarray) -> np.ndarray:
         """One standard deviation of each energy."""
@@ -37,7 +42,7 @@ class Model(Protocol):
         """How far the energies of true calls lie from what all else implies, and the σ of that."""
 
 
-def trust_radius(model: Model, start: np.ndarray, share: float = 1.0) -> float:
+def trust_radius(model: Surface, start: np.ndarray, share: float = 1.0) -> float:
     """How far from the data the model may lead. Harmless shifts of many pairs add up in a large system."""
     size = max(1, len(model.pairs) / TRUST_PAIRS) ** 0.25
     return max(share * TRUST * size, model.novelty(start).max() + TRUST_MARGIN)

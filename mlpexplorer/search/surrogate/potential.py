@@ -16,7 +16,7 @@ from mlpexplorer.search.surrogate.gaussian_process import coordinates_of
 from mlpexplorer.settings import settings_of
 
 
-def _frames(atoms: Atoms, positions: np.ndarray) -> Dataset:
+def frames_at(atoms: Atoms, positions: np.ndarray) -> Dataset:
     count = len(positions)
     cells, pbc = np.tile(atoms.cell.array, (count, 1, 1)), np.tile(atoms.pbc, (count, 1))
     return Dataset(
@@ -31,7 +31,7 @@ def surrogate_method(surrogate: str | Method, atoms: Atoms) -> Method:
         method = make_method(method, validation=0)  # every call was chosen because it matters
     if not method.forces:
         raise InputError("A surrogate must train on forces.")
-    trial = _frames(atoms, np.array([atoms.positions] * 3))
+    trial = frames_at(atoms, np.array([atoms.positions] * 3))
     if obstacle := method.why_unsupported(
         replace(trial, energies=np.zeros(3), flat_forces=0 * trial.positions)
     ):
@@ -61,14 +61,14 @@ class PotentialSurrogate:
         energies, gradients = self._guide(coordinates_of(space, calls))
         forces = np.array([call.forces for call in calls]) + space.vectors(gradients)
         data = replace(
-            _frames(atoms, np.array([call.positions for call in calls])),
+            frames_at(atoms, np.array([call.positions for call in calls])),
             energies=np.array([call.energy for call in calls]) - energies,
             flat_forces=forces.reshape(-1, 3),
         )
         self._potential = method.fit(data)
 
     def __call__(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        prediction = self._potential.predict(_frames(self._atoms, self._space.positions(coordinates)))
+        prediction = self._potential.predict(frames_at(self._atoms, self._space.positions(coordinates)))
         energies, gradients = self._guide(coordinates)
         return energies + prediction.energies, gradients - self._space.components(prediction.forces)
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from mlpexplorer.search.geometry.free_coordinates import FreeCoordinates
 from mlpexplorer.search.surrogate.curvature import PROBE, hessian_at
-from mlpexplorer.search.surrogate.model import Model, trust_radius
+from mlpexplorer.search.surrogate.model import Surface, trust_radius
 
 MAX_STEPS, CHECKED_POINTS = 200, 9  # of L-BFGS, and on each of its steps against the trust radius
 CLIMBING_STEPS, HESSIAN_EVERY = 60, 8  # a fresh Hessian is surer than an updated one, and slower
@@ -19,7 +19,7 @@ LEFT = 0.01  # eV; a descent that ends less far below its saddle is still on the
 LEANING = 10  # tolerances; in a well, a climb keeps its direction unless the slope against it is larger
 
 
-def minimised(model: Model, start: np.ndarray, tolerance: float, stride: float) -> np.ndarray:
+def minimised(model: Surface, start: np.ndarray, tolerance: float, stride: float) -> np.ndarray:
     """L-BFGS until the gradient is under `tolerance`, or a coordinate has moved by `stride`."""
     radius, trusted, zero = trust_radius(model, start[None]), [start], model(start[None])[0][0]
 
@@ -40,7 +40,7 @@ def minimised(model: Model, start: np.ndarray, tolerance: float, stride: float) 
 
 
 def climbed(
-    model: Model,
+    model: Surface,
     space: FreeCoordinates,
     point: np.ndarray,
     mode: np.ndarray,
