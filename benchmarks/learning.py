@@ -7,6 +7,7 @@ import argparse
 import os
 import time
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -19,6 +20,7 @@ import mlpexplorer as mx
 from mlpexplorer.calculators.named import named_calculator
 from mlpexplorer.data.sampling import Sampler
 from mlpexplorer.learning import exploration
+from mlpexplorer.learning.loop import LearningLoop
 
 TESTS, THINNING = 500, 20  # frames of the test; true calls of the plain dynamics for each of the run's
 xtb = partial(named_calculator, "xtb")
@@ -72,10 +74,14 @@ CASES = {
 }
 
 
-def errors(model, test):
+def force_errors(model, test):
     """The force RMSE in meV/Å: of all frames, and of the worst 1% of them."""
     squares = np.sort(np.square(1e3 * (model.predict(test).forces - test.forces)).mean((1, 2)))
-    return f"{squares.mean() ** 0.5:.1f} meV/Å, worst 1% {squares[-len(test) // 100 :].mean() ** 0.5:.1f}"
+    return squares.mean() ** 0.5, squares[-len(test) // 100 :].mean() ** 0.5
+
+
+def errors(model, test):
+    return "{:.3g} meV/Å, worst 1% {:.3g}".format(*force_errors(model, test))
 
 
 def even_picks(frames, doubts, count, taken=()):
@@ -83,24 +89,51 @@ def even_picks(frames, doubts, count, taken=()):
     return [int(part[-1]) for part in np.array_split(free, count)] if count else []
 
 
-def learn(case, calls, seed, **options):
+def learn(case, calls, seed, test=None, **options):
+    """Return the run, its seconds for each call, and rows of calls with the errors of the model after them."""
+    fit, curve, testing = LearningLoop._fit, [], []
+
+    def tested_fit(loop, run):
+        record, began = fit(loop, run), time.perf_counter()
+        if test and run.calls >= calls / 4:
+            curve.append((run.calls, *force_errors(loop.model, test)))
+        testing.append(time.perf_counter() - began)
+        return record
+
     began = time.perf_counter()
-    run = mx.active_learn(
-        case.start, case.calculator, case.temperature, calls, target=0, seed=seed, **options
-    )
+    with patch.object(LearningLoop, "_fit", tested_fit):
+        run = mx.active_learn(
+            case.start, case.calculator, case.temperature, calls, target=0, seed=seed, **options
+        )
     inside = sum(call.seconds for each in run.rounds for _, call in each.answered())
-    return run, (time.perf_counter() - began - inside) / run.calls
+    return run, (time.perf_counter() - began - inside - sum(testing)) / run.calls, curve
+
+
+def show_curve(name, curve):
+    print(f"    {name}: " + "; ".join("{}: {:.3g}, {:.3g}".format(*row) for row in curve), flush=True)
+
+
+def share_of_calls(picked, even):
+    """Fit two parallel power laws to all seeds' curves. Their distance is the share of calls at equal error."""
+    calls, *both = np.log([*picked, *even]).T
+    terms = np.c_[calls, np.arange(len(calls)) < len(picked), np.ones(len(calls))]
+    slopes, gaps, _ = np.linalg.lstsq(terms, np.transpose(both))[0]
+    return np.exp(-gaps / slopes)
 
 
 def measure(case, test, seed, options):
-    run, seconds = learn(case, options.calls, seed, method=options.method)
+    """Return the curves of the picks and of even intervals."""
+    run, seconds, picked = learn(case, options.calls, seed, test, method=options.method)
     print(
-        f"  seed {seed}, {run.calls} calls: {errors(run.model, test)}; reported {1e3 * run.force_rmse:.1f} "
+        f"  seed {seed}, {run.calls} calls: {picked[-1][1]:.3g} meV/Å, worst 1% {picked[-1][2]:.3g}; "
+        f"reported {1e3 * run.force_rmse:.1f} "
         f"with {run.curve[-1].restarts} restarts; {seconds:.1f} s for each call, "
         f"{sum(fit['seconds'] for fit in run.history.fits) / run.calls:.1f} s of it in fits",
         flush=True,
     )
+    show_curve("picks", picked)
     if isinstance(search := case.start, mx.Search):
+        print(f"    {run.message[run.message.index('NEB') :]}")
         found = mx.ml_neb(search.initial, search.final, run.model.calculator(extrapolate=True), guide=None)
         print(f"    barrier on the model alone: {found.barrier}, true {search.barrier:.4f} eV", flush=True)
     if "stable" in options.checks:
@@ -112,10 +145,12 @@ def measure(case, test, seed, options):
             f"    true dynamics of {THINNING * options.calls} calls, thinned: {errors(model, test)}",
             flush=True,
         )
-    if "even" in options.checks:
-        with patch.multiple(exploration, greedy_picks=even_picks, _HOT_WALKERS=0):
-            even = learn(case, 2 * options.calls, seed, method=options.method)[0]
-        print(f"    even intervals, {even.calls} calls: {errors(even.model, test)}", flush=True)
+    if "even" not in options.checks:
+        return picked, []
+    with patch.multiple(exploration, greedy_picks=even_picks, _HOT_WALKERS=0):
+        even = learn(case, options.calls, seed, test, method=options.method)[2]
+    show_curve("even intervals", even)
+    return picked, even
 
 
 if __name__ == "__main__":
@@ -134,5 +169,10 @@ if __name__ == "__main__":
         print(
             f"{name} at {case.temperature} K, tested on {TESTS * 40 * case.timestep / 1e3:g} ps", flush=True
         )
-        for seed in options.seeds:
-            measure(case, test, seed, options)
+        curves = zip(*(measure(case, test, seed, options) for seed in options.seeds), strict=True)
+        picked, even = (list(chain.from_iterable(each)) for each in curves)
+        if even:
+            mean, worst = share_of_calls(picked, even)
+            print(
+                f"  calls over those of even intervals: {mean:.2f} for all frames, {worst:.2f} for the worst 1%"
+            )

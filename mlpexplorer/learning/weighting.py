@@ -12,7 +12,7 @@ from mlpexplorer.learning.records import LearningRound
 
 # In thermal deviations of the energy: the excess that is usual, and the further one that halves a weight.
 _USUAL, _HALVING = 1, 4
-_LEAST = 0.2  # so that the frames of a high barrier still count
+_LEAST = 0.1  # so that the frames of a high barrier still count
 
 
 def thermal_weights(data: Dataset, starts: list[Atoms], rounds: list[LearningRound]) -> np.ndarray:
@@ -30,5 +30,7 @@ def thermal_weights(data: Dataset, starts: list[Atoms], rounds: list[LearningRou
             level, temperature = np.max(found, 0)
             deviation = units.kB * temperature * np.sqrt(1.5 * data.sizes[first])  # as in harmonic wells
             excess = (data.energies[own := data.systems == system] - level) / deviation - _USUAL
-            weights[own] = 1 / (1 + excess.clip(0) / _HALVING)
+            weights[own] = 1 / (1 + (excess.clip(0) / _HALVING) ** 2)
+    given = {atoms.positions.tobytes() for atoms in starts}  # a search's saddle, whose energy is the barrier
+    weights[[each.tobytes() in given for each in np.split(data.positions, data.starts[1:])]] = 1
     return weights.clip(_LEAST)

@@ -35,7 +35,7 @@ _CELL_COST = 3  # of an atom in a cell against one in a molecule, for its many n
 _WITHOUT_FORCES = 8  # times as many atoms cost the same
 _FEWEST_FUNCTIONS, _FUNCTIONS_PER_LABEL = 300, 3  # more functions than this cost time and add nothing
 _AMPLE = 1.5  # labels for each function of a trial; with fewer, sharpening the channels again overfits
-_RETUNE = 2  # a fit tunes again if its trial would have this many times the frames of the last one
+_RETUNE = 1.2  # a fit tunes again if its trial would have this many times the frames of the last one
 _TUNING_SECONDS, _ATOM_SECONDS = 25, 0.007
 _FINAL_NOISE = 0.7  # of the trial's, to start from: twice the functions leave less unexplained
 
