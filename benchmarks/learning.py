@@ -90,7 +90,7 @@ def even_picks(frames, doubts, count, taken=()):
 
 
 def learn(case, calls, seed, test=None, **options):
-    """Return the run, its seconds for each call, and rows of calls with the errors of the model after them."""
+    """Return the run, its seconds for each call, and the calls and the errors at each fit."""
     fit, curve, testing = LearningLoop._fit, [], []
 
     def tested_fit(loop, run):
@@ -114,7 +114,7 @@ def show_curve(name, curve):
 
 
 def share_of_calls(picked, even):
-    """Fit two parallel power laws to all seeds' curves. Their distance is the share of calls at equal error."""
+    """Fit two parallel power laws to all seeds' curves. Their gap is the share of calls at equal error."""
     calls, *both = np.log([*picked, *even]).T
     terms = np.c_[calls, np.arange(len(calls)) < len(picked), np.ones(len(calls))]
     slopes, gaps, _ = np.linalg.lstsq(terms, np.transpose(both))[0]
@@ -173,6 +173,4 @@ if __name__ == "__main__":
         picked, even = (list(chain.from_iterable(each)) for each in curves)
         if even:
             mean, worst = share_of_calls(picked, even)
-            print(
-                f"  calls over those of even intervals: {mean:.2f} for all frames, {worst:.2f} for the worst 1%"
-            )
+            print(f"  calls over those of even intervals: {mean:.2f}, and {worst:.2f} for the worst 1%")

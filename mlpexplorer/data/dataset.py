@@ -234,14 +234,15 @@ class Dataset:
 
         Returns:
             All their frames, with the energies and forces if every part has them. A stress, charge or
-            multiplicity that only some parts have is NaN in the others.
+            multiplicity that only some parts have is NaN in the others, and a weight is 1.
         """
 
         def joined(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
             given = [array for array in arrays if array is not None]
-            if given and name in _MAY_HAVE_GAPS:
-                gaps = (np.full((len(part), *given[0].shape[1:]), np.nan) for part in parts)
+            if given and name in (*_MAY_HAVE_GAPS, "weights"):
+                fill = 1.0 if name == "weights" else np.nan
+                gaps = (np.full((len(part), *given[0].shape[1:]), fill) for part in parts)
                 arrays = [gap if array is None else array for array, gap in zip(arrays, gaps, strict=True)]
             return None if any(array is None for array in arrays) else np.concatenate(arrays)
 

@@ -13,6 +13,7 @@ from mlpexplorer.descriptors.bonds import NONMETALS, changed_bonds
 from mlpexplorer.descriptors.superposition import superpose
 from mlpexplorer.learning.dynamics import STRIDE, Dynamics, Sample, Walker, time_step
 from mlpexplorer.learning.options import LearningOptions
+from mlpexplorer.learning.reaction import SAME_VALLEY
 from mlpexplorer.learning.records import LearningHistory, LearningRound, Place, Request, Role, Walk
 from mlpexplorer.learning.seeds import Seeds, Start
 from mlpexplorer.learning.selection import Doubts, greedy_picks
@@ -27,7 +28,7 @@ _SETTLING = 0.2  # the share of a walk that gives no test frames, since a start 
 _SHOWN = 60  # frames of a round that its record keeps, beside those that are labelled
 _RATTLE, _RATTLED_AT, _STRAIN = 0.025, 500.0, 0.02  # of the atomic spacing, at so many K; and of a cell
 _ON_PATH_ONE_IN = 4  # picks that come from a reaction's path, which dynamics seldom reaches
-_LEAST_RATTLE, _SAME_TOP = 0.05, 0.3  # squared, the share of heat's distortion on a path; and Å for any atom
+_LEAST_RATTLE = 0.05  # its square is the least share of heat's distortion that an image gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +141,7 @@ class Explorer:
         start, bands = self.seeds.starts[0], reaction.bands(model, data)
         tops: list[np.ndarray] = []
         for band in bands:
-            if band.doubtful and all(start.space.distance(band.top, top) > _SAME_TOP for top in tops):
+            if band.doubtful and all(start.space.distance(band.top, top) > SAME_VALLEY for top in tops):
                 tops.append(band.top)
         share, tops = self.random.uniform(_LEAST_RATTLE, 1) ** 2, tops[: -(-picks // 2)]
         offered = [(self._rattled(start, top, _LEAST_RATTLE**2), True) for top in tops]

@@ -151,7 +151,7 @@ class LearningLoop:
             text = f"The target of {options.target:g} eV/Å {missed}" if options.target else "It made all"
             text += f" {run.calls} true call{'s' * (run.calls > 1)}; raise max_calls (--max-calls) to go on."
             verdict = self._verdict("out-of-calls", text, run.curve[-1] if run.curve else None, barrier)
-            return verdict | {"warnings": [barrier] * doubtful}
+            return verdict | {"doubtful": doubtful}
 
         random = np.random.default_rng([options.seed, len(run.rounds)])
         explorer = Explorer(self.seeds, options, run.history, random)

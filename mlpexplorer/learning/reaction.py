@@ -23,7 +23,9 @@ from mlpexplorer.search.start import opening_path
 from mlpexplorer.search.surrogate.gaussian_process import pairs_along
 from mlpexplorer.search.surrogate.potential import frames_at
 
+SAME_VALLEY = 0.25  # Å for any atom, within which a second band or true call would add little
 _SAME_BARRIER = 0.03  # eV
+_THINNING = 2  # of the images of a band that only looks for other paths
 _FORCE, _STEPS = 0.03, 120  # eV/Å on a band's top, and steps; it has chosen its valley long before the last
 _WALL = 2.0  # eV above the true barrier; a higher image is a clash, which does not count as the band's height
 _CLASH = 0.6  # of the sum of two covalent radii; a true call on closer atoms would be wasted
@@ -65,10 +67,15 @@ class Reaction:
 
     @cached_property
     def _first_paths(self) -> list[np.ndarray]:
-        """The search's own, the one that a new search would start on, and a straight line."""
+        """The search's own, a new search's first path and a straight line, where they differ."""
         space, ends = self.space, self.path[[0, -1]]
-        fresh = opening_path([placed(self.atoms, end) for end in ends], space)
-        return [*map(space.coordinates, (self.path, fresh)), straight(space.coordinates(ends), len(fresh))]
+        fresh = opening_path([placed(self.atoms, end) for end in ends], space)[::_THINNING]
+        paths = [self.path]
+        for path in fresh, space.positions(straight(space.coordinates(ends), len(fresh))):
+            middle = path[len(path) // 2]
+            if all(space.distance(middle, image) > SAME_VALLEY for other in paths for image in other):
+                paths.append(path)
+        return list(map(space.coordinates, paths))
 
     def bands(self, model: Potential, data: Dataset) -> list[ModelBand]:
         """Relax the search's band on a model of `data`, and add any band that ends lower from elsewhere."""

@@ -135,8 +135,9 @@ class LearningRun:
 
     @property
     def fell_short(self) -> bool:
-        """Whether it stopped on failures, or without reaching a target that was set."""
-        return self.status == "failed" or (self.status == "out-of-calls" and bool(self.target))
+        """Whether it stopped on failures, short of a target that was set, or with its barrier in doubt."""
+        missed = bool(self.target or (self.history.verdict or {}).get("doubtful"))
+        return self.status == "failed" or (self.status == "out-of-calls" and missed)
 
     @cached_property
     def model(self) -> "Potential | None":
@@ -193,7 +194,7 @@ class LearningRun:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Calls that failed, results that were left out or lack a stress, and a barrier that is in doubt."""
+        """Calls that failed, and results that were left out or lack a stress."""
         found, failed = [], {}
         for each in self.rounds:
             for index, outcome in each.outcomes.items():
@@ -207,7 +208,7 @@ class LearningRun:
             found.append(f"No result came from call {numbers}. {failed[max(failed)]}")
         if self.pressure is not None and self.data and self.data.stresses is None:
             found.append("The calls gave no stress, so the volume is poorly learnt. Have them compute it.")
-        return found + (self.history.verdict or {}).get("warnings", [])
+        return found
 
     def frames_of(self, each: LearningRound, walk: int) -> list[Atoms]:
         """The kept frames of one `walk` of the round `each`, as structures."""

@@ -1,6 +1,7 @@
 """Whole runs. Most use a quick kernel on a small cluster, since the loop is the same for every method."""
 
 import json
+import re
 import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -176,6 +177,10 @@ def test_a_search_seeds_a_model_of_its_reaction(hop):
     assert all(np.array_equal(atoms.positions[fixed], hop[0].positions[fixed]) for atoms in run.data)
     on_model = mx.ml_neb(*hop, run.model.calculator(extrapolate=True), guide=None)
     assert on_model.barrier == pytest.approx(search.barrier, abs=0.03)
+    assert float(re.search(r"gives a barrier of (\S+) eV", run.message)[1]) == pytest.approx(
+        on_model.barrier, abs=0.01
+    )
+    assert not run.fell_short
 
 
 def test_earlier_data_of_another_calculator_costs_one_call(finished):

@@ -20,3 +20,12 @@ def test_only_frames_above_every_well_of_their_atoms_count_less():
     data = replace(data, energies=np.array([0, 2 + deviation, 2 + 5 * deviation, 50, 50, 50]))
     weights = thermal_weights(data, [saddle, saddle], [SimpleNamespace(walks=walks)])
     np.testing.assert_allclose(weights, [1, 1, 0.5, 0.1, 1, 1])
+
+
+def test_new_frames_join_weighted_ones_at_full_weight():
+    plain = mx.Dataset.from_structures([Atoms("H2", [(0, 0, 0), (0, 0, 1)])])
+    assert mx.Dataset.concatenate([replace(plain, weights=np.array([0.5])), plain]).weights.tolist() == [
+        0.5,
+        1,
+    ]
+    assert mx.Dataset.concatenate([plain, plain]).weights is None

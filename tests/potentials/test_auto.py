@@ -21,6 +21,7 @@ from mlpexplorer.potentials.ace.environments import NeighbourDensities
 from mlpexplorer.potentials.ace.posterior import AcePosterior, LabelPair, LeftOut, energy_spreads
 from mlpexplorer.potentials.ace.prior import AcePrior
 from mlpexplorer.potentials.linear import calibration
+from mlpexplorer.potentials.linear.fitting import fit_expansion
 from mlpexplorer.potentials.testing import (
     assert_conservative,
     assert_same,
@@ -185,6 +186,20 @@ def test_an_alloy_is_learnt_from_a_few_cells_at_least_as_well_as_by_gap_soap():
     data, test = alloy(8, seed=0), alloy(8, seed=1)
     model = mx.train("auto", data, epochs=2, functions=1000)
     assert force_rmse(model, test) < 1.1 * force_rmse(mx.train("gap-soap", data), test)
+
+
+def test_a_model_that_keeps_the_expansion_of_ace_is_saved_and_goes_on(monkeypatch, tmp_path):
+    def without_the_network(recipe, network, *rest):
+        return fit_expansion(recipe, network, *rest)._replace(held_error=float(network is not None))
+
+    monkeypatch.setattr("mlpexplorer.potentials.auto.method.fit_expansion", without_the_network)
+    data = alloy(4, seed=0)
+    model = mx.train("auto", data[:3], epochs=1, functions=200)
+    model.save(tmp_path / "model.mlp")
+    assert model.trust == 0
+    assert_same(mx.load(tmp_path / "model.mlp").predict(data[:3]), model.predict(data[:3]), 1e-10)
+    later = mx.train("auto", data[3:], start=model, epochs=1)
+    assert force_rmse(later, data[3:]) < force_rmse(model, data[3:])
 
 
 def test_neighbours_at_exactly_the_cutoff_change_nothing():

@@ -1,0 +1,42 @@
+"""False paths. A small model of one hydrogen shift has them, as it knows nothing of a free hydrogen atom."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from ase.calculators.emt import EMT
+
+import mlpexplorer as mx
+from mlpexplorer.calculators.electrons import ElectronicState
+from mlpexplorer.learning.seeds import read_seeds
+from mlpexplorer.potentials.registry import make_method
+
+METHOD = make_method("ace", functions=300, l_max=2)
+
+
+def test_a_false_path_is_labelled_and_keeps_a_run_from_converging():
+    search = mx.ml_neb(*(example := mx.example("keto-enol")))
+    with pytest.warns(UserWarning, match="No true call backs that"):
+        run = mx.active_learn(search, example[2], max_calls=14, method=METHOD, steps=40, target=100)
+    valley = [pair for each in run.rounds for pair in each.answered() if pair[0].off_path]
+    request, call = max(valley, key=lambda pair: pair[1].energy - pair[0].energy)
+    assert call.energy - request.energy > 1 and call.energy in run.data.energies
+    assert (
+        abs(call.energy - run.model.predict(request.structure).energies[0])
+        < (call.energy - request.energy) / 2
+    )
+    assert run.data.weights[run.data.energies == search.saddle.get_potential_energy()].min() == 1
+    # One call is too few to close it, though the forces meet the target.
+    assert run.force_rmse < 100 and not run.converged
+    run.target = 0
+    assert run.fell_short
+
+
+def test_a_lower_path_stands_if_a_true_call_backs_it(hop):
+    """Here the search is said to have found a higher saddle than the one that the model knows."""
+    seeds = read_seeds(mx.ml_neb(*hop, EMT), None, ElectronicState())
+    data = mx.Dataset.from_labelled(seeds.given)
+    model, reaction = mx.train(METHOD, data), replace(seeds.reaction, barrier=seeds.reaction.barrier + 0.5)
+    assert not any(band.doubtful for band in reaction.bands(model, data))
+    ends = data[np.flatnonzero(data.energies < seeds.reaction.initial_energy + 0.05)]
+    assert all(band.doubtful for band in reaction.bands(model, ends))
