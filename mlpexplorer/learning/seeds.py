@@ -70,7 +70,7 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
         atoms = storable(route.waypoints[0])
         atoms.info = {key: value for key, value in atoms.info.items() if key not in ("predicted", "sigma")}
         starts.append(Start(atoms, route.molecule, FreeCoordinates(atoms, route.molecule)))
-    return Seeds(starts, found and _reaction(found, starts[0]), given)
+    return Seeds(starts, _reaction(found, starts[0]) if found else None, given)
 
 
 def _stationary(search: Search) -> list[Atoms]:

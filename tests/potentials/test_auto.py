@@ -199,7 +199,8 @@ def test_a_model_that_keeps_the_expansion_of_ace_is_saved_and_goes_on(monkeypatc
     assert model.trust == 0
     assert_same(mx.load(tmp_path / "model.mlp").predict(data[:3]), model.predict(data[:3]), 1e-10)
     later = mx.train("auto", data[3:], start=model, epochs=1)
-    assert force_rmse(later, data[3:]) < force_rmse(model, data[3:])
+    misses = [each.predict(data[3:], relative=True).forces - data[3:].forces for each in (later, model)]
+    assert np.std(misses[0]) < np.std(misses[1])
 
 
 def test_neighbours_at_exactly_the_cutoff_change_nothing():
