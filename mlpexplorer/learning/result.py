@@ -70,9 +70,9 @@ def _faults(each: LearningRound, before: LearningRound) -> dict[SinglePoint, str
             found[call] = f"has a force of {largest:.3g} eV/Å"
             continue
         missed = misses.get(call, 0)
-        if not missed or abs(missed) < _ODD_ENERGY + _ODD_REACH * np.linalg.norm(
-            call.forces - request.forces
-        ):
+        if not missed or request.off_path:  # in a false valley, the model's energy is the odd one
+            continue
+        if abs(missed) < _ODD_ENERGY + _ODD_REACH * np.linalg.norm(call.forces - request.forces):
             continue
         # A model that misses other energies too is itself at fault, and needs this frame.
         witnesses = earlier, [miss for other, miss in misses.items() if other is not call]
@@ -135,8 +135,9 @@ class LearningRun:
 
     @property
     def fell_short(self) -> bool:
-        """Whether it stopped on failures, or without reaching a target that was set."""
-        return self.status == "failed" or (self.status == "out-of-calls" and bool(self.target))
+        """Whether it stopped on failures, short of a target that was set, or with its barrier in doubt."""
+        missed = bool(self.target or (self.history.verdict or {}).get("doubtful"))
+        return self.status == "failed" or (self.status == "out-of-calls" and missed)
 
     @cached_property
     def model(self) -> "Potential | None":
