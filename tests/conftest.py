@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import runpy
 import sys
@@ -20,6 +21,7 @@ fork_server = import_module("fork_server")
 
 
 def pytest_configure(config):
+    multiprocessing.set_forkserver_preload(["ase.io"])  # a second for each worker of a process pool
     if sys.platform == "linux" and not hasattr(config, "workerinput"):  # xdist's workers share one server
         stack = ExitStack()
         stack.enter_context(fork_server.serving())

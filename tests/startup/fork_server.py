@@ -1,6 +1,6 @@
 """Starts the tests' jobs, fits and dashboards as forks of one process that has imported the libraries.
 
-A new interpreter spends three to five seconds on those imports, and the tests start some two hundred. The
+A new interpreter spends three to five seconds on those imports, and the tests start over a hundred. The
 server imports nothing of mlpexplorer, so a fork knows no more of its parent than a new interpreter would.
 It is no child of the process that asks for it, though, and its resident memory reads otherwise. A test that
 depends on either takes the fixture `new_interpreters`.
