@@ -84,7 +84,7 @@ def errors(model, test):
     return "{:.3g} meV/Å, worst 1% {:.3g}".format(*force_errors(model, test))
 
 
-def even_picks(frames, doubts, count, taken=()):
+def even_picks(frames, doubts, count, taken=(), barred=()):
     free = np.setdiff1d(np.arange(len(frames)), list(taken))
     return [int(part[-1]) for part in np.array_split(free, count)] if count else []
 
@@ -147,7 +147,7 @@ def measure(case, test, seed, options):
         )
     if "even" not in options.checks:
         return picked, []
-    with patch.multiple(exploration, greedy_picks=even_picks, _HOT_WALKERS=0):
+    with patch.multiple(exploration, greedy_picks=even_picks, _HOT_ONE_IN=np.inf):
         even = learn(case, options.calls, seed, test, method=options.method)[2]
     show_curve("even intervals", even)
     return picked, even

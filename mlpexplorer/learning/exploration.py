@@ -21,7 +21,9 @@ from mlpexplorer.potentials.base import Potential
 from mlpexplorer.potentials.neural.method import atomic_spacing
 
 _WALKERS = 3, 12  # the fewest and the most in a round, at the wanted temperatures
-_HOT_WALKERS, _HOTTER = 2, 1.5  # more walkers at this times the highest temperature, which meet rare frames
+# One more walker runs at this times the highest temperature, and meets rare frames sooner. Its frames are
+# always the most uncertain, and teach less about the wanted temperatures, so it gets one in so many picks.
+_HOTTER, _HOT_ONE_IN = 1.5, 6
 _ATOM_STEPS, _STEP_RANGE, _CELL_COST = 6000, (80, 400), 2  # for each true call; a cell's atoms count more
 _FEWEST_STRIDES = 8
 _SETTLING = 0.2  # the share of a walk that gives no test frames, since a start may be far from equilibrium
@@ -65,7 +67,8 @@ class Explorer:
 
     def next_round(self, model: Potential, data: Dataset, picks: int, tests: int) -> LearningRound:
         """Explore with the model that was fitted to `data`."""
-        numbers, walkers, origins = self._walkers(picks + tests, hot=bool(picks))
+        hot_picks = round(picks / _HOT_ONE_IN)
+        numbers, walkers, origins = self._walkers(picks + tests, hot=bool(hot_picks))
         cost = np.mean([len(each.atoms) * (_CELL_COST if each.atoms.pbc.any() else 1) for each in walkers])
         steps = (self.options.steps or np.clip(_ATOM_STEPS / cost, *_STEP_RANGE)) * (picks + tests)
         strides = max(round(steps / STRIDE / len(walkers)), _FEWEST_STRIDES, picks + tests)
@@ -76,10 +79,12 @@ class Explorer:
         # A frame's index counts the walkers first, and then the samples.
         frames = Dataset.concatenate([sample.frames for sample in samples])
         doubts = Doubts.joined(sample.doubts for sample in samples)
-        settled = np.arange(len(frames)).reshape(strides, -1)[int(_SETTLING * strides) :, : len(numbers)]
-        tested = self._test_frames(frames, doubts, settled.ravel(), tests)
+        cool, hot = np.split(np.arange(len(frames)).reshape(strides, -1), [len(numbers)], axis=1)
+        tested = self._test_frames(frames, doubts, cool[int(_SETTLING * strides) :].ravel(), tests)
         walks, requests = [], self._path_picks(model, data, picks)
-        picked = greedy_picks(frames, doubts, picks - len(requests), tested)
+        picked = greedy_picks(frames, doubts, hot_picks, tested, barred=cool.flat)
+        left = picks - len(requests) - hot_picks
+        picked += greedy_picks(frames, doubts, left, [*tested, *picked], barred=hot.flat)
         for index, (walker, origin) in enumerate(zip(walkers, origins, strict=True)):
             own = {each // len(walkers): each for each in [*tested, *picked] if each % len(walkers) == index}
             shown = np.unique([*np.linspace(0, strides - 1, _SHOWN // len(walkers), dtype=int), *own])
@@ -100,7 +105,7 @@ class Explorer:
         return LearningRound(frames=len(data), walks=walks, requests=requests, places=places)
 
     def _walkers(self, calls: int, hot: bool) -> tuple[list[int], list[Walker], list[int]]:
-        """Return the numbers of those whose turn it is, all walkers (the hot ones last), and their starts."""
+        """Return the numbers of those whose turn it is, all walkers (a hot one last), and their starts."""
         team = list(product(self.options.temperatures, range(len(self.seeds.starts))))
         team *= -(-_WALKERS[0] // len(team))
         earlier = [place for each in self.history.rounds for place in each.places]
@@ -112,8 +117,8 @@ class Explorer:
             walkers.append(
                 Walker(_moved(atoms, place.positions, place.cell) if place else atoms, temperature)
             )
-        # Hot walkers branch off anew in each round, so that they do not drift to where no cool one would.
-        parents = self.random.permutation(count)[: _HOT_WALKERS * hot].tolist()
+        # The hot walker branches off anew in each round, so that it does not drift to where no cool one would.
+        parents = self.random.permutation(count)[: int(hot)].tolist()
         walkers += [Walker(walkers[each].atoms, _HOTTER * self.options.temperature[-1]) for each in parents]
         return numbers, walkers, [team[numbers[each]][1] for each in [*range(count), *parents]]
 

@@ -53,12 +53,14 @@ class Doubts(NamedTuple):
         return cls._make([*map(np.concatenate, arrays), all(calibrated)])
 
 
-def greedy_picks(frames: Dataset, doubts: Doubts, count: int, taken: Iterable[int] = ()) -> list[int]:
+def greedy_picks(
+    frames: Dataset, doubts: Doubts, count: int, taken: Iterable[int] = (), barred: Iterable[int] = ()
+) -> list[int]:
     """Pick the frame of most worth again and again. Each pick lowers the worth of the atoms that resemble it.
 
-    The frames `taken` will be labelled anyway.
+    The frames `taken` will be labelled anyway, and those `barred` are not to be had.
     """
-    nearest, chosen = doubts.distances + 1e-12, list(taken)
+    nearest, chosen, barred = doubts.distances + 1e-12, list(taken), list(barred)
     first, known = len(chosen), nearest.copy()
     by_element = {z: np.flatnonzero(frames.numbers == z) for z in np.unique(frames.numbers)}
     by_element_rows = {z: doubts.surroundings[atoms] for z, atoms in by_element.items()}
@@ -67,7 +69,7 @@ def greedy_picks(frames: Dataset, doubts: Doubts, count: int, taken: Iterable[in
             worth = np.bincount(
                 frames.owners, (doubts.uncertainties * (nearest / known) ** _RELIEF) ** _POWER
             )
-            worth[chosen] = -1
+            worth[barred], worth[chosen] = -1, -2
             chosen.append(int(worth.argmax()))
         for element, atoms in by_element.items():
             rows = by_element_rows[element]
