@@ -117,7 +117,7 @@ class Explorer:
             walkers.append(
                 Walker(_moved(atoms, place.positions, place.cell) if place else atoms, temperature)
             )
-        # The hot walker branches off anew in each round, so that it does not drift to where no cool one would.
+        # The hot walker branches off anew in each round, or it would drift to where no cool one goes.
         parents = self.random.permutation(count)[: int(hot)].tolist()
         walkers += [Walker(walkers[each].atoms, _HOTTER * self.options.temperature[-1]) for each in parents]
         return numbers, walkers, [team[numbers[each]][1] for each in [*range(count), *parents]]
