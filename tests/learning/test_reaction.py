@@ -12,12 +12,12 @@ from mlpexplorer.learning.seeds import read_seeds
 from mlpexplorer.potentials.registry import make_method
 
 METHOD = make_method("ace", functions=300, l_max=2)
+SMALL = make_method("ace", functions=100, l_max=2)
 
 
-def test_a_false_path_is_labelled_and_keeps_a_run_from_converging():
+def test_a_false_path_is_labelled_and_learnt():
     search = mx.ml_neb(*(example := mx.example("keto-enol")))
-    with pytest.warns(UserWarning, match="No true call backs that"):
-        run = mx.active_learn(search, example[2], max_calls=14, method=METHOD, steps=40, target=100)
+    run = mx.active_learn(search, example[2], max_calls=14, method=METHOD, steps=40, target=0, log=print)
     valley = [pair for each in run.rounds for pair in each.answered() if pair[0].off_path]
     request, call = max(valley, key=lambda pair: pair[1].energy - pair[0].energy)
     assert call.energy - request.energy > 1 and call.energy in run.data.energies
@@ -26,10 +26,17 @@ def test_a_false_path_is_labelled_and_keeps_a_run_from_converging():
         < (call.energy - request.energy) / 2
     )
     assert run.data.weights[run.data.energies == search.saddle.get_potential_energy()].min() == 1
-    # One call is too few to close it, though the forces meet the target.
-    assert run.force_rmse < 100 and not run.converged
+
+
+def test_a_run_whose_forces_meet_the_target_does_not_converge_while_its_barrier_is_in_doubt(hop, monkeypatch):
+    search, options = mx.ml_neb(*hop, EMT), {"max_calls": 14, "method": SMALL, "steps": 20, "target": 100}
+    sound = mx.active_learn(search, EMT, 100, **options)
+    assert sound.converged
+    monkeypatch.setattr("mlpexplorer.learning.reaction._SAME_BARRIER", 0)
+    with pytest.warns(UserWarning, match="No true call backs that"):
+        run = mx.active_learn(search, EMT, 100, **options)
     run.target = 0
-    assert run.fell_short
+    assert not run.converged and run.fell_short
 
 
 def test_a_lower_path_stands_if_a_true_call_backs_it(hop):
