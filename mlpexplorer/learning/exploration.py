@@ -150,7 +150,8 @@ class Explorer:
                 tops.append(band.top)
         share, tops = self.random.uniform(_LEAST_RATTLE, 1) ** 2, tops[: -(-picks // 2)]
         offered = [(self._rattled(start, top, _LEAST_RATTLE**2), True) for top in tops]
-        for images, doubtful in [band[2:] for band in bands] or [(reaction.path[1:-1], False)]:
+        paths = [(band.images, band.doubtful) for band in bands]
+        for images, doubtful in paths or [(reaction.path[1:-1], False)]:
             offered += [(self._rattled(start, image, share), doubtful) for image in images]
         frames = Dataset.from_structures(atoms for atoms, _ in offered)
         first, count = range(len(tops)), max(picks // _ON_PATH_ONE_IN, 1)

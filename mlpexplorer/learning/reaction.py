@@ -27,7 +27,7 @@ SAME_VALLEY = 0.25  # Å for any atom, within which a second band or true call w
 _SAME_BARRIER = 0.03  # eV
 _THINNING = 2  # of the images of a band that only looks for other paths
 _FORCE, _STEPS = 0.03, 120  # eV/Å on a band's top, and steps; it has chosen its valley long before the last
-_WALL = 2.0  # eV above the true barrier; a higher image is a clash, which does not count as the band's height
+_WALL = 2.0  # eV above the true barrier; a higher image is a clash, and adds no more tension to a band
 _CLASH = 0.6  # of the sum of two covalent radii; a true call on closer atoms would be wasted
 _NEAR = 0.1  # Å for any atom, within which a true call speaks for a band's top
 

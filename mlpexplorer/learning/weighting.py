@@ -7,7 +7,7 @@ their errors would spread to the wells, where the dynamics spend their time.
 import numpy as np
 from ase import Atoms, units
 
-from mlpexplorer.data.dataset import Dataset
+from mlpexplorer.data.dataset import Dataset, split_frames
 from mlpexplorer.learning.records import LearningRound
 
 # In thermal deviations of the energy: the excess that is usual, and the further one that halves a weight.
@@ -32,5 +32,5 @@ def thermal_weights(data: Dataset, starts: list[Atoms], rounds: list[LearningRou
             excess = (data.energies[own := data.systems == system] - level) / deviation - _USUAL
             weights[own] = 1 / (1 + (excess.clip(0) / _HALVING) ** 2)
     given = {atoms.positions.tobytes() for atoms in starts}  # a search's saddle, whose energy is the barrier
-    weights[[each.tobytes() in given for each in np.split(data.positions, data.starts[1:])]] = 1
+    weights[[each.tobytes() in given for each in split_frames(data.positions, data.sizes)]] = 1
     return weights.clip(_LEAST)
