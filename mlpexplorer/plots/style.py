@@ -21,6 +21,7 @@ PLOT_OPTIONS: dict[str, Any] = {
     "gridstyle": {"grid_line_color": "#eef0f3"},
     "fontsize": {"title": "11pt", "labels": "10pt", "legend": "9pt"},
     "backend_opts": {
+        "plot.output_backend": "canvas",  # HoloViews would take WebGL, which is slow to start without a GPU
         "xaxis.axis_label_text_font_style": "normal",
         "yaxis.axis_label_text_font_style": "normal",
     },

@@ -296,6 +296,7 @@ def test_the_manuals_gpaw_script_resumes_and_analyses(python, manual, gpaw_barri
     assert report["analysis"]["connects"] and sum(np.array(report["analysis"]["frequencies"]) < 0) == 1
 
 
+@pytest.mark.long
 def test_gpaws_legacy_calculator_gives_up_the_symmetry_of_an_earlier_run(python, manual, gpaw_barrier):
     write_ends(GPAW_HEIGHT)
     head, tail = manual("GPAW").replace("GPAW(", "GPAW(legacy_gpaw=True, ").split("search = ")
@@ -318,6 +319,7 @@ def test_gpaw_on_two_ranks(python, manual, gpaw_barrier, two_ranks, stored_calls
     assert all(log.count("Free energy:") == 1 for log in logs)
 
 
+@pytest.mark.long
 def test_gpaw_by_ask_and_tell(python, gpaw_barrier, capsys):
     write_ends(GPAW_HEIGHT)
 

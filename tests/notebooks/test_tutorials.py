@@ -56,9 +56,13 @@ SHORTER = {
         "[:200]": "[:30]",
     },
 }
+LONG = {"4-learning-curves", "6-the-original-ml-neb"}
 
 
-@pytest.mark.parametrize("path", BOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(path, id=path.stem, marks=[pytest.mark.long] * (path.stem in LONG)) for path in BOOKS],
+)
 def test_a_tutorial_runs_offline_and_shows_what_it_says(path, tmp_path, monkeypatch):
     book = nbformat.read(path, 4)
     code = [cell for cell in book.cells if cell.cell_type == "code"]

@@ -97,6 +97,7 @@ def test_the_commands_and_their_folders(hop, tmp_path, monkeypatch, capsys):
     assert "minimum.traj" in capsys.readouterr().out
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The saddle leads down to another")
 def test_dimer_has_a_barrier_only_if_the_saddle_leads_back(xtb, relaxed):
     starts = [relaxed(molecule(name), xtb) for name in ("HCOOH", "CH3CN", "H2CO", "NH3")]

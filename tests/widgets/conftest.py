@@ -22,6 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 import mlpexplorer as mx
 
 PATIENCE = int(os.environ.get("MLPEXPLORER_TEST_PATIENCE", 180))  # seconds; the machine may be small and busy
+# `wait_for` is the cheaper way to await an element: each try of `expect` that fails describes the whole page.
 expect.set_options(timeout=1000 * PATIENCE)
 
 
@@ -283,21 +284,21 @@ def use_stepper(drag):
     def use(page, area):
         """Steps both sliders, taps the profile and drags the molecule."""
         view = area.locator(".structure-view[data-frame]")
-        expect(area.get_by_text("The final band, with the saddle")).to_be_visible()
+        area.get_by_text("The final band, with the saddle").wait_for()
         opening = camera(view)
 
         area.locator(".image-player input[type=range]").fill("2")
         expect(view).to_have_attribute("data-frame", "2")
-        expect(area.get_by_text("Image 2: predicted energy")).to_be_visible()
+        area.get_by_text("Image 2: predicted energy").wait_for()
         area.locator(".image-player button.next").click()
         expect(view).to_have_attribute("data-frame", "3")
         area.locator(".iteration-player input[type=range]").fill("1")
-        expect(area.get_by_text("Call 1 went to image 7")).to_be_visible()
+        area.get_by_text("Call 1 went to image 7").wait_for()
 
         profile = area.locator(".energy-profile")
         profile.click(position={"x": profile.bounding_box()["width"] - 20, "y": 150})
         expect(view).to_have_attribute("data-frame", "14")
-        expect(area.get_by_text("Image 14: true energy")).to_be_visible()
+        area.get_by_text("Image 14: true energy").wait_for()
         expect(area.locator(".image-player input[type=range]")).to_have_value("14")
         assert camera(view) == opening
         drag(page, view)

@@ -104,14 +104,12 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, se
     expect(page.get_by_label("Fit", exact=True)).to_have_value(fit_name(next(rows.itertuples())))
     errors = study.errors(rows.index[0])
     worst = errors.frame[errors.energy_error.abs().idxmax()]
-    expect(page.get_by_text(f"Frame {worst}: energy error")).to_be_visible()
+    page.get_by_text(f"Frame {worst}: energy error").wait_for()
 
     press(page, "Conformers")
     angles = study.conformers().angles
     tap(page, "dihedral-histogram", angles.max(), 1)
-    expect(
-        page.get_by_text(f"Frame {study.test_frames()[angles.argmax()]}: {angles.max():.0f}°")
-    ).to_be_visible()
+    page.get_by_text(f"Frame {study.test_frames()[angles.argmax()]}: {angles.max():.0f}°").wait_for()
     press(page, "Advice")
     menu = page.get_by_label("Study", exact=True)
     menu.select_option(label="Folder: mixed")
@@ -119,7 +117,7 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, se
         "This study was interrupted, with 1 of its fits still to run."
     )
     press(page, "Conformers")
-    expect(page.get_by_text("No conformers to show")).to_be_visible()
+    page.get_by_text("No conformers to show").wait_for()
     press(page, "Resume")
     expect(menu).to_have_value("mixed-1")
     press(page, "Table")
@@ -173,7 +171,7 @@ def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, se
 
     for tab, last in ("Fit", ".error-histogram"), ("Curves", ".learning-curves"):
         press(page, tab)
-        expect(page.locator(last).first).to_be_visible()
+        page.locator(last).first.wait_for()
         fits(page.locator("body"), 390)
     press(page, "Delete…")
     press(page, "Delete for good")
@@ -217,12 +215,10 @@ def test_a_study_without_a_folder_has_python_too(study, capsys):
 def test_the_report_of_a_study_works_from_a_file(study, page, tmp_path, fits):
     assert main(["report", str(study.folder), "--out", str(tmp_path / "study.html")]) == 0
     page.goto((tmp_path / "study.html").as_uri())
-    expect(page.locator(".structure-view[data-frame]")).to_be_visible()
+    page.locator(".structure-view[data-frame]").wait_for()
     errors = study.errors(study.table.energy_rmse.idxmin())
     page.locator(".rank-player input").fill("2")
-    expect(
-        page.get_by_text(f"Frame {errors.frame[errors.energy_error.abs().nlargest(2).index[1]]}:")
-    ).to_be_visible()
+    page.get_by_text(f"Frame {errors.frame[errors.energy_error.abs().nlargest(2).index[1]]}:").wait_for()
     expect(page.get_by_role("cell", name=NAME)).to_have_count(len(study.table))
     fits(page.locator("body"), 390)
 

@@ -2,6 +2,7 @@
 
 from urllib.parse import urlparse
 
+import pytest
 from playwright.sync_api import expect
 
 import mlpexplorer as mx
@@ -9,21 +10,22 @@ import mlpexplorer as mx
 VIEW = ".structure-view[data-frame]"
 
 
+@pytest.mark.long
 def test_a_page_keeps_its_state_through_back_a_cut_connection_and_a_restart(page, dashboard, press):
     fmax, calls = page.get_by_label("fmax"), page.get_by_label("Most true calls")
     run, notice = page.get_by_role("button", name="Run", exact=True), page.get_by_role("alertdialog")
     with dashboard() as url:
         page.goto(f"{url}?page=curves&tab=Table")
-        expect(page.get_by_text("Peak memory")).to_be_visible()
+        page.get_by_text("Peak memory").wait_for()
         press(page, "kcal/mol")
         press(page, "Find a barrier")
         expect(page).to_have_url(f"{url}/?page=barrier&tab=Search")
         press(page, "Compare")
-        expect(page.get_by_text("Barrier (kcal/mol)")).to_be_visible()
+        page.get_by_text("Barrier (kcal/mol)").wait_for()
         page.go_back()
-        expect(page.get_by_text("The final band")).to_be_visible()
+        page.get_by_text("The final band").wait_for()
         page.go_back()
-        expect(page.get_by_text("Peak memory")).to_be_visible()
+        page.get_by_text("Peak memory").wait_for()
         page.go_forward()
 
         calls.fill("99999")
@@ -34,7 +36,7 @@ def test_a_page_keeps_its_state_through_back_a_cut_connection_and_a_restart(page
         calls.fill("")
         calls.press_sequentially("1,500")
         run.dblclick()
-        expect(page.get_by_text("Converged at fmax 0.02")).to_be_visible()
+        page.get_by_text("Converged at fmax 0.02").wait_for()
         expect(page.get_by_label("Run to show").locator("option")).to_have_count(2)  # and the example
         expect(page.get_by_role("alert")).to_have_count(0)
 
@@ -44,11 +46,11 @@ def test_a_page_keeps_its_state_through_back_a_cut_connection_and_a_restart(page
         expect(notice).to_be_hidden()
         press(page, "Compare")
         expect(page).to_have_url(f"{url}/?page=barrier&tab=Compare")
-    expect(notice).to_be_visible()
+    notice.wait_for()
     assert not run.evaluate("button => (button.focus(), button.matches(':focus'))")
     with dashboard(urlparse(url).port):
         expect(notice).to_be_hidden()
-        expect(page.get_by_text("Barrier (kcal/mol)")).to_be_visible()
+        page.get_by_text("Barrier (kcal/mol)").wait_for()
         expect(fmax).to_have_value("0.02")
         expect(calls).to_have_value("1500")
         press(page, "Delete…")
@@ -56,12 +58,13 @@ def test_a_page_keeps_its_state_through_back_a_cut_connection_and_a_restart(page
         expect(page.get_by_label("Run to show").locator("option")).to_have_count(1)
 
 
+@pytest.mark.long
 def test_views_and_reports_fit_any_window_and_follow_a_dark_theme(
     page, serve, press, fits, is_dark, until, three_steps, tmp_path
 ):
     def check(*parts):
         for part in parts:
-            expect(page.locator(part).first).to_be_visible()
+            page.locator(part).first.wait_for()
         fits(page.locator("body"), 1280, 390)
         until(lambda: all(is_dark(page.locator(part).first) for part in parts))
 

@@ -191,15 +191,15 @@ def test_a_report_steps_and_follows_a_click_offline(finished, page, tap, tmp_pat
     file = tmp_path / "run.html"
     assert main(["report", str(finished.folder), "--out", str(file)]) == 0
     page.goto(file.as_uri())
-    expect(page.get_by_text("was not reached in 14")).to_be_visible()
-    expect(page.get_by_text("To keep this file small")).to_be_visible()
-    expect(page.locator(".structure-view[data-frame]")).to_be_visible()
+    page.get_by_text("was not reached in 14").wait_for()
+    page.get_by_text("To keep this file small").wait_for()
+    page.locator(".structure-view[data-frame]").wait_for()
     index = (timeline := Timeline(finished)).called[FAILED - 1]
     tap(page, "uncertainty-trace", index, Trace(timeline, "eV").heights[index])
-    expect(page.get_by_text(f"Call {FAILED}: failed or left out")).to_be_visible()
-    expect(page.locator(".ramp")).to_be_visible()
+    page.get_by_text(f"Call {FAILED}: failed or left out").wait_for()
+    page.locator(".ramp").wait_for()
     page.locator(".frame-player input").fill("0")
-    expect(page.get_by_text("Call 1: distorted start")).to_be_visible()
+    page.get_by_text("Call 1: distorted start").wait_for()
 
 
 def test_a_run_is_started_stopped_and_resumed_in_the_dashboard(
@@ -214,12 +214,12 @@ def test_a_run_is_started_stopped_and_resumed_in_the_dashboard(
     page.goto(serve("mlpexplorer", "dashboard", finished.folder, "--calculator", "gated.py:make"))
     index = (timeline := Timeline(finished)).called[FAILED - 1]
     tap(page, "uncertainty-trace", index, Trace(timeline, "eV").heights[index])
-    expect(page.get_by_text(f"Call {FAILED}: failed or left out")).to_be_visible()
+    page.get_by_text(f"Call {FAILED}: failed or left out").wait_for()
 
     source = page.get_by_label("Start from")
     expect(source).not_to_contain_text("on this machine")
     source.select_option(label="Upload my own…")
-    expect(page.get_by_text("Give the structures")).to_be_visible()
+    page.get_by_text("Give the structures").wait_for()
     CLUSTER.write(tmp_path / "four.xyz")
     page.locator("input[type=file]").set_input_files(tmp_path / "four.xyz")
     expect(page.get_by_role("button", name="Run", exact=True)).to_be_enabled()
@@ -227,19 +227,19 @@ def test_a_run_is_started_stopped_and_resumed_in_the_dashboard(
     for label, text in ("Steps for each call", "10"), ("Target", "0,000001"), ("Most true calls", "8"):
         enter(label, text)
     press(page, "Run")
-    expect(page.get_by_text("Making call 8 of at most 8")).to_be_visible()
-    expect(page.get_by_text("Call 7: blind test")).to_be_visible()
-    expect(page.locator(".active-curve canvas").first).to_be_visible()
+    page.get_by_text("Making call 8 of at most 8").wait_for()
+    page.get_by_text("Call 7: blind test").wait_for()
+    page.locator(".active-curve canvas").first.wait_for()
     press(page, "Stop")
-    expect(page.get_by_text("This run was stopped.")).to_be_visible()
-    expect(page.get_by_text("The target has not been reached so far")).to_be_visible()
+    page.get_by_text("This run was stopped.").wait_for()
+    page.get_by_text("The target has not been reached so far").wait_for()
     stopped = mx.load(*tmp_path.glob("work/*/learning/four-1"))
 
     (tmp_path / "slow").unlink()
     enter("Most true calls", "10")
     press(page, "Resume")
-    expect(page.get_by_text("was not reached in 10 true calls; raise “Most true calls”")).to_be_visible()
-    expect(page.get_by_text("Raise “Most true calls” above 10")).to_be_visible()
+    page.get_by_text("was not reached in 10 true calls; raise “Most true calls”").wait_for()
+    page.get_by_text("Raise “Most true calls” above 10").wait_for()
     with page.expect_download() as download:
         press(page, "Data")
     data = mx.read_dataset(shutil.copy(download.value.path(), tmp_path / download.value.suggested_filename))

@@ -48,9 +48,9 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     page.get_by_label("Energy key").fill("dft_energy")
     page.get_by_label("Energy unit").select_option("kcal/mol")
     press(page, "Read again")
-    expect(page.get_by_text(f"Frame 0: C2H6O, energy −{-frames.energies[0]:.4f}")).to_be_visible()
+    page.get_by_text(f"Frame 0: C2H6O, energy −{-frames.energies[0]:.4f}").wait_for()
     page.locator(".frame-player input").fill("99")
-    expect(page.get_by_text("Frame 99: C2H6O")).to_be_visible()
+    page.get_by_text("Frame 99: C2H6O").wait_for()
 
     press(page, "Methods")
     forces = page.get_by_label("Train on forces too")
@@ -85,7 +85,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(page.locator(".training-curve")).to_have_count(1)  # of the energies alone
     page.wait_for_function(f"(names) => ({_DRAWN})(names)?.y.length > 3", arg=["training-curve", "Points"])
     expect(page.get_by_role("button", name="kcal/mol")).to_have_class(re.compile("bk-active"))
-    expect(page.get_by_text("mine.npz", exact=True)).to_be_visible()
+    page.get_by_text("mine.npz", exact=True).wait_for()
     expect(size).to_have_value("30")
     expect(forces).not_to_be_checked()
     press(page, "Stop")
@@ -93,7 +93,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
 
     other = new_page()
     other.goto(f"{url}/?page=train")
-    expect(other.get_by_text("2,000", exact=True)).to_be_visible()
+    other.get_by_text("2,000", exact=True).wait_for()
     expect(other.get_by_text("mine.npz").or_(other.get_by_role("status"))).to_have_count(0)
     other.close()
 
@@ -103,7 +103,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(page.get_by_role("status")).to_have_count(0)
     press(page, "Train")
     summary = "sgdml, trained on the energies and forces of 30 frames of mine.npz"
-    expect(page.get_by_text(summary)).to_be_visible()
+    page.get_by_text(summary).wait_for()
 
     second = page.context.new_page()  # of the same user
     second.goto(f"{url}/?page=train")
@@ -112,7 +112,7 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     expect(second.get_by_label("patience")).to_have_value("100000")
     second.get_by_label("epochs").fill("12")
     press(second, "Train")
-    expect(second.get_by_text("bpnn, trained on")).to_be_visible()
+    second.get_by_text("bpnn, trained on").wait_for()
     press(second, "Training")
     assert second.wait_for_function(_DRAWN, arg=["training-curve", "Points"]).json_value()["x"] == [
         *range(1, 13)
@@ -127,41 +127,42 @@ def test_a_potential_for_ones_own_data(new_page, serve, tmp_path, press, tap):
     test = mx.hold_out(frames).test
     true, predicted = frames.energies[test], model.predict(frames[test]).energies
     rmse = page.get_by_text(f"{np.sqrt(np.mean((predicted - true) ** 2)):.3g}", exact=True)
-    expect(rmse).to_be_visible()
-    expect(page.get_by_text(f"Frame {test[np.abs(predicted - true).argmax()]}: energy error")).to_be_visible()
+    rmse.wait_for()
+    page.get_by_text(f"Frame {test[np.abs(predicted - true).argmax()]}: energy error").wait_for()
     for place in true.argmin(), true.argmax():
         tap(page, "energy-parity", true[place] - true.mean(), predicted[place] - true.mean())
-        expect(page.get_by_text(f"Frame {test[place]}: energy error")).to_be_visible()
+        page.get_by_text(f"Frame {test[place]}: energy error").wait_for()
     wrong = np.linalg.norm(model.predict(frames[test]).forces[place] - frames.forces[test[place]], axis=1)
     expect(page.get_by_text("Force error by atom")).to_contain_text(f"{wrong.argmax()} {wrong.max():.3g}")
     expect(page.get_by_text("Force error of an atom: 0")).to_contain_text(f"{wrong.max():.3g} eV/Å")
-    expect(page.get_by_role("row", name="symmetries yes")).to_be_visible()
+    page.get_by_role("row", name="symmetries yes").wait_for()
 
     fourth = np.argsort(-np.abs(predicted - true))[3]
     page.locator(".rank-player input").fill("4")
-    expect(page.get_by_text(f"Frame {test[fourth]}: energy error")).to_be_visible()
+    page.get_by_text(f"Frame {test[fourth]}: energy error").wait_for()
     for tab, plot in ("Data", "energy-trace"), ("Errors", "energy-parity"):
         press(page, tab)
         for width in 390, 1280:
             page.set_viewport_size({"width": width, "height": 900})
             page.wait_for_function(_FITS, arg=plot)
-    expect(page.get_by_text(f"Frame {test[fourth]}: energy error")).to_be_visible()
+    page.get_by_text(f"Frame {test[fourth]}: energy error").wait_for()
     ring = page.wait_for_function(_DRAWN, arg=["energy-parity", "ring"]).json_value()
     assert ring["x"] + ring["y"] == pytest.approx([true[fourth], predicted[fourth]] - true.mean(), abs=1e-4)
 
     press(page, "Rename…")
     page.get_by_label("New name").fill("my best")
     press(page, "Rename")
-    expect(page.get_by_text("models/my best/")).to_be_visible()
+    page.get_by_text("models/my best/").wait_for()
     page.goto(serve("mlpexplorer", "dashboard") + "/?page=train")  # a server that has seen none of this
-    expect(page.get_by_text(summary)).to_be_visible()
-    expect(rmse).to_be_visible()
-    expect(page.get_by_text("of 80; another 20")).to_be_visible()
+    page.get_by_text(summary).wait_for()
+    rmse.wait_for()
+    page.get_by_text("of 80; another 20").wait_for()
     press(page, "Delete…")
     press(page, "Delete for good")
     expect(page.get_by_label("Trained model").locator("option")).to_have_text(["None", "bpnn-mine-1"])
 
 
+@pytest.mark.long
 def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap, fits, tmp_path):
     page.goto(serve("mlpexplorer", "dashboard") + "/?page=train")
     page.get_by_label("Training frames").fill("12")
@@ -172,8 +173,8 @@ def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap
     page.get_by_label("l_max").fill("1")
     page.keyboard.press("Enter")
     press(page, "Train")
-    expect(page.get_by_role("row").filter(has_text="EMT as it is, zero shifted")).to_be_visible()
-    expect(page.get_by_text("pair_coeff * * model.yace H C O")).to_be_visible()
+    page.get_by_role("row").filter(has_text="EMT as it is, zero shifted").wait_for()
+    page.get_by_text("pair_coeff * * model.yace H C O").wait_for()
     with page.expect_download() as exported:
         press(page, "Export for LAMMPS")
     with page.expect_download() as saved:
@@ -195,7 +196,7 @@ def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap
     page.keyboard.press("Enter")
     press(page, "Run dynamics")
     expect(page.get_by_text(f"The run failed after {run.femtoseconds:g} fs")).to_contain_text(run.reason)
-    expect(page.get_by_text("Force uncertainty of an atom")).to_be_visible()
+    page.get_by_text("Force uncertainty of an atom").wait_for()
     tap(page, "dynamics-uncertainty", 5, 0)
     sigmas = model.predict(kept[1].atoms).force_sigmas[0]
     expect(page.get_by_text(re.compile("^5 fs: energy"))).to_contain_text(
@@ -204,5 +205,5 @@ def test_a_model_for_lammps_is_compared_exported_and_run(page, serve, press, tap
     expect(page.get_by_label("Distribution of")).to_have_value("Dihedral C0–C1–O2–H3")
     page.get_by_label("Distribution of").select_option("C–O distances")
     press(page, "▸ Show the Python")
-    expect(page.get_by_text("distance_shares(frames, ('C', 'O'))")).to_be_visible()
+    page.get_by_text("distance_shares(frames, ('C', 'O'))").wait_for()
     fits(page.locator("body"), 390)
