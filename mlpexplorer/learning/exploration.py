@@ -13,7 +13,7 @@ from mlpexplorer.descriptors.bonds import NONMETALS, changed_bonds
 from mlpexplorer.descriptors.superposition import superpose
 from mlpexplorer.learning.dynamics import STRIDE, Dynamics, Sample, Walker, time_step
 from mlpexplorer.learning.options import LearningOptions
-from mlpexplorer.learning.reaction import SAME_VALLEY
+from mlpexplorer.learning.reaction import SAME_VALLEY, ModelBand
 from mlpexplorer.learning.records import LearningHistory, LearningRound, Place, Request, Role, Walk
 from mlpexplorer.learning.seeds import Seeds, Start
 from mlpexplorer.learning.selection import Doubts, greedy_picks
@@ -144,15 +144,15 @@ class Explorer:
         if not ((reaction := self.seeds.reaction) and picks):
             return []
         start, bands = self.seeds.starts[0], reaction.bands(model, data)
-        tops: list[np.ndarray] = []
+        tops: list[ModelBand] = []
         for band in bands:
-            if band.doubtful and all(start.space.distance(band.top, top) > SAME_VALLEY for top in tops):
-                tops.append(band.top)
+            if band.doubtful and all(start.space.distance(band.top, each.top) > SAME_VALLEY for each in tops):
+                tops.append(band)
         share, tops = self.random.uniform(_LEAST_RATTLE, 1) ** 2, tops[: -(-picks // 2)]
-        offered = [(self._rattled(start, top, _LEAST_RATTLE**2), True) for top in tops]
-        paths = [(band.images, band.doubtful) for band in bands]
-        for images, doubtful in paths or [(reaction.path[1:-1], False)]:
-            offered += [(self._rattled(start, image, share), doubtful) for image in images]
+        offered = [(self._rattled(start, band.top, _LEAST_RATTLE**2), band.off_path) for band in tops]
+        paths = [(band.images, band.off_path) for band in bands]
+        for images, off_path in paths or [(reaction.path[1:-1], False)]:
+            offered += [(self._rattled(start, image, share), off_path) for image in images]
         frames = Dataset.from_structures(atoms for atoms, _ in offered)
         first, count = range(len(tops)), max(picks // _ON_PATH_ONE_IN, 1)
         chosen = [*first, *greedy_picks(frames, Doubts.of(model, frames), max(count - len(tops), 0), first)]

@@ -162,8 +162,10 @@ class LearningLoop:
             count = max(len(self.seeds.starts), min(_FIRST_CALLS, left // 2))
             return explorer.first_round(min(count, left)).record()
         assert isinstance(run.data, Dataset)
-        sizes = self._sizes(run.calls, left, promising and not confirming)
-        return explorer.next_round(self._last_model(run), run.data, *sizes).record()
+        picks, tests = self._sizes(run.calls, left, promising and not confirming)
+        if tests == left > _FEWEST_TESTS and self._barrier(run)[1]:  # the last chance to close a false path
+            picks, tests = 1, tests - 1
+        return explorer.next_round(self._last_model(run), run.data, picks, tests).record()
 
     def _barrier(self, run: LearningRun) -> tuple[str, bool]:
         """Say what the model makes of the reaction that seeded it, and whether that is in doubt."""

@@ -37,6 +37,7 @@ class ModelBand(NamedTuple):
     top: np.ndarray  # the positions of the highest image, or of one that fell into a hole
     images: np.ndarray  # those of the inner images that could be labelled
     doubtful: bool  # whether it contradicts the search, and no true call backs it
+    off_path: bool  # whether its top is far from the search's path, where the model's energies mean little
 
 
 class _PotentialSurface:
@@ -78,25 +79,25 @@ class Reaction:
         return list(map(space.coordinates, paths))
 
     def bands(self, model: Potential, data: Dataset) -> list[ModelBand]:
-        """Relax the search's band on a model of `data`, and add any band that ends lower from elsewhere."""
+        """Relax a band from each first path on a model of `data`."""
         found = []
         for index, start in enumerate(self._first_paths):
             with suppress(CalculatorError):  # a baseline's SCF can fail on a strained path
-                band = self._relaxed(model, data, start)
-                if not index or band.barrier < self.barrier - _SAME_BARRIER:
-                    found.append(band)
+                found.append(self._relaxed(model, data, start, own=not index))
         return found
 
-    def _relaxed(self, model: Potential, data: Dataset, start: np.ndarray) -> ModelBand:
+    def _relaxed(self, model: Potential, data: Dataset, start: np.ndarray, own: bool) -> ModelBand:
+        """The search's `own` band must keep its barrier. Another may end higher."""
         surface = _PotentialSurface(model, self.atoms, self.space, start)
         ends = surface(start[[0, -1]])[0]
         limits = ends.min(), ends[0] + self.barrier + _WALL
         band, image, _ = relax(surface, self.space, start, _FORCE, limits, _STEPS)
         barrier, positions = float(surface(band)[0].max() - ends[0]), self.space.positions(band)
-        apart = surface.pairs(band[1:-1])[0].min(0) > _CLASH
-        doubtful = abs(barrier - self.barrier) > _SAME_BARRIER
-        doubtful = doubtful and not self._backed(model, data, positions[image], ends[0])
-        return ModelBand(barrier, positions[image], positions[1:-1][apart], doubtful)
+        apart, top = surface.pairs(band[1:-1])[0].min(0) > _CLASH, positions[image]
+        doubtful = (abs(self.barrier - barrier) if own else self.barrier - barrier) > _SAME_BARRIER
+        doubtful = doubtful and not self._backed(model, data, top, ends[0])
+        off_path = all(self.space.distance(top, each) > SAME_VALLEY for each in self.path)
+        return ModelBand(barrier, top, positions[1:-1][apart], doubtful, off_path)
 
     def _backed(self, model: Potential, data: Dataset, top: np.ndarray, zero: float) -> bool:
         """Whether the model is right about a true call at `top`. The search may have missed a lower path."""

@@ -55,7 +55,7 @@ class Request:
         walk: The index of the round's walk that it comes from, or None.
         frame: Its index in that walk, or None.
         weight: For a test, the number of the round's frames that it stands for.
-        off_path: Whether it comes from a band on the model that contradicts the search.
+        off_path: Whether it comes from a band on the model whose top is far from the search's path.
         energy: The model's energy in eV, or None before there was a model.
         forces: The model's forces in eV/Å, or None.
     """
