@@ -42,7 +42,7 @@ def start() -> None:
     command("", "--help", again=True)
     for name in COMMANDS:
         command("", name, "--help", again=True)
-    for name in "NEBStepper", "SearchLauncher", "Trainer", "CurveBrowser":
+    for name in "NEBStepper", "SearchLauncher", "Trainer", "CurveBrowser", "ActiveLearner":
         python(f"importing mx.{name}", "", "-c", f"from mlpexplorer import {name}")
 
 
@@ -223,6 +223,36 @@ def study_in_browser() -> None:
         timed("CurveBrowser, run and follow", f"{2 * scale} fits", run, scale)
 
 
+def learn() -> None:
+    samples.copper((1, 1, 2)).write(start := Path("start.xyz").absolute())
+    for calls in 2, 20:
+        apart(learn_in_python, start, calls)
+        budget = "--max-calls", calls, "--target", 0, "--out", f"learn-{calls}"
+        command(f"{calls} calls", "learn", start, "--calculator", "emt", *budget)
+        apart(learn_in_learner, start, calls)
+    for frames in 200, 2000:
+        ase.io.write("pool.xyz", [samples.copper((1, 1, 2), seed) for seed in range(frames)])
+        picks = "--frames", 20, "--out", f"picks-{frames}.xyz"
+        command(f"{frames:,} frames", "select", "learn-20/model.mlp", "pool.xyz", *picks)
+
+
+def learn_in_python(start: Path, calls: int) -> None:
+    timed("active_learn", f"{calls} calls", mx.active_learn, start, EMT, max_calls=calls, target=0)
+
+
+def learn_in_learner(start: Path, calls: int) -> None:
+    from mlpexplorer.jobs.learning import LearningRequest
+
+    def run() -> None:
+        learner.run()
+        learner.wait()
+
+    learner = drawn(mx.ActiveLearner)
+    learner.form.fill(LearningRequest(path=str(start), calculator="emt", max_calls=calls, target=0))
+    timed("ActiveLearner, run and follow", f"{calls} calls", run)
+    assert learner.result.calls == calls
+
+
 def runs() -> None:
     mx.ml_neb(*samples.hop(9, 7, 4), EMT, fmax=0.01, max_calls=3, folder="short")
     searches = {f"{10 * scale} calls": Path(f"search-{scale}") for scale in SCALES}
@@ -254,7 +284,9 @@ def main(words: list[str]) -> None:
     # Here, since every row's process loads the top of this file and counts it in its peak.
     from mlpexplorer.potentials.registry import METHODS
 
-    sections = {each.__name__: each for each in (start, read, fit, atoms, search, study, runs, browser)}
+    sections = {
+        each.__name__: each for each in (start, read, fit, atoms, search, study, learn, runs, browser)
+    }
     by_method = ["fit", "atoms"]
     if unknown := set(words) - {*sections, *METHODS}:
         sys.exit(f"{__doc__}\n{unknown.pop()} is none of {', '.join([*sections, *METHODS])}.")

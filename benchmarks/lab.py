@@ -121,7 +121,7 @@ def moves(page, slider, caption, values, text):
 
 def first(browser, folder):
     with dashboard(folder) as (url, server):
-        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", CURVES):
+        for name, ready in ("barrier", VIEW), ("train", VIEW), ("curves", CURVES), ("learn", ".form"):
             times = []
             for _ in range(4):
                 page, cost = visit(browser, server, f"{url}?page={name}", ready)

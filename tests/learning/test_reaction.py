@@ -35,6 +35,7 @@ def test_a_run_whose_forces_meet_the_target_does_not_converge_while_its_barrier_
     monkeypatch.setattr("mlpexplorer.learning.reaction._SAME_BARRIER", 0)
     with pytest.warns(UserWarning, match="No true call backs that"):
         run = mx.active_learn(search, EMT, 100, **options)
+    assert sorted(request.role for request in run.rounds[-1].requests) == ["pick", "test", "test", "test"]
     run.target = 0
     assert not run.converged and run.fell_short
 
@@ -46,4 +47,5 @@ def test_a_lower_path_stands_if_a_true_call_backs_it(hop):
     model, reaction = mx.train(METHOD, data), replace(seeds.reaction, barrier=seeds.reaction.barrier + 0.5)
     assert not any(band.doubtful for band in reaction.bands(model, data))
     ends = data[np.flatnonzero(data.energies < seeds.reaction.initial_energy + 0.05)]
-    assert all(band.doubtful for band in reaction.bands(model, ends))
+    # On the search's own path, a call is still checked for another electronic state.
+    assert all(band.doubtful and not band.off_path for band in reaction.bands(model, ends))
