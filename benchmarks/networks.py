@@ -89,7 +89,7 @@ def peer(folder):
             torch.testing.assert_close(own.flatten(), other.flatten(), rtol=0, atol=1e-4)
         for _ in range(SETTLING):
             trainer.step([example], 1e-3)
-        steps = partial(trainer.step, example, 1e-3), plain.step
+        steps = partial(trainer.step, [example], 1e-3), plain.step
         # A block of steps holds one update of our optimiser's eigenvectors.
         blocks = (lambda step=step: [step() for _ in range(REFRESH)] for step in steps)
         ours, theirs = 1000 / REFRESH * alternate(*blocks)
