@@ -307,6 +307,7 @@ def test_gpaws_legacy_calculator_gives_up_the_symmetry_of_an_earlier_run(python,
     assert float(execute(python, "-c", f"{head}{used}search = {tail}").split()[-1]) == gpaw_barrier
 
 
+@pytest.mark.long
 def test_gpaw_on_two_ranks(python, manual, gpaw_barrier, two_ranks, stored_calls):
     write_ends(GPAW_HEIGHT)
     Path("search.py").write_text(manual("GPAW") + GPAW_AGAIN)

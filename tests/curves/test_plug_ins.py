@@ -42,7 +42,7 @@ assert trained.prediction.energies[0] == sorted(data.energies[:5])[1]
 """
 
 
-@pytest.mark.parametrize("home", ["module", "notebook"])
+@pytest.mark.parametrize("home", ["module", pytest.param("notebook", marks=pytest.mark.long)])
 def test_a_registered_method_in_studies_jobs_and_scripts(home, ethanol, start_python, tmp_path):
     pytest.importorskip("distributed")
     if home == "module":

@@ -56,7 +56,7 @@ SHORTER = {
         "[:200]": "[:30]",
     },
 }
-LONG = {"4-learning-curves", "6-the-original-ml-neb"}
+LONG = {"3-your-own-reaction", "4-learning-curves", "5-conformer-trap", "6-the-original-ml-neb"}
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ def test_only_the_failures_in_view_are_told():
         assert not warnings_for(curves, ["kreg", "ani"], in_view | change)
 
 
+@pytest.mark.long
 def test_a_served_study_is_browsed_and_a_copy_of_it_grows(study, mixed, page, serve, press, tap, fits):
     journal = (study.folder / "journal.jsonl").read_bytes()
     page.goto(serve("mlpexplorer", "dashboard", study.folder.parent))
