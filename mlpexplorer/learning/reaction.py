@@ -80,21 +80,21 @@ class Reaction:
 
     def bands(self, model: Potential, data: Dataset) -> list[ModelBand]:
         """Relax a band from each first path on a model of `data`."""
-        found = []
-        for index, start in enumerate(self._first_paths):
+        found: list[ModelBand] = []
+        for start in self._first_paths:
             with suppress(CalculatorError):  # a baseline's SCF can fail on a strained path
-                found.append(self._relaxed(model, data, start, own=not index))
+                found.append(self._relaxed(model, data, start, first=not found))
         return found
 
-    def _relaxed(self, model: Potential, data: Dataset, start: np.ndarray, own: bool) -> ModelBand:
-        """The search's `own` band must keep its barrier. Another may end higher."""
+    def _relaxed(self, model: Potential, data: Dataset, start: np.ndarray, first: bool) -> ModelBand:
+        """The `first` band that relaxes must give the search's barrier. A later one may end higher."""
         surface = _PotentialSurface(model, self.atoms, self.space, start)
         ends = surface(start[[0, -1]])[0]
         limits = ends.min(), ends[0] + self.barrier + _WALL
         band, image, _ = relax(surface, self.space, start, _FORCE, limits, _STEPS)
         barrier, positions = float(surface(band)[0].max() - ends[0]), self.space.positions(band)
         apart, top = surface.pairs(band[1:-1])[0].min(0) > _CLASH, positions[image]
-        doubtful = (abs(self.barrier - barrier) if own else self.barrier - barrier) > _SAME_BARRIER
+        doubtful = (abs(self.barrier - barrier) if first else self.barrier - barrier) > _SAME_BARRIER
         doubtful = doubtful and not self._backed(model, data, top, ends[0])
         off_path = all(self.space.distance(top, each) > SAME_VALLEY for each in self.path)
         return ModelBand(barrier, top, positions[1:-1][apart], doubtful, off_path)

@@ -1,6 +1,7 @@
 """False paths. A small model of one hydrogen shift has them, as it knows nothing of a free hydrogen atom."""
 
 from dataclasses import replace
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from ase.calculators.emt import EMT
 
 import mlpexplorer as mx
 from mlpexplorer.calculators.electrons import ElectronicState
+from mlpexplorer.errors import CalculatorError
+from mlpexplorer.learning.reaction import relax
 from mlpexplorer.learning.seeds import read_seeds
 from mlpexplorer.potentials.registry import make_method
 
@@ -49,3 +52,15 @@ def test_a_lower_path_stands_if_a_true_call_backs_it(hop):
     ends = data[np.flatnonzero(data.energies < seeds.reaction.initial_energy + 0.05)]
     # On the search's own path, a call is still checked for another electronic state.
     assert all(band.doubtful and not band.off_path for band in reaction.bands(model, ends))
+
+
+def test_a_higher_band_does_not_stand_in_for_one_that_failed(hop):
+    seeds = read_seeds(mx.ml_neb(*hop, EMT), None, ElectronicState())
+    data = mx.Dataset.from_labelled(seeds.given)
+    model, reaction = mx.train(SMALL, data), replace(seeds.reaction, barrier=seeds.reaction.barrier - 0.2)
+    vars(reaction)["_first_paths"] = [reaction.space.coordinates(reaction.path)] * 2
+    ends = data[np.flatnonzero(data.energies < reaction.initial_energy + 0.05)]
+    once = [CalculatorError("The baseline's SCF failed."), DEFAULT]
+    with patch("mlpexplorer.learning.reaction.relax", wraps=relax, side_effect=once):
+        (band,) = reaction.bands(model, ends)
+    assert band.barrier > reaction.barrier + 0.1 and reaction.judgement([band])[1]
