@@ -6,6 +6,7 @@ Each model is tested on a long, separate true trajectory. `aspirin` needs MLPEXP
 import argparse
 import os
 import time
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,6 +24,7 @@ from mlpexplorer.learning import exploration
 from mlpexplorer.learning.loop import LearningLoop
 
 TESTS, THINNING = 500, 20  # frames of the test; true calls of the plain dynamics for each of the run's
+RATTLE = 0.03  # Å, of the test frames around a reaction's path
 xtb = partial(named_calculator, "xtb")
 
 
@@ -89,6 +91,34 @@ def even_picks(frames, doubts, count, taken=(), barred=()):
     return [int(part[-1]) for part in np.array_split(free, count)] if count else []
 
 
+@contextmanager
+def even_intervals():
+    """All frames then come from the dynamics at the wanted temperature, and none from a reaction's path."""
+    with (
+        patch.multiple(exploration, greedy_picks=even_picks, _HOT_ONE_IN=np.inf),
+        patch.object(exploration.Explorer, "_path_picks", lambda *_: []),
+    ):
+        yield
+
+
+def show_reaction(case, model):
+    """The dynamics that a model is tested on stay in the wells, so its reaction is tested apart."""
+    if not isinstance(search := case.start, mx.Search):
+        return
+    random, frames = np.random.default_rng(0), [image.copy() for image in search.images[1:-1] * 4]
+    for atoms in frames:
+        atoms.rattle(RATTLE, rng=random)
+        atoms.calc = case.calculator()
+        atoms.get_forces()
+    rmse = force_errors(model, mx.Dataset.from_labelled(frames))[0]
+    found = mx.ml_neb(search.initial, search.final, model.calculator(extrapolate=True), guide=None)
+    print(
+        f"    around the path: {rmse:.3g} meV/Å; "
+        f"barrier on the model alone: {found.barrier}, true {search.barrier:.4f} eV",
+        flush=True,
+    )
+
+
 def learn(case, calls, seed, test=None, **options):
     """Return the run, its seconds for each call, and the calls and the errors at each fit."""
     fit, curve, testing = LearningLoop._fit, [], []
@@ -132,10 +162,9 @@ def measure(case, test, seed, options):
         flush=True,
     )
     show_curve("picks", picked)
-    if isinstance(search := case.start, mx.Search):
+    if isinstance(case.start, mx.Search):
         print(f"    {run.message[run.message.index('NEB') :]}")
-        found = mx.ml_neb(search.initial, search.final, run.model.calculator(extrapolate=True), guide=None)
-        print(f"    barrier on the model alone: {found.barrier}, true {search.barrier:.4f} eV", flush=True)
+    show_reaction(case, run.model)
     if "stable" in options.checks:
         held = mx.stability(run.model, case.atoms, case.temperature, 20_000, case.timestep, seed)
         print(f"    stable for {held.femtoseconds / 1e3:.1f} ps. {held.reason}", flush=True)
@@ -145,11 +174,13 @@ def measure(case, test, seed, options):
             f"    true dynamics of {THINNING * options.calls} calls, thinned: {errors(model, test)}",
             flush=True,
         )
+        show_reaction(case, model)
     if "even" not in options.checks:
         return picked, []
-    with patch.multiple(exploration, greedy_picks=even_picks, _HOT_ONE_IN=np.inf):
-        even = learn(case, options.calls, seed, test, method=options.method)[2]
+    with even_intervals():
+        run, _, even = learn(case, options.calls, seed, test, method=options.method)
     show_curve("even intervals", even)
+    show_reaction(case, run.model)
     return picked, even
 
 
