@@ -2,10 +2,8 @@
 
 python benchmarks/gap_soap.py [ethanol|others|scaling|peer|peer_water ...]
 
-Needs MLPEXPLORER_TEST_DATA. The peer parts also need quippy-ase, whose GAP is for non-commercial use:
-
-    pip install --no-deps --target /tmp/quippy quippy-ase f90wrap
-    PYTHONPATH=/tmp/quippy python benchmarks/gap_soap.py peer
+Needs MLPEXPLORER_TEST_DATA. The peer parts also need quippy-ase, whose GAP is for non-commercial use.
+It has no build for Python 3.14, so run them on 3.13, after `pip install . quippy-ase`.
 
 Times are CPU seconds on one thread. Exits 1 if a target is missed.
 """
