@@ -107,10 +107,13 @@ class Explorer:
     def _walkers(self, calls: int, hot: bool) -> tuple[list[int], list[Walker], list[int]]:
         """Return the numbers of those whose turn it is, all walkers (a hot one last), and their starts."""
         team = list(product(self.options.temperatures, range(len(self.seeds.starts))))
-        team *= -(-_WALKERS[0] // len(team))
+        # A saddle's walker would fall into a well that has one, and double that well's share of the calls.
+        wanted = [origin not in self.seeds.saddles for _, origin in team]
+        copies = -(-_WALKERS[0] // sum(wanted))
+        team, turns = team * copies, np.flatnonzero(wanted * copies).tolist()
         earlier = [place for each in self.history.rounds for place in each.places]
-        places, count = {place.walker: place for place in earlier}, min(np.clip(calls, *_WALKERS), len(team))
-        numbers, walkers = [(len(earlier) + turn) % len(team) for turn in range(count)], []
+        places, count = {place.walker: place for place in earlier}, min(np.clip(calls, *_WALKERS), len(turns))
+        numbers, walkers = [turns[(len(earlier) + turn) % len(turns)] for turn in range(count)], []
         for number in numbers:
             temperature, origin = team[number]
             atoms, place = self.seeds.starts[origin].atoms, places.get(number)

@@ -42,6 +42,7 @@ class Seeds(NamedTuple):
     starts: list[Start]
     reaction: Reaction | None  # with the atoms of the first start
     given: list[Atoms]  # with their labels
+    saddles: list[int]  # the starts that lie between two others on the reaction's path
 
 
 def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: Any) -> Seeds:
@@ -70,7 +71,9 @@ def read_seeds(sources: Sources, data: Any, state: ElectronicState, **reading: A
         atoms = storable(route.waypoints[0])
         atoms.info = {key: value for key, value in atoms.info.items() if key not in ("predicted", "sigma")}
         starts.append(Start(atoms, route.molecule, FreeCoordinates(atoms, route.molecule)))
-    return Seeds(starts, _reaction(found, starts[0]) if found else None, given)
+    reaction = _reaction(found, starts[0]) if found else None
+    saddles = [index for index, level in enumerate(found.levels if found else []) if level.is_saddle]
+    return Seeds(starts, reaction, given, saddles)
 
 
 def _stationary(search: Search) -> list[Atoms]:

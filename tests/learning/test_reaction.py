@@ -1,5 +1,6 @@
 """False paths. A small model of one hydrogen shift has them, as it knows nothing of a free hydrogen atom."""
 
+from collections import Counter
 from dataclasses import replace
 from unittest.mock import DEFAULT, patch
 
@@ -29,6 +30,8 @@ def test_a_false_path_is_labelled_and_learnt():
         < (call.energy - request.energy) / 2
     )
     assert run.data.weights[run.data.energies == search.saddle.get_potential_energy()].min() == 1
+    walkers = Counter(walk.start for each in run.rounds for walk in each.walks if not walk.hot)
+    assert set(walkers) == {0, 2} and abs(walkers[0] - walkers[2]) <= 1  # the two wells, and not the saddle
 
 
 def test_a_run_whose_forces_meet_the_target_does_not_converge_while_its_barrier_is_in_doubt(hop, monkeypatch):
